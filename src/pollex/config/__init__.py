@@ -1,0 +1,1 @@
+"""Settings as frozen, typed objects: one module for each stage's section."""

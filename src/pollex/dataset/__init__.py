@@ -1,0 +1,1 @@
+"""Which files belong to which subject and run."""

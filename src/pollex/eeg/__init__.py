@@ -1,0 +1,1 @@
+"""Reading, cleaning, epochs and analyses, as plain functions on MNE's objects."""

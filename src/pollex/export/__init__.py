@@ -1,0 +1,1 @@
+"""Finished results in other tools' formats."""

@@ -1,0 +1,1 @@
+"""From the 3-D track to rests, moves, trials and kinematics."""

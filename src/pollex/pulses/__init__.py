@@ -1,0 +1,1 @@
+"""From lamp levels and EEG triggers to pulse trains."""

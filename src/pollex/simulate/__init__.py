@@ -1,0 +1,1 @@
+"""A simulated lab: the demo's data and the tests' ground truth."""

@@ -1,0 +1,1 @@
+"""One function for each rule: read, call the core, write."""

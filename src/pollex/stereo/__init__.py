@@ -1,0 +1,1 @@
+"""The camera model, calibration and its files, and triangulation."""

@@ -1,0 +1,1 @@
+"""From fields to a few marker candidates and the lamp's level."""

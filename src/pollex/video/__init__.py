@@ -1,0 +1,1 @@
+"""From a container to fields, with the times that the file gives."""
