@@ -1,0 +1,186 @@
+"""What the workflow's rules ask about a project: their files and their slice of the config."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+from snakemake.io import ancient
+
+from pollex.config.settings import DATASET_KEYS
+from pollex.dataset.subject import CAMERAS, Run, Subject
+from pollex.stages import paths
+from pollex.stages.fingerprint import code_fingerprint, stamp
+from pollex.stages.project import Project
+
+Wildcards = Any
+Lookup = Callable[[Wildcards], Any]
+
+
+class Plan:
+    """Methods that take `wildcards` are lookups for `raw` and `job`; the others build them."""
+
+    def __init__(self, project: Project) -> None:
+        self.settings = project.settings
+        self.subjects = project.subjects
+        self.demo_files = project.demo_files
+        self._to_simulate = set(project.demo_files)
+
+    # Results
+
+    def result(self, template: str, **names: str) -> str:
+        """A template of `paths` under the results: a pattern or, given its names, one file."""
+        root = str(self.settings.results_dir)
+        if names:
+            return f"{root}/{template.format(**names)}"
+        return f"{root.replace('{', '{{').replace('}', '}}')}/{template}"
+
+    def each_run(self, template: str, *, with_eeg: bool = False) -> Lookup:
+        """That result of each of the subject's runs, and of each camera where it has one."""
+        cameras = CAMERAS if "{camera}" in template else CAMERAS[:1]
+        return lambda wildcards: [
+            self.result(template, **self._names(wildcards.subject, run), camera=camera)
+            for run in self.subject(wildcards).runs.values()
+            if run.eeg or not with_eeg
+            for camera in cameras
+        ]
+
+    def of_run(self, template: str) -> Lookup:
+        """That result for this run; for a calibration, the one that the run uses."""
+        return lambda w: self.result(template, **self._names(w.subject, self.run(w)))
+
+    def if_eeg(self, template: str) -> Lookup:
+        """That result in a list, which is empty if this run or subject has no EEG."""
+        return lambda w: [self.result(template, **w)] if self.eeg_files(w) else []
+
+    def each_subject(self, template: str, *, with_eeg: bool = False) -> Lookup:
+        """That result of each subject. One that cannot be processed stands as its failing check."""
+        return lambda _: [
+            self.result(paths.CHECKED if subject.problems else template, subject=name)
+            for name, subject in self.subjects.items()
+            if not with_eeg or name in self.subjects_with_eeg()
+        ]
+
+    def subjects_with_eeg(self) -> list[str]:
+        return [
+            name
+            for name, subject in self.subjects.items()
+            if any(run.eeg for run in subject.runs.values())
+        ]
+
+    def targets(self, name: str) -> list[str]:
+        """Everything that a user gets for one subject."""
+        subject = self.subjects[name]
+        if subject.problems:
+            return [self.result(paths.CHECKED, subject=name)]
+        templates = [paths.REPORT, paths.METRICS, paths.FIGURES, paths.MODEL]
+        if any(run.eeg for run in subject.runs.values()):
+            templates += [paths.MOVEMENT_EPOCHS, paths.PULSE_EPOCHS, paths.FATES_CSV]
+            templates += [paths.MOVEMENT_CLEAN_EPOCHS, paths.PULSE_CLEAN_EPOCHS]
+        files = [self.result(template, subject=name) for template in templates]
+        for run in subject.runs.values():
+            templates = [paths.CALIBRATION_TOML, paths.POSITIONS_CSV, paths.TRIALS_CSV]
+            templates += [paths.ANNOTATIONS] if run.eeg else []
+            files += [self.result(template, **self._names(name, run)) for template in templates]
+        return files
+
+    # The user's files
+
+    def subject(self, wildcards: Wildcards) -> Subject:
+        return self.subjects[wildcards.get("subject") or wildcards.owner.split("/")[0]]
+
+    def run(self, wildcards: Wildcards) -> Run:
+        return self.subject(wildcards).runs[wildcards.run]
+
+    def runs(self, wildcards: Wildcards) -> list[Run]:
+        """The job's own run, or all of its subject's."""
+        if wildcards.get("run"):
+            return [self.run(wildcards)]
+        return list(self.subject(wildcards).runs.values())
+
+    def videos(self, wildcards: Wildcards) -> list[Path]:
+        return self.run(wildcards).videos[wildcards.camera]
+
+    def videos_by_run(self, wildcards: Wildcards) -> dict[str, list[list[Path]]]:
+        return {run.name: list(run.videos.values()) for run in self.runs(wildcards)}
+
+    def calibration_sources(self, wildcards: Wildcards) -> list[Path]:
+        subject, (_, _, run) = self.subject(wildcards), wildcards.owner.partition("/")
+        return subject.runs[run].calibration if run else subject.calibration
+
+    def camera_patterns(self, wildcards: Wildcards) -> list[str]:
+        return [getattr(self.subject(wildcards).settings.files, camera) for camera in CAMERAS]
+
+    def eeg_file(self, wildcards: Wildcards) -> Path | None:
+        return self.run(wildcards).eeg
+
+    def eeg_files(self, wildcards: Wildcards) -> dict[str, Path]:
+        return {run.name: run.eeg for run in self.runs(wildcards) if run.eeg}
+
+    def eeg_sidecars(self, wildcards: Wildcards) -> list[Path]:
+        return [path for run in self.runs(wildcards) for path in run.eeg_sidecars]
+
+    def labels_files(self, wildcards: Wildcards) -> dict[str, Path]:
+        return {run.name: run.labels for run in self.runs(wildcards) if run.labels}
+
+    def corrections_file(self, wildcards: Wildcards) -> Path | None:
+        return self.run(wildcards).corrections
+
+    def applied_model(self, wildcards: Wildcards) -> Path | None:
+        return self.subject(wildcards).settings.classifier.model
+
+    # Jobs
+
+    def raw(self, *lookups: Lookup) -> Lookup:
+        """The user's files as inputs. Their stamps in `job` decide on a rerun, not their age."""
+        return lambda wildcards: [
+            str(path) if path in self._to_simulate else ancient(str(path))
+            for path in dict.fromkeys(_paths_in([lookup(wildcards) for lookup in lookups]))
+        ]
+
+    def job(self, stage: str, *keys: str, **arguments: Any) -> Lookup:
+        """One plain dict with all that a job depends on, so that any change of it reruns the job.
+
+        `stage` is "module.function" in `pollex.stages`. `keys` name its slice of the config, or
+        "settings" for all of it. `arguments` are values or lookups; files among them are stamped.
+        """
+
+        def describe(wildcards: Wildcards) -> dict[str, Any]:
+            given = {k: v(wildcards) if callable(v) else v for k, v in arguments.items()}
+            files = [path for path in _paths_in(given) if path not in self._to_simulate]
+            subject = self.subject(wildcards) if len(wildcards) else None
+            settings = subject.settings if subject else self.settings
+            for key in keys:
+                whole = key == "settings"
+                given[key] = (
+                    settings.model_dump(exclude=set(DATASET_KEYS))
+                    if whole
+                    else getattr(settings, key)
+                )
+            subjects = [subject] if subject else self.subjects.values()
+            return {
+                "stage": stage,
+                "code": code_fingerprint(f"pollex.stages.{stage}"),
+                "stamps": {str(path): stamp(path) for path in files},
+                "arguments": to_jsonable_python(
+                    {"simulated": any(each.simulated for each in subjects), **given}
+                ),
+            }
+
+        return describe
+
+    def run_names(self, wildcards: Wildcards) -> list[str]:
+        return list(self.subject(wildcards).runs)
+
+    @staticmethod
+    def _names(subject: str, run: Run) -> dict[str, str]:
+        owner = f"{subject}/{run.name}" if run.calibration else subject
+        return {"subject": subject, "run": run.name, "owner": owner}
+
+
+def _paths_in(value: Any) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _paths_in(item)

@@ -1,0 +1,28 @@
+"""Text files that users type or save."""
+
+import unicodedata
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from pollex.errors import PollexError
+
+MAX_TEXT_BYTES = 5_000_000
+
+
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    """The text of a file in UTF-8, or as Windows and its spreadsheets save it."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(max_bytes + 1)
+    except OSError as error:
+        raise PollexError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+    if len(content) > max_bytes:
+        raise PollexError(
+            f"{path.name} is larger than the limit of {max_bytes / 1e6:g} MB. "
+            "Check that it is the right file."
+        )
+    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if decoded is None or "\0" in str(decoded):
+        raise PollexError(f"{path.name} is not a text file. Save it as plain text in UTF-8.")
+    return unicodedata.normalize("NFC", str(decoded))
