@@ -1,0 +1,33 @@
+"""Names of channels and events, as amplifiers spell them and as files can hold them."""
+
+import re
+
+RENAMED_SINCE_1991 = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}
+_PREFIX = re.compile(r"^eeg[\s_:-]+")
+_REFERENCE = re.compile(r"\s*[-:/]\s*(ref\d*|le|ar|av|avg|car|cms|gnd|[am][12]([+-]?[am]?2)?)$")
+_KINDS = {
+    "eog": re.compile(r"eog|eye|^(loc|roc|[hv][lrabu]|[lsi]o[12])$"),
+    "emg": re.compile(r"emg|^(apb|fdi|fpb|chin)"),
+    "ecg": re.compile(r"e[ck]g"),
+    "misc": re.compile(
+        r"trig|stat|stim|^sti\b|mark|event|photo|diode|lamp|light|flash|sync|ttl|aux|resp|gsr"
+        r"|temp|acc|gyro|pleth|^(pd|dc|di|erg|exg)\s*\d*$"
+    ),
+}
+
+
+def electrode_key(name: str) -> str:
+    """One spelling for `C3`, `c3..` and `EEG C3-A1`; `T3` becomes `t7`."""
+    key = _REFERENCE.sub("", _PREFIX.sub("", name.casefold().strip(" .")))
+    return RENAMED_SINCE_1991.get(key, key)
+
+
+def kind_by_name(name: str) -> str | None:
+    """eog, emg, ecg or misc where the name gives it away."""
+    key = electrode_key(name)
+    return next((kind for kind, pattern in _KINDS.items() if pattern.search(key)), None)
+
+
+def fif_text(text: str) -> str:
+    """FIF holds Latin-1 only. This is the one escape for other letters that MNE reads back."""
+    return "".join(letter if ord(letter) < 256 else f"&#{ord(letter):06d};" for letter in text)
