@@ -1,0 +1,161 @@
+"""Whether a calibration belongs to a recording, judged by the marker at rest.
+
+Two views of a point give four numbers for three coordinates. The one to spare is the epipolar
+error, and it shows a camera that has moved, but only as far as it moved across the epipolar lines.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pollex.arrays import Bools, Floats
+from pollex.errors import PollexError
+from pollex.findings import Finding
+from pollex.stereo.rig import StereoRig
+
+MAX_EPIPOLAR_PX = 1.5  # at rest, in a picture of up to 576 rows; more in a larger one
+NOTABLE_EPIPOLAR_PX = 0.4
+MIN_STEP_PX = 0.25  # a lasting step of this size is a bump, if it stands out of the scatter
+MIN_STEP_SCATTERS = 6.0
+REFERENCE_ROWS = 576
+BLOCK_S = 2.0  # fields of one rest err alike, so blocks of them are the evidence
+MIN_BLOCK_FIELDS = 5
+MIN_BLOCKS_A_SIDE = 4
+
+BASELINE_MM = (20.0, 30_000.0)
+DISTANCE_MM = (100.0, 15_000.0)
+MIN_PICTURE_HEIGHT_MM = 45.0  # at the marker: a thumb's moves must fit into the picture
+MAX_SPAN_MM = 220.0  # of the marker's rests, from their middle to both ends
+CHECK_UNIT = "Check calibration.unit, or calibration.board.square_mm."
+
+
+def require_plausible(rig: StereoRig, source: str) -> None:
+    """What can be said of a rig before any marker is seen."""
+    if not BASELINE_MM[0] <= rig.baseline_mm <= BASELINE_MM[1]:
+        raise PollexError(
+            f"By the {source}, the cameras are {rig.baseline_mm:.4g} mm apart, "
+            f"which is not plausible. {CHECK_UNIT}"
+        )
+
+
+def check_rig(
+    rig: StereoRig,
+    time_s: Floats,
+    points_px: Floats,
+    still: Bools,
+    sizes_px: Sequence[tuple[int, int]],
+) -> tuple[Finding, ...]:
+    """Judge the rig by (2, n, 2) image points, using those at which the marker is `still`.
+
+    Raises
+    ------
+    PollexError
+        For pictures of another size, swapped cameras, a calibration that does not fit, a camera
+        that moved during the run, or a scale that no thumb could have.
+    """
+    check_sizes(rig, sizes_px)
+    block_s, block_px = _blocks(time_s, points_px, still)
+    if not len(block_s):
+        message = "Both cameras never saw the marker at rest, so the calibration is not checked."
+        return (Finding("calibration_unchecked", message),)
+    pixel = max(1.0, min(min(size) for size in sizes_px) / REFERENCE_ROWS)
+    error_px = np.nan_to_num(rig.epipolar_px(block_px), nan=1e3)
+    xyz_mm = rig.triangulate(block_px)[0]
+    typical_px = float(np.median(abs(error_px)))
+    _refuse_swapped(rig, block_px, typical_px, pixel)
+    _refuse_bump(block_s, error_px, pixel)
+    _refuse_misfit(rig, error_px, xyz_mm, pixel)
+    _refuse_scale(rig, xyz_mm[np.isfinite(xyz_mm[:, 0])])
+    if typical_px < NOTABLE_EPIPOLAR_PX * pixel:
+        return ()
+    message = (
+        f"At rest the two views of the marker disagree by {typical_px:.2f} px (the limit is "
+        f"{MAX_EPIPOLAR_PX * pixel:.1f}). A camera may have shifted slightly since the calibration."
+    )
+    return (Finding("epipolar_offset", message),)
+
+
+def check_sizes(rig: StereoRig, sizes_px: Sequence[tuple[int, int]]) -> None:
+    """A calibration holds only for pictures of the size that it was made for."""
+    for number, (camera, size) in enumerate(zip(rig.cameras, sizes_px, strict=True), 1):
+        if tuple(size) != tuple(camera.size_px):
+            raise PollexError(
+                f"Camera {number} filmed {size[0]} × {size[1]} pixels, but its calibration is for "
+                f"{camera.size_px[0]} × {camera.size_px[1]}. Calibrate with the same camera "
+                "settings or, for a file that states no size, set calibration.picture_px."
+            )
+
+
+def _blocks(time_s: Floats, points_px: Floats, still: Bools) -> tuple[Floats, Floats]:
+    """The (m,) times and (2, m, 2) points of short stretches, each within one rest."""
+    rows = np.flatnonzero(still & np.isfinite(points_px).all(axis=(0, 2)) & np.isfinite(time_s))
+    apart = (np.diff(time_s[rows] // BLOCK_S) != 0) | (np.diff(time_s[rows]) > 0.15)
+    blocks = [b for b in np.split(rows, np.flatnonzero(apart) + 1) if len(b) >= MIN_BLOCK_FIELDS]
+    block_px = np.array([np.median(points_px[:, block], axis=1) for block in blocks])
+    return np.array([time_s[b].mean() for b in blocks]), block_px.reshape(-1, 2, 2).swapaxes(0, 1)
+
+
+def _refuse_swapped(rig: StereoRig, block_px: Floats, typical_px: float, pixel: float) -> None:
+    swapped_px = float(np.median(abs(rig.epipolar_px(block_px[::-1]))))
+    if typical_px > NOTABLE_EPIPOLAR_PX * pixel and swapped_px < min(typical_px / 8, pixel):
+        raise PollexError(
+            f"The cameras seem to be swapped: the two views of the marker disagree by "
+            f"{typical_px:.1f} px, but by {swapped_px:.2f} px the other way round. Exchange the "
+            "names of the two videos, or the cameras of the calibration."
+        )
+
+
+def _refuse_misfit(rig: StereoRig, error_px: Floats, xyz_mm: Floats, pixel: float) -> None:
+    # Not the median: a wrong calibration may happen to fit one or two of the positions.
+    most_px = float(np.quantile(abs(error_px), 0.8))
+    behind = np.mean([camera.depth_mm(xyz_mm) < 0 for camera in rig.cameras]) > 0.25
+    if behind or most_px > MAX_EPIPOLAR_PX * pixel:
+        symptom = f"disagree by {most_px:.1f} px (limit {MAX_EPIPOLAR_PX * pixel:.1f})"
+        raise PollexError(
+            "The calibration does not fit this run: the two views of the marker "
+            f"{'meet behind the cameras' if behind else symptom}. Either a camera was bumped or "
+            "zoomed after calibrating, or this is another subject's calibration. Put one made "
+            "with the cameras as they stood in this run into the run's folder."
+        )
+
+
+def _refuse_bump(block_s: Floats, error_px: Floats, pixel: float) -> None:
+    """A lasting step in the error. It is judged by medians, which a false marker does not move."""
+    splits = np.arange(MIN_BLOCKS_A_SIDE, len(block_s) - MIN_BLOCKS_A_SIDE + 1)
+    if not len(splits):
+        return
+    sides = [np.split(error_px, [split]) for split in splits]
+    best = np.argmin([sum(abs(side - np.median(side)).sum() for side in pair) for pair in sides])
+    before, after = sides[best]
+    step_px = abs(np.median(after) - np.median(before))
+    # The scatter holds the differences between positions, which the lighting can cause.
+    deviations_px = np.concatenate([side - np.median(side) for side in (before, after)])
+    scatter_px = np.quantile(abs(deviations_px), 0.8)
+    if step_px > max(MIN_STEP_PX * pixel, MIN_STEP_SCATTERS * scatter_px):
+        raise PollexError(
+            f"A camera was bumped between {block_s[len(before) - 1]:.0f} s and "
+            f"{block_s[len(before)]:.0f} s: the epipolar error steps by {step_px:.2f} px and stays "
+            "there. Cut the videos at that time; the part that no longer fits needs a calibration "
+            "of its own."
+        )
+
+
+def _refuse_scale(rig: StereoRig, xyz_mm: Floats) -> None:
+    """Refuses a unit that is wrong by ten times or more. It never corrects one."""
+    middle_mm = np.median(xyz_mm, axis=0)
+    span_mm = 2 * np.quantile(np.linalg.norm(xyz_mm - middle_mm, axis=1), 0.8)
+    distances_mm = [float(camera.depth_mm(middle_mm)) for camera in rig.cameras]
+    height_mm = min(
+        distance_mm * camera.size_px[1] / camera.matrix[1, 1]
+        for distance_mm, camera in zip(distances_mm, rig.cameras, strict=True)
+    )
+    if (
+        not DISTANCE_MM[0] <= min(distances_mm) <= DISTANCE_MM[1]
+        or height_mm < MIN_PICTURE_HEIGHT_MM
+        or span_mm > MAX_SPAN_MM
+    ):
+        raise PollexError(
+            f"The calibration's scale is not plausible: the marker would be {min(distances_mm):.4g} "
+            f"mm from a camera, in a picture {height_mm:.4g} mm high, and rest at places up to "
+            f"{span_mm:.4g} mm apart. {CHECK_UNIT}"
+        )

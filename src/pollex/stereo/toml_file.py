@@ -1,0 +1,79 @@
+"""Calibrations in TOML: Anipose's layout, which Pose2Sim shares, and Caliscope's."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from pollex.dataset.calibration import CameraChoice
+from pollex.errors import PollexError
+from pollex.stereo.camera import Camera
+from pollex.stereo.entries import Entries
+from pollex.stereo.rig import StereoRig
+from pollex.text import read_text
+
+CAMERA_KEYS = {"matrix", "distortions", "rotation", "translation"}
+
+
+def write_toml(rig: StereoRig, path: Path) -> None:
+    """In Anipose's layout and in mm, with every digit."""
+    tables: dict[str, Any] = {
+        f"cam_{index}": {
+            "name": camera.name,
+            "size": list(camera.size_px),
+            "matrix": camera.matrix.tolist(),
+            "distortions": camera.distortions.tolist(),
+            "rotation": camera.rotation.tolist(),
+            "translation": camera.translation_mm.tolist(),
+        }
+        for index, camera in enumerate(rig.cameras)
+    }
+    path.write_text(tomli_w.dumps(tables | {"metadata": {"unit": "mm"}}), encoding="utf-8")
+
+
+def read_toml(path: Path, mm_per_unit: float, choice: CameraChoice) -> StereoRig:
+    """The two chosen cameras of the file, which are named cam1 and cam2 from here on."""
+    try:
+        document = _lower_keys(tomllib.loads(read_text(path)))
+    except (ValueError, RecursionError) as error:
+        raise PollexError(f"{path.name} is not valid TOML: {error}. Correct the file.") from None
+    metadata = document.get("metadata")
+    if isinstance(metadata, dict) and metadata.get("unit") == "mm":
+        mm_per_unit = 1.0  # our own file, in a dataset whose imports have another unit
+    tables = _camera_tables(document)
+    names = [str(table.get("name", key)) for key, table in tables]
+    chosen = [tables[index] for index in choice.among(names, path)]
+    first, second = (
+        _camera(f"cam{number}", Entries(table, f"{path.name}, table [{key}]"), mm_per_unit)
+        for number, (key, table) in enumerate(chosen, 1)
+    )
+    return StereoRig((first, second))
+
+
+def _lower_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key.lower(): _lower_keys(inner) for key, inner in value.items()}
+    return value
+
+
+def _camera_tables(document: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """In the order of their keys, as Anipose takes them. Caliscope nests them in [cameras]."""
+    nested = document.get("cameras")
+    tables = [
+        (key, table)
+        for key, table in (nested if isinstance(nested, dict) else document).items()
+        if isinstance(table, dict) and table.keys() & CAMERA_KEYS
+    ]
+    return sorted(tables, key=lambda item: re.sub(r"\d+", lambda n: n[0].zfill(9), item[0]))
+
+
+def _camera(name: str, entries: Entries, mm_per_unit: float) -> Camera:
+    if entries.values.get("fisheye"):
+        raise PollexError(
+            f"{entries.where} uses the fisheye lens model, which is not supported. "
+            "Calibrate without it, or put the board's videos in calibration/."
+        )
+    pose = entries.pose("rotation", "translation", mm_per_unit)
+    return entries.camera(name, entries.size_px("size"), "matrix", "distortions", pose)
