@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from pollex.dataset.subject import SIMULATED_NOTE
 from pollex.simulate.scenario import CAMERA_1, CAMERA_2, Amplifier, Board, Clock, Scenario
 
 BOARD = Board()
@@ -33,12 +34,15 @@ DEMO_SCENARIOS = {
 }
 
 DEMO_CONFIG = {
-    "calibration": {"board": {"corners": list(BOARD.corners), "square_mm": BOARD.square_mm}}
+    "calibration": {"board": {"corners": list(BOARD.corners), "square_mm": BOARD.square_mm}},
+    "analysis": {"baseline_s": [-1.25, -0.25], "settle_s": 0.25},  # to fit the short rests
 }
 
 DEMO_FILES = (
+    f"sub-01/{SIMULATED_NOTE}",
     "sub-01/calibration.toml",
     *(f"sub-01/run-1/{name}" for name in ("cam1.dv", "cam2.dv", "eeg.edf")),
+    f"sub-02/{SIMULATED_NOTE}",
     "sub-02/calibration/cam1.avi",
     "sub-02/calibration/cam2.avi",
     *(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import tomli_w
 
+from pollex.dataset.subject import CAMERAS, SIMULATED_NOTE
 from pollex.simulate.board import draw_showing, film_board, photograph_board
 from pollex.simulate.filming import film
 from pollex.simulate.optics import Lens, aim
@@ -16,7 +17,6 @@ from pollex.simulate.truth import RunTruth, draw_run
 if TYPE_CHECKING:
     import mne
 
-CAMERA_NAMES = ("cam1", "cam2")
 # Each recorder draws from a random stream of its own, so that changing one leaves the rest alone.
 EEG_STREAM, BOARD_STREAM = 3, 4
 
@@ -30,6 +30,8 @@ class Truth:
 def simulate_subject(folder: Path, scenario: Scenario) -> Truth:
     """Write the subject's calibration and runs, laid out as the workflow expects them."""
     simulate_calibration(folder, scenario)
+    note = "These recordings were simulated by pollex; nobody took part.\n"
+    (folder / SIMULATED_NOTE).write_text(note, encoding="utf-8")
     runs = {}
     for run in range(1, scenario.runs + 1):
         run_dir = folder / f"run-{run}"
@@ -72,7 +74,7 @@ def simulate_eeg(scenario: Scenario, run: int = 1) -> tuple["mne.io.RawArray", R
 
 def simulate_calibration(folder: Path, scenario: Scenario) -> None:
     """Write calibration.toml, or a folder calibration/ of stills or videos."""
-    cameras = dict(zip(CAMERA_NAMES, scenario.cameras, strict=True))
+    cameras = dict(zip(CAMERAS, scenario.cameras, strict=True))
     folder.mkdir(parents=True, exist_ok=True)
     if scenario.calibration == "toml":
         tables = {name: aim(camera).as_table(name) for name, camera in cameras.items()}

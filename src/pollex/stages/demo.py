@@ -9,6 +9,6 @@ from pollex.simulate.subject import simulate_subject
 log = logging.getLogger(__name__)
 
 
-def simulate(*, subject: str, subject_dir: Path) -> None:
+def simulate(*, subject: str, outputs_dir: Path) -> None:
     log.info("Simulating %s: these recordings are not real.", subject)
-    simulate_subject(subject_dir, DEMO_SCENARIOS[subject])
+    simulate_subject(outputs_dir, DEMO_SCENARIOS[subject])
