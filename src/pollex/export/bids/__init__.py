@@ -1,0 +1,1 @@
+"""EEG, events and motion as a BIDS dataset."""

@@ -1,0 +1,35 @@
+"""BIDS allows only letters and digits in a label, and only a number for a run."""
+
+import hashlib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+TASK = "thumb"
+
+
+def subject_labels(names: Sequence[str]) -> dict[str, str]:
+    """Distinct labels, even to a file system that ignores case. Only a clash changes one."""
+    plain = {name: _letters_and_digits(re.sub(r"(?i)^sub[-_ ]", "", name)) for name in names}
+    uses = Counter(label.lower() for label in plain.values())
+    valid = Counter(label.lower() for name, label in plain.items() if name == f"sub-{label}")
+    labels = {}
+    for name, label in plain.items():
+        alone = uses[label.lower()] == 1 or (name == f"sub-{label}" and valid[label.lower()] == 1)
+        digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
+        labels[name] = label if label and alone else f"{label}x{digest}"
+    return labels
+
+
+def run_indices(names: Sequence[str]) -> dict[str, int]:
+    """The number that each name ends in if those are distinct, or else 1, 2, 3 in order."""
+    endings = [re.search(r"[0-9]{1,9}$", name) for name in names]
+    numbers = [int(ending[0]) for ending in endings if ending]
+    if len(set(numbers)) < len(names):
+        numbers = list(range(1, len(names) + 1))
+    return dict(zip(names, numbers, strict=True))
+
+
+def _letters_and_digits(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "", unicodedata.normalize("NFKD", text))

@@ -1,0 +1,52 @@
+"""Epochs as an EEGLAB set, with each trial's row of trials.csv as fields of its event."""
+
+from pathlib import Path
+
+import mne
+import numpy as np
+import pandas as pd
+from scipy.io import loadmat, savemat
+
+from pollex.errors import PollexError
+from pollex.export.run import SIMULATED
+
+MAX_SAMPLES = 500_000_000  # of four bytes each; a MATLAB variable holds 2 GB
+
+
+def write_eeglab(path: Path, epochs: mne.BaseEpochs, *, simulated: bool) -> None:
+    """The events' types are the moves. Trigger channels hold no voltage, and are left out."""
+    if len(epochs) * len(epochs.ch_names) * len(epochs.times) > MAX_SAMPLES:
+        raise PollexError(
+            f"{path.name} would be over the 2 GB that an EEGLAB set can hold. "
+            "Shorten epochs.tmin_s and epochs.tmax_s, or switch off export.eeglab."
+        )
+    kinds = epochs.get_channel_types()
+    signals = epochs.copy().load_data().pick([n for n, kind in enumerate(kinds) if kind != "stim"])
+    # MNE would place the recording's annotations by their time in the continuous data.
+    signals.set_annotations(None).export(path, verbose="error")
+
+    content = {key: value for key, value in loadmat(path).items() if not key.startswith("__")}
+    fields = {name: _cells(column) for name, column in epochs.metadata.items()}
+    fields["type"] = fields["move"]  # in its own letters, which the FIF's event names may not be
+    content["event"] = _with_fields(content["event"], fields)
+    content["epoch"] = _with_fields(content["epoch"], {f"event{k}": v for k, v in fields.items()})
+    types = [kind.upper() for kind in signals.get_channel_types()]
+    content["chanlocs"] = _with_fields(content["chanlocs"], {"type": types})
+    content["comments"] = SIMULATED if simulated else "Written by pollex."
+    savemat(path, content, long_field_names=True)
+
+
+def _cells(column: pd.Series) -> list[float] | list[str]:
+    """MATLAB's own ways to say "unknown": NaN among numbers, and empty text."""
+    if pd.api.types.is_numeric_dtype(column) and column.notna().any():
+        return list(column.to_numpy(float, na_value=np.nan))
+    return ["" if pd.isna(cell) else str(cell) for cell in column]
+
+
+def _with_fields(structs: np.ndarray, fields: dict[str, list]) -> np.ndarray:
+    """A 1 × n MATLAB struct array with these fields added."""
+    columns = {name: structs[name].ravel() for name in structs.dtype.names or ()} | fields
+    joined = np.empty(structs.size, [(name, object) for name in columns])
+    for name, cells in columns.items():
+        joined[name] = cells
+    return joined

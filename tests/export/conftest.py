@@ -1,0 +1,79 @@
+"""Results as the workflow would leave them, made from a simulated truth with no video."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pollex.motion.results import Positions, Track, Trials
+from pollex.simulate.optics import aim
+from pollex.simulate.truth import RunTruth, draw_run
+from pollex.stages.export import RunFiles
+from pollex.stages.store import save
+from pollex.stereo.camera import Camera
+from pollex.stereo.result import Calibration
+from pollex.stereo.rig import StereoRig
+from pollex.sync.timeline import EegClock, Timeline
+
+GAP, FILLED = slice(20, 40), slice(50, 53)
+
+
+@dataclass(frozen=True)
+class Stored:
+    files: RunFiles
+    truth: RunTruth
+    track: Track
+    trials: pd.DataFrame
+
+
+def store_run(folder, scenario, run=1, pieces=None, board_pose=None):
+    """Trial 2 is corrected, for a reason that looks like a formula."""
+    truth = draw_run(scenario, run)
+    time_s = np.arange(int(truth.performance.duration_s * 50)) / 50
+    xyz_mm, filled = truth.performance.position_mm(time_s), np.zeros(len(time_s), bool)
+    xyz_mm[GAP], filled[FILLED] = np.nan, True
+    track = Track(time_s, xyz_mm, np.zeros(len(time_s)), filled)
+
+    clock = None if pieces is None else EegClock("S 1", np.array(pieces, float))
+    to_eeg = clock.to_eeg if clock else lambda time_s: time_s * np.nan
+    trials, moves = truth.trials.copy(), truth.moves.copy()
+    for table, column in ((trials, "pulse_s"), (trials, "onset_s"), (moves, "onset_s")):
+        table[f"eeg_{column}"] = to_eeg(table[column].to_numpy())
+    trials.loc[1, ["corrected", "reason"]] = ["onset", '=1+1\t"<script>\n']
+    begun, ended = (np.searchsorted(moves[edge], time_s) for edge in ("onset_s", "offset_s"))
+    position = np.where(begun == ended, truth.performance.rest_names[ended], "")
+
+    lenses = [aim(camera) for camera in scenario.cameras]
+    cameras = tuple(
+        Camera("cam", (720, 576), lens.matrix, lens.distortions, np.zeros(3), np.zeros(3))
+        for lens in lenses
+    )
+    results = {
+        "calibration": Calibration(StereoRig(cameras), "calibration.toml", board_pose=board_pose),
+        "timeline": Timeline(
+            time_s=time_s,
+            points_px=np.array([lens.project(xyz_mm) for lens in lenses]),
+            field_index=np.full((2, len(time_s)), -1),
+            epipolar_px=np.zeros(len(time_s)),
+            pulse_s=truth.performance.pulse_s,
+            uncertain_s=np.empty((0, 2)),
+            eeg=clock,
+            clocks=pd.DataFrame(),
+            residuals=pd.DataFrame(),
+            findings=(),
+        ),
+        "track": track,
+        "positions": Positions(position, xyz_mm, pd.DataFrame()),
+        "trials": Trials(trials, moves, np.zeros(len(time_s))),
+    }
+    folder.mkdir(parents=True)
+    files = RunFiles(**{name: folder / f"{name}.npz" for name in results})
+    for name, result in results.items():
+        save(getattr(files, name), result)
+    return Stored(files, truth, track, trials)
+
+
+@pytest.fixture(scope="session")
+def store():
+    return store_run
