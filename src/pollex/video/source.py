@@ -73,6 +73,9 @@ class Batch(Protocol):
     def tiles(self, which: Ints, columns: Ints, rows: Ints) -> tuple[Luma, Bools]:
         """(m, 16, 16) luma, and (m,) whether the tile is a dropout and so no measurement."""
 
+    def picture(self, which: int) -> Luma:
+        """(height, width) luma of one whole frame."""
+
 
 class VideoSource(Protocol):
     """One camera's recording."""

@@ -1,0 +1,183 @@
+"""One file of DV25 as thumbnails, tiles and whole pictures."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from av.container import InputContainer
+
+from pollex.arrays import Bools, Ints, Luma
+from pollex.errors import PollexError
+from pollex.video.dv import packs
+from pollex.video.dv.carrier import SEGMENT_CELLS, Carrier
+from pollex.video.dv.index import index_frames
+from pollex.video.dv.layout import (
+    BLOCK_BYTES,
+    CELL_PX,
+    ID_BYTES,
+    MACROBLOCK_CELLS,
+    SEGMENT_BYTES,
+    STATUS_BYTE,
+    Layout,
+)
+from pollex.video.dv.mapping import MappedFrames, items_at_any_byte, map_frames
+from pollex.video.evidence import BARELY_CHANGED, COUNTER_CYCLE, UNKNOWN, Evidence
+from pollex.video.source import TILE_PX, FieldOrder, VideoInfo
+
+BATCH_FRAMES = 512  # 74 MB of the file
+_MAX_MAPPED_BYTES = 1 << 30
+_SAMPLED_BLOCKS = 9
+_FLAG_VOTERS = 15
+
+
+@dataclass(frozen=True)
+class DvBatch:
+    """Frames that are mapped into memory and not decoded."""
+
+    frames: Ints
+    mapped: MappedFrames
+    layout: Layout
+    carrier: Carrier
+
+    def thumbnails(
+        self, which: Ints | None = None, region: tuple[int, int, int, int] | None = None
+    ) -> Luma:
+        places = self.layout.mean_bytes
+        if region is not None:
+            left, top, right, bottom = (2 * edge for edge in region)
+            places = np.ascontiguousarray(places[top:bottom, left:right])
+        starts = self.mapped.starts if which is None else self.mapped.starts[which]
+        means = np.empty((len(starts), *places.shape), np.uint8)
+        data = self.mapped.data
+        for start, thumbnail in zip(starts.tolist(), means, strict=True):
+            data[start:].take(places, out=thumbnail, mode="wrap")  # "raise" would copy `out`
+        means ^= 0x80  # from int8 about mid-grey
+        return means
+
+    def tiles(self, which: Ints, columns: Ints, rows: Ints) -> tuple[Luma, Bools]:
+        by_tile = self.layout.cells.reshape(-1, 2, self.layout.cells.shape[1] // 2, 2)
+        cells = by_tile[rows, :, columns].reshape(-1, MACROBLOCK_CELLS)
+        frame_starts = self.mapped.starts[which][:, None]
+        segment, within = np.divmod(cells, SEGMENT_CELLS)
+        # A tile's upper and lower halves each lie in one macroblock: the same one in 4:2:0.
+        starts, number = np.unique(
+            frame_starts + self.carrier.segment_starts[segment[:, ::2]], return_inverse=True
+        )
+        segments = items_at_any_byte(self.mapped.data, f"V{SEGMENT_BYTES}")[starts]
+        wanted = number.reshape(-1, 2).repeat(2, axis=1) * SEGMENT_CELLS + within
+        luma = self.carrier.cells(segments, wanted.ravel()).view(np.uint64)
+        tiles = np.ascontiguousarray(luma.reshape(-1, 2, 2, CELL_PX).swapaxes(2, 3)).view(np.uint8)
+
+        blocks = cells[:, ::2] // MACROBLOCK_CELLS
+        all_heads = segments.view("<u4")[:: BLOCK_BYTES // 4]
+        heads = all_heads[wanted[:, ::2] // MACROBLOCK_CELLS]
+        damaged = (heads >> 8 * STATUS_BYTE + 4 != 0) | ~self.layout.is_in_place(blocks, heads)
+        return tiles.reshape(-1, TILE_PX, TILE_PX), damaged[:, 0] | damaged[:, 1]
+
+    def picture(self, which: int) -> Luma:
+        return _decode(self.mapped, which, self.carrier)
+
+
+def _decode(mapped: MappedFrames, which: int, carrier: Carrier) -> Luma:
+    segments = mapped.read(carrier.segment_starts, f"V{SEGMENT_BYTES}", np.array([which]))
+    return carrier.picture(segments[0])
+
+
+class DvReader:
+    """Reads one file, and notes the evidence on timing from every frame that a pass meets."""
+
+    has_fixed_rate = True
+
+    def __init__(self, path: Path, container: InputContainer) -> None:
+        index = index_frames(path, container)
+        self._path, self._layout, self._offsets = path, index.layout, index.offsets
+        self._is_whole = index.sizes >= self._layout.frame_bytes
+        if not self._is_whole.any():
+            raise PollexError(f"{path.name} holds no whole DV frame. Copy or capture it again.")
+        self._carrier = Carrier(self._layout)
+        self._evidence = Evidence.from_stamps(index.stamps_s)
+        self._evidence.readable[:] = self._is_whole
+        self._is_noted = ~self._is_whole
+        self.info = VideoInfo(
+            name=path.name,
+            size_px=self._layout.size_px,
+            frame_period_s=self._layout.frame_period_s,
+            field_order=self._vote_field_order(),
+            frame_count=len(self._offsets),
+        )
+
+    def batches(self, frames: Ints, first_number: int) -> Iterator[DvBatch]:
+        for group in self._groups(frames):
+            mapped = self._map(group)
+            if group[-1] - group[0] < BATCH_FRAMES and not self._is_noted[group].all():
+                self._note(group, mapped)
+            yield DvBatch(group + first_number, mapped, self._layout, self._carrier)
+
+    def pictures(self, frames: Ints) -> Iterator[tuple[int, Luma]]:
+        for frame in frames[self._is_whole[frames]]:
+            yield int(frame), _decode(self._map(frame[None]), 0, self._carrier)
+
+    def evidence(self) -> Evidence:
+        for group in self._groups(np.flatnonzero(~self._is_noted)):
+            self._note(group, self._map(group))
+        return self._evidence
+
+    def _groups(self, frames: Ints) -> Iterator[Ints]:
+        """Whole frames, in groups whose pages and whose span of the file are both bounded."""
+        frames = frames[self._is_whole[frames]]
+        while len(frames):
+            group = frames[:BATCH_FRAMES]
+            too_far = np.abs(self._offsets[group] - self._offsets[group[0]]) > _MAX_MAPPED_BYTES
+            count = int(too_far.argmax()) or len(group)
+            yield group[:count]
+            frames = frames[count:]
+
+    def _map(self, frames: Ints) -> MappedFrames:
+        return map_frames(self._path, self._offsets[frames], self._layout.frame_bytes)
+
+    def _vote_field_order(self) -> FieldOrder:
+        whole = np.flatnonzero(self._is_whole)
+        votes = Counter[FieldOrder]({"bottom_first": 0})  # the standard's, where no frame says
+        for group in self._groups(whole[:: max(len(whole) // _FLAG_VOTERS, 1)]):
+            votes.update(packs.field_orders(self._map(group), self._layout))
+        return votes.most_common(1)[0][0]
+
+    def _note(self, frames: Ints, mapped: MappedFrames) -> None:
+        layout, evidence = self._layout, self._evidence
+        evidence.timecode[frames] = packs.timecodes(mapped, layout)
+        evidence.clock_s[frames] = packs.clock_s(mapped, layout)
+        evidence.date[frames] = packs.dates(mapped, layout)
+        evidence.recording_start[frames] = packs.recording_starts(mapped, layout)
+
+        blocks = self._sampled_blocks()
+        heads = mapped.read(layout.block_starts[blocks], "<i4")
+        in_place = layout.is_in_place(blocks, heads)
+        evidence.readable[frames] = 2 * in_place.sum(axis=1) > len(blocks)
+        count = heads & 0xF
+        evidence.counter[frames] = packs.vote(
+            np.where(in_place & (count < COUNTER_CYCLE), count, UNKNOWN)
+        )
+        evidence.change[frames] = self._changes(frames, mapped)
+        self._is_noted[frames] = True
+
+    def _sampled_blocks(self) -> Ints:
+        return np.linspace(0, len(self._layout.block_starts) - 1, _SAMPLED_BLOCKS).astype(np.int64)
+
+    def _changes(self, frames: Ints, mapped: MappedFrames) -> np.ndarray:
+        """How each frame differs from the one before it in the file."""
+        places = self._layout.block_starts[self._sampled_blocks()] + ID_BYTES + 1
+        samples = mapped.read(places, "<u8")
+        before = np.roll(samples, 1, axis=0)
+        has_before = (frames > 0) & self._is_whole[frames - 1]
+        for row in np.flatnonzero(has_before & (np.roll(frames, 1) != frames - 1)):
+            before[row] = self._map(frames[row, None] - 1).read(places, "<u8")
+        change = np.where(has_before, (samples != before).mean(axis=1), np.nan)
+        for row in np.flatnonzero(change == 0):
+            pair = self._map(frames[row] - np.arange(2))
+            this, last = pair.read(
+                self._layout.block_starts + ID_BYTES, f"V{BLOCK_BYTES - ID_BYTES}"
+            )
+            change[row] = 0 if this.tobytes() == last.tobytes() else BARELY_CHANGED
+        return change

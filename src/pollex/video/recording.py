@@ -1,0 +1,116 @@
+"""One camera's recording, from one file or from numbered parts."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from pollex.arrays import Ints, Luma
+from pollex.config.video import VideoSettings
+from pollex.errors import PollexError
+from pollex.video.container import open_container, video_stream
+from pollex.video.dv.reader import DvReader
+from pollex.video.evidence import Evidence
+from pollex.video.limits import check_duration, check_frame_count
+from pollex.video.source import Batch, FieldOrder, Timing, VideoInfo, VideoSource
+from pollex.video.timing import time_frames
+
+_DV25_FORMATS = {"yuv420p", "yuv411p"}
+_SAME_RATE = 1e-4
+
+
+class Reader(Protocol):
+    """One file. Frames are given by their number within it."""
+
+    info: VideoInfo
+    has_fixed_rate: bool
+
+    def batches(self, frames: Ints, first_number: int) -> Iterator[Batch]: ...
+    def pictures(self, frames: Ints) -> Iterator[tuple[int, Luma]]: ...
+    def evidence(self) -> Evidence: ...
+
+
+def open_video(parts: Sequence[Path], settings: VideoSettings | None = None) -> VideoSource:
+    """Open a recording whose files are `parts`, in order. No file stays open.
+
+    Raises
+    ------
+    PollexError
+        If a part is not video, is past the limits, or differs from the first in size or rate.
+    """
+    recording = Recording([_open_part(Path(part)) for part in parts])
+    check_frame_count(Path(parts[0]), recording.info.frame_count)
+    if settings is not None and settings.field_order != "auto":
+        recording.info = replace(recording.info, field_order=settings.field_order)
+    return recording
+
+
+def _open_part(path: Path) -> Reader:
+    with open_container(path) as container:
+        codec = video_stream(container).codec_context
+        if codec.name == "dvvideo" and (codec.pix_fmt is None or codec.pix_fmt in _DV25_FORMATS):
+            return DvReader(path, container)
+        from pollex.video.general import GeneralReader  # DV needs no OpenCV
+
+        return GeneralReader(path, container)
+
+
+class Recording:
+    """The parts as one `VideoSource`."""
+
+    def __init__(self, readers: list[Reader]) -> None:
+        self._readers = readers
+        first = readers[0].info
+        orders = Counter[FieldOrder]()
+        for reader in readers:
+            _check_alike(first, reader.info)
+            orders[reader.info.field_order] += reader.info.frame_count
+        self._starts = np.cumsum([0] + [reader.info.frame_count for reader in readers])
+        self.info = replace(
+            first, frame_count=int(self._starts[-1]), field_order=orders.most_common(1)[0][0]
+        )
+
+    def batches(self, frames: Ints | None = None) -> Iterator[Batch]:
+        wanted = np.arange(self.info.frame_count) if frames is None else frames
+        for reader, start, within in self._by_part(wanted):
+            yield from reader.batches(within, start)
+
+    def pictures(self, frames: Ints) -> Iterator[tuple[int, Luma]]:
+        for reader, start, within in self._by_part(frames):
+            for number, luma in reader.pictures(within):
+                yield start + number, luma
+
+    def timing(self) -> Timing:
+        timing = time_frames(
+            Evidence.joined([reader.evidence() for reader in self._readers]),
+            self.info.frame_period_s,
+            part_starts=self._starts[1:-1],
+            has_fixed_rate=all(reader.has_fixed_rate for reader in self._readers),
+        )
+        check_duration(self.info.name, timing.time_s[-1])
+        return timing
+
+    def _by_part(self, frames: Ints) -> Iterator[tuple[Reader, int, Ints]]:
+        frames = np.asarray(frames, np.int64)
+        edges = np.searchsorted(frames, self._starts)
+        for part, reader in enumerate(self._readers):
+            if edges[part] < edges[part + 1]:
+                start = int(self._starts[part])
+                yield reader, start, frames[edges[part] : edges[part + 1]] - start
+
+
+def _check_alike(first: VideoInfo, other: VideoInfo) -> None:
+    same_rate = abs(other.frame_period_s / first.frame_period_s - 1) < _SAME_RATE
+    if other.size_px != first.size_px or not same_rate:
+        raise PollexError(
+            f"{_describe(other)} cannot continue {_describe(first)}. "
+            "Parts of one recording must be alike; move the stray file away."
+        )
+
+
+def _describe(info: VideoInfo) -> str:
+    width, height = info.size_px
+    return f"{info.name} ({width}×{height}, {1 / info.frame_period_s:.5g} frames/s)"
