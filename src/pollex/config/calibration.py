@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from pollex.config.section import Section
 
 MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "inch": 25.4}
-ARUCO_DICTIONARIES = r"^DICT_(([4-7])X[4-7]_(50|100|250|1000)|ARUCO_ORIGINAL)$"
+ARUCO_DICTIONARIES = r"^DICT_((4X4|5X5|6X6|7X7)_(50|100|250|1000)|ARUCO_ORIGINAL)$"
 
 CornerCount = Annotated[int, Field(ge=2, le=50)]
 Pixels = Annotated[int, Field(ge=16, le=16384)]
@@ -51,6 +51,8 @@ class CalibrationSettings(Section):
     """Image origin of DLT coefficients: top_left (DLTdv 8) or bottom_left (Argus, DLTdv 7)."""
     picture_px: tuple[Pixels, Pixels] = (720, 576)
     """Width and height of the pictures, for a calibration file that does not state them."""
+    max_epipolar_px: Annotated[float, Field(ge=0.1, le=10)] = 1.0
+    """How far the two views of the resting marker may disagree, in a picture of 576 rows."""
 
     @model_validator(mode="after")
     def _two_cameras(self) -> Self:

@@ -11,7 +11,9 @@ from pollex.dataset import naming
 from pollex.errors import PollexError
 from pollex.text import read_text
 
-PICTURE_SUFFIXES = frozenset([".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp"])
+PICTURE_SUFFIXES = frozenset(
+    [".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp"]
+)
 TEXT_SUFFIXES = naming.TABLE_SUFFIXES | {".toml", ".yml", ".yaml", ".dlt"}
 MAX_STILLS = 300  # for each camera
 MAX_TEXT_BYTES = 2_000_000

@@ -1,6 +1,7 @@
 """Calibrate the two cameras, or import their calibration."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -30,6 +31,7 @@ def calibrate(
     cv2.setNumThreads(1)
     source = identify_calibration(sources, cameras, calibration)
     result = _calibration(source, CameraChoice(cameras, calibration.cameras), calibration)
+    result = replace(result, rig=replace(result.rig, tolerance_px=calibration.max_epipolar_px))
     require_plausible(result.rig, result.source)
     log.info("%s", result.metrics())
     write_toml(result.rig, toml_file)

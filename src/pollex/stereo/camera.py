@@ -66,8 +66,8 @@ class Camera:
 
     def _lens(self, x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
         """The radial gain and the shifts in x and y that the lens gives to rays."""
-        padding = DISTORTION_TERMS - len(self.distortions)
-        k1, k2, p1, p2, k3, k4, k5, k6, s1, s2, s3, s4 = *self.distortions, *[0.0] * padding
+        terms = np.pad(self.distortions, (0, DISTORTION_TERMS - len(self.distortions)))
+        k1, k2, p1, p2, k3, k4, k5, k6, s1, s2, s3, s4 = terms
         r2 = x * x + y * y
         gain = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))
         tangential = 2 * (p1 * y + p2 * x)

@@ -13,14 +13,15 @@ from pollex.errors import PollexError
 from pollex.findings import Finding
 from pollex.stereo.rig import StereoRig
 
-MAX_EPIPOLAR_PX = 1.5  # at rest, in a picture of up to 576 rows; more in a larger one
-NOTABLE_EPIPOLAR_PX = 0.4
-MIN_STEP_PX = 0.25  # a lasting step of this size is a bump, if it stands out of the scatter
+REFERENCE_ROWS = 576  # limits in pixels grow with a picture that is larger than this
+NOTABLE_SHARE = 0.3  # of the rig's tolerance: an error that is reported
+NEGLIGIBLE_SHARE = 0.1  # of it: an error, or a step in the error, that is evidence of nothing
 MIN_STEP_SCATTERS = 6.0
-REFERENCE_ROWS = 576
+SWAPPED_GAIN = 8.0  # how much better the cameras must fit the other way round
 BLOCK_S = 2.0  # fields of one rest err alike, so blocks of them are the evidence
 MIN_BLOCK_FIELDS = 5
 MIN_BLOCKS_A_SIDE = 4
+ANOTHER_PLACE_PX = 8.0
 
 BASELINE_MM = (20.0, 30_000.0)
 DISTANCE_MM = (100.0, 15_000.0)
@@ -58,19 +59,19 @@ def check_rig(
     if not len(block_s):
         message = "Both cameras never saw the marker at rest, so the calibration is not checked."
         return (Finding("calibration_unchecked", message),)
-    pixel = max(1.0, min(min(size) for size in sizes_px) / REFERENCE_ROWS)
+    limit_px = rig.tolerance_px * max(1.0, min(min(size) for size in sizes_px) / REFERENCE_ROWS)
     error_px = np.nan_to_num(rig.epipolar_px(block_px), nan=1e3)
     xyz_mm = rig.triangulate(block_px)[0]
     typical_px = float(np.median(abs(error_px)))
-    _refuse_swapped(rig, block_px, typical_px, pixel)
-    _refuse_bump(block_s, error_px, pixel)
-    _refuse_misfit(rig, error_px, xyz_mm, pixel)
+    _refuse_swapped(rig, block_px, typical_px, limit_px)
+    _refuse_bump(block_s, block_px, error_px, limit_px)
+    _refuse_misfit(rig, error_px, xyz_mm, limit_px)
     _refuse_scale(rig, xyz_mm[np.isfinite(xyz_mm[:, 0])])
-    if typical_px < NOTABLE_EPIPOLAR_PX * pixel:
+    if typical_px < NOTABLE_SHARE * limit_px:
         return ()
     message = (
         f"At rest the two views of the marker disagree by {typical_px:.2f} px (the limit is "
-        f"{MAX_EPIPOLAR_PX * pixel:.1f}). A camera may have shifted slightly since the calibration."
+        f"{limit_px:.1f}). A camera may have shifted slightly since the calibration."
     )
     return (Finding("epipolar_offset", message),)
 
@@ -95,9 +96,12 @@ def _blocks(time_s: Floats, points_px: Floats, still: Bools) -> tuple[Floats, Fl
     return np.array([time_s[b].mean() for b in blocks]), block_px.reshape(-1, 2, 2).swapaxes(0, 1)
 
 
-def _refuse_swapped(rig: StereoRig, block_px: Floats, typical_px: float, pixel: float) -> None:
+def _refuse_swapped(rig: StereoRig, block_px: Floats, typical_px: float, limit_px: float) -> None:
     swapped_px = float(np.median(abs(rig.epipolar_px(block_px[::-1]))))
-    if typical_px > NOTABLE_EPIPOLAR_PX * pixel and swapped_px < min(typical_px / 8, pixel):
+    if (
+        typical_px > max(NEGLIGIBLE_SHARE * limit_px, SWAPPED_GAIN * swapped_px)
+        and swapped_px < limit_px
+    ):
         raise PollexError(
             f"The cameras seem to be swapped: the two views of the marker disagree by "
             f"{typical_px:.1f} px, but by {swapped_px:.2f} px the other way round. Exchange the "
@@ -105,12 +109,12 @@ def _refuse_swapped(rig: StereoRig, block_px: Floats, typical_px: float, pixel: 
         )
 
 
-def _refuse_misfit(rig: StereoRig, error_px: Floats, xyz_mm: Floats, pixel: float) -> None:
+def _refuse_misfit(rig: StereoRig, error_px: Floats, xyz_mm: Floats, limit_px: float) -> None:
     # Not the median: a wrong calibration may happen to fit one or two of the positions.
     most_px = float(np.quantile(abs(error_px), 0.8))
     behind = np.mean([camera.depth_mm(xyz_mm) < 0 for camera in rig.cameras]) > 0.25
-    if behind or most_px > MAX_EPIPOLAR_PX * pixel:
-        symptom = f"disagree by {most_px:.1f} px (limit {MAX_EPIPOLAR_PX * pixel:.1f})"
+    if behind or most_px > limit_px:
+        symptom = f"disagree by {most_px:.1f} px (limit {limit_px:.1f})"
         raise PollexError(
             "The calibration does not fit this run: the two views of the marker "
             f"{'meet behind the cameras' if behind else symptom}. Either a camera was bumped or "
@@ -119,7 +123,7 @@ def _refuse_misfit(rig: StereoRig, error_px: Floats, xyz_mm: Floats, pixel: floa
         )
 
 
-def _refuse_bump(block_s: Floats, error_px: Floats, pixel: float) -> None:
+def _refuse_bump(block_s: Floats, block_px: Floats, error_px: Floats, limit_px: float) -> None:
     """A lasting step in the error. It is judged by medians, which a false marker does not move."""
     splits = np.arange(MIN_BLOCKS_A_SIDE, len(block_s) - MIN_BLOCKS_A_SIDE + 1)
     if not len(splits):
@@ -131,7 +135,12 @@ def _refuse_bump(block_s: Floats, error_px: Floats, pixel: float) -> None:
     # The scatter holds the differences between positions, which the lighting can cause.
     deviations_px = np.concatenate([side - np.median(side) for side in (before, after)])
     scatter_px = np.quantile(abs(deviations_px), 0.8)
-    if step_px > max(MIN_STEP_PX * pixel, MIN_STEP_SCATTERS * scatter_px):
+    # At one place only, it may be a reflection or a finger that spoils the marker there.
+    halves_px = np.split(block_px, [len(before)], axis=1)
+    reaches_px = [np.ptp(half, axis=1).max(axis=1).min() for half in halves_px]
+    if min(reaches_px) > ANOTHER_PLACE_PX and step_px > max(
+        NEGLIGIBLE_SHARE * limit_px, MIN_STEP_SCATTERS * scatter_px
+    ):
         raise PollexError(
             f"A camera was bumped between {block_s[len(before) - 1]:.0f} s and "
             f"{block_s[len(before)]:.0f} s: the epipolar error steps by {step_px:.2f} px and stays "
@@ -155,7 +164,7 @@ def _refuse_scale(rig: StereoRig, xyz_mm: Floats) -> None:
         or span_mm > MAX_SPAN_MM
     ):
         raise PollexError(
-            f"The calibration's scale is not plausible: the marker would be {min(distances_mm):.4g} "
-            f"mm from a camera, in a picture {height_mm:.4g} mm high, and rest at places up to "
-            f"{span_mm:.4g} mm apart. {CHECK_UNIT}"
+            "The calibration's scale is not plausible: the marker would be "
+            f"{min(distances_mm):.4g} mm from a camera, in a picture {height_mm:.4g} mm high, and "
+            f"rest at places up to {span_mm:.4g} mm apart. {CHECK_UNIT}"
         )

@@ -65,7 +65,8 @@ def _centres(picture: Luma, start_px: Floats, window_px: Floats) -> tuple[Floats
     slopes = [cv2.Sobel(smooth, -1, dx, 1 - dx, ksize=1, scale=0.5) for dx in (1, 0)]
     layers = cv2.merge([smooth, *slopes, np.ones_like(smooth)])
 
-    centres_px = start_px - (left, top)
+    origin_px = np.array([left, top])
+    centres_px = start_px - origin_px
     for _ in range(MAX_STEPS):
         places = (centres_px[:, None] + window_px).astype(np.float32)
         samples = cv2.remap(layers, places.reshape(-1, *places.shape[2:]), None, cv2.INTER_LINEAR)
@@ -82,4 +83,4 @@ def _centres(picture: Luma, start_px: Floats, window_px: Floats) -> tuple[Floats
     contrast = (one + other)[..., 0].std(axis=1)
     asymmetry = np.sqrt(products[:, 0, 0] / one.shape[1]) / (contrast + 1e-6)
     unsound = (inside.mean(axis=(1, 2)) < 0.5) | (abs(step_px).max(1) > 10 * SETTLED_PX)
-    return centres_px + (left, top), np.where(unsound | (contrast < 1), np.inf, asymmetry)
+    return centres_px + origin_px, np.where(unsound | (contrast < 1), np.inf, asymmetry)

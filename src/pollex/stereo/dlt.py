@@ -71,7 +71,7 @@ def rig_from_projections(matrices: list[Floats], size_px: tuple[int, int], path:
 
 
 def fit_projection(points_mm: Floats, points_px: Floats) -> Floats:
-    """The (3, 4) matrix that fits (n, 3) points and their (n, 2) images, by linear least squares."""
+    """The (3, 4) matrix that fits (n, 3) points and their (n, 2) images by least squares."""
     centre_mm, size_mm = points_mm.mean(axis=0), points_mm.std(axis=0).max()
     scaled = np.column_stack([(points_mm - centre_mm) / size_mm, np.ones(len(points_mm))])
     blank = np.zeros_like(scaled)

@@ -22,7 +22,7 @@ UNKNOWN_SPEED_PX_S = 1e4  # for a sighting with no neighbour
 
 @dataclass(frozen=True)
 class BoardFilm:
-    """Times are the video's own. A frame is taken whole, so the order of its fields is no matter."""
+    """Times are the video's own. A frame is taken whole, so field order does not matter."""
 
     video: VideoSource
     board: Board
@@ -78,7 +78,7 @@ def follow_board(video: VideoSource, board: Board) -> BoardFilm:
 
 
 def _unbroken_frames(video: VideoSource) -> tuple[Ints, Floats, tuple[Finding, ...]]:
-    """The usable frames of the longest stretch without a pause in the recording, and their times."""
+    """The usable frames of the longest stretch recorded without a pause, and their times."""
     timing, name = video.timing(), video.info.name
     stretch = max(np.split(np.arange(len(timing.time_s)), timing.breaks), key=len)
     frames = stretch[timing.usable[stretch]]

@@ -53,7 +53,7 @@ def fit_board(start: Bundle, views: Views) -> Fit:
         usual_px = np.median(typical_px, axis=1, keepdims=True) + 1e-9
         weights = np.minimum(1, usual_px / (typical_px + 1e-9))
         kept = views.without(_outlying(errors, np.maximum(typical_px, usual_px)[..., None]))
-    kept = kept.without(_outlying(typical_px, usual_px).any(axis=0)[:, None])
+    kept = kept.without(np.logical_or(*_outlying(typical_px, usual_px))[:, None])
     return choose_terms(Fit(bundle, kept, terms, weights), OPTIONAL_TERMS[2:])
 
 

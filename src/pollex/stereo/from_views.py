@@ -39,7 +39,7 @@ def calibrate_views(
     _require_distinct(views.corners_px[0], source)
     start, views = _first_guess(views, lenses, board)
     fit = fit_board(start, views)
-    used = np.isfinite(fit.views.corners_px).any(axis=(0, 2, 3))
+    used = np.isfinite(fit.views.corners_px).sum(axis=(0, 2, 3)) > 0
     if np.mean(~used) > MAX_REJECTED_SHARE:
         raise PollexError(
             f"{np.sum(~used)} of {len(used)} views in the {source} disagree with the others. "

@@ -40,9 +40,9 @@ def read_opencv(
     values: dict[str, Any] = {}
     for key, value in (item for path in paths for item in _items(path)):
         for name, alias in ALIASES.items():
-            if re.fullmatch(alias, re.sub(r"[\W_]", "", key.lower())):
-                if values.setdefault(name, value) != value:
-                    raise PollexError(f"{where}: '{key}' is given twice. Keep one calibration.")
+            named = re.fullmatch(alias, re.sub(r"[\W_]", "", key.lower()))
+            if named and values.setdefault(name, value) != value:
+                raise PollexError(f"{where}: '{key}' is given twice. Keep one calibration.")
     entries = Entries(values, where)
     if "image_size" in values:
         size_px = entries.size_px("image_size")

@@ -16,6 +16,7 @@ class StereoRig:
     """Image points are (2, n, 2): camera, point, x and y. NaN in gives NaN out."""
 
     cameras: tuple[Camera, Camera]
+    tolerance_px: float = 1.0  # the epipolar error at rest beyond which a run is refused
 
     @property
     def baseline_mm(self) -> float:

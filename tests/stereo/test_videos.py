@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+
+from pollex.errors import PollexError
+from pollex.simulate import scenario
+from pollex.simulate.board import draw_showing, film_board
+from pollex.stereo.board import Board
+from pollex.stereo.from_videos import calibrate_videos
+from pollex.stereo.offset import find_offset_s
+from pollex.stereo.pose import Pose
+from tests.stereo.scenes import LENSES, BoardVideo, error_mm, run_stage
+
+
+def waving(seed):
+    """A hand that never stops."""
+    rng = np.random.default_rng(seed)
+    hertz, phase = rng.uniform(0.15, 0.5, (2, 6)), rng.uniform(0, 6, (2, 6))
+    reach, middle = np.array([24, 14, 20, 30, 22, 35]), np.array([-16, 0, 45, 0, 0, 0])
+    return lambda time_s: middle + reach * np.sin(2 * np.pi * hertz * time_s + phase).mean(axis=0)
+
+
+def test_dv_files_of_a_board_that_pauses(tmp_path):
+    rng = np.random.default_rng(0)
+    showing = draw_showing(scenario.Board(), rng, 6)
+    paths = tmp_path / "cam1.avi", tmp_path / "cam2.dv"
+    for path, camera in zip(paths, (scenario.CAMERA_1, scenario.CAMERA_2), strict=True):
+        film_board(path, showing, camera, rng)
+    result = run_stage(paths, tmp_path, board={"corners": (9, 6), "square_mm": 11})
+    assert error_mm(result.rig) < 0.005
+
+
+def test_a_square_board_that_never_stops_with_a_paused_recording_and_a_fast_clock():
+    printed = scenario.Board((6, 6))
+    videos = [
+        BoardVideo(printed, waving(0), LENSES[0], start_s=1.313, length_s=7),
+        BoardVideo(printed, waving(0), LENSES[1], -2, 8, rate=1.001, breaks={30: 1.5}),
+    ]
+    result = calibrate_videos(videos, Board((6, 6), 11), "videos")
+    assert error_mm(result.rig) < 0.005
+    assert "board_video_paused" in [finding.kind for finding in result.findings]
+
+
+def test_an_endless_video_is_refused_unread():
+    video = BoardVideo(None, None, None, 0, length_s=3600)
+    with pytest.raises(PollexError, match="longer than 15 minutes"):
+        calibrate_videos([video, video], Board((6, 6), 11), "videos")
+
+
+def offset_s(first, second, lead_s):
+    """Between two cameras' rough sightings of landmarks that follow these paths."""
+    rng, other = np.random.default_rng(0), Pose(np.array([0.1, 1.0, 0]), np.array([300.0, 0, 90]))
+    times_s = [np.arange(0, 20, 0.12), np.delete(np.arange(0, 25, 0.1), np.s_[60:90])]
+    marks_mm = [
+        np.array([first(time_s).reshape(2, 3) for time_s in times_s[0]]),
+        other.apply(np.array([second(time_s - lead_s).reshape(2, 3) for time_s in times_s[1]])),
+    ]
+    return find_offset_s(times_s, [m + rng.normal(0, 0.3, m.shape) for m in marks_mm], "videos")
+
+
+@pytest.mark.parametrize("lead_s", [-11.507, 0, 2.333, 15.01])
+def test_the_offset_is_found_within_a_field(lead_s):
+    pausing = draw_showing(scenario.Board(), np.random.default_rng(1), 30).pose_at
+    for path in (waving(1), pausing):
+        assert offset_s(path, path, lead_s) == pytest.approx(lead_s, abs=0.01)
+
+
+def test_videos_of_different_movements_stop():
+    with pytest.raises(PollexError, match="not show the same movement"):
+        offset_s(waving(1), waving(2), 0)
+
+
+def test_a_turntable_fits_any_offset_and_stops():
+    def circling(time_s):
+        return np.outer([30, 50], [np.cos(time_s), np.sin(time_s), 0])
+
+    with pytest.raises(PollexError, match="both fit"):
+        offset_s(circling, circling, 1)
