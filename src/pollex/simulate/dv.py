@@ -15,12 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pollex.arrays import Ints, Luma
+from pollex.video.dv.layout import BLOCK_BYTES, ID_BYTES, MACROBLOCK_CELLS, Layout
 
-WIDTH, HEIGHT, FRAME_RATE = 720, 576, 25
+PAL = Layout(is_pal=True, is_411=False)
+WIDTH, HEIGHT = PAL.size_px
+FRAME_RATE = 25
 TILE = 16
 TILES_ACROSS, TILES_DOWN = WIDTH // TILE, HEIGHT // TILE
-SEQUENCES, BLOCKS_IN_SEQUENCE, BLOCK_BYTES = 12, 150, 80
-BLOCK_ID_BYTES = 3
 TIMECODE_PACK = 0x13
 
 Frames = NDArray[np.uint8]  # (n, 1800, 80) the blocks of n encoded frames
@@ -28,12 +29,10 @@ Frames = NDArray[np.uint8]  # (n, 1800, 80) the blocks of n encoded frames
 
 def _segment_tables() -> tuple[Ints, Ints]:
     """(324, 5) each: the tiles of every segment, and the blocks that hold them."""
-    sequence, segment, member = np.indices((SEQUENCES, 27, 5))
-    column = 9 * np.array([2, 1, 3, 0, 4])[member] + segment // 3
-    downwards = np.where(segment // 3 % 2, 2 - segment % 3, segment % 3)
-    row = 3 * ((sequence + np.array([2, 6, 8, 0, 4])[member]) % SEQUENCES) + downwards
-    block = BLOCKS_IN_SEQUENCE * sequence + 7 + 16 * (segment // 3) + 5 * (segment % 3) + member
-    return (row * TILES_ACROSS + column).reshape(-1, 5), block.reshape(-1, 5)
+    first_cell = PAL.cell_places[::MACROBLOCK_CELLS]  # a tile is two cells by two
+    row, column = np.divmod(first_cell, 2 * TILES_ACROSS)
+    tiles = row // 2 * TILES_ACROSS + column // 2
+    return tiles.reshape(-1, 5), PAL.block_starts.reshape(-1, 5) // BLOCK_BYTES
 
 
 SEGMENT_TILES, SEGMENT_BLOCKS = _segment_tables()
@@ -77,7 +76,7 @@ def encode(pictures: Iterable[Luma]) -> Frames:
         planes[:HEIGHT] = picture
         (packet,) = codec.encode(av.VideoFrame.from_ndarray(planes, format="yuv420p"))
         coded += bytes(packet)
-    return np.frombuffer(coded, np.uint8).reshape(-1, SEQUENCES * BLOCKS_IN_SEQUENCE, BLOCK_BYTES)
+    return np.frombuffer(coded, np.uint8).reshape(-1, PAL.frame_bytes // BLOCK_BYTES, BLOCK_BYTES)
 
 
 class Backdrops:
@@ -102,7 +101,7 @@ class Backdrops:
         blocks = coded[:, SEGMENT_BLOCKS].reshape(-1, 5, BLOCK_BYTES)[: len(touched)]
 
         frames = self._frames[backdrop]
-        coded_part = slice(BLOCK_ID_BYTES, None)  # the rest is the block's place in its frame
+        coded_part = slice(ID_BYTES, None)  # the rest is the block's place in its frame
         frames[frame[:, None], SEGMENT_BLOCKS[segment], coded_part] = blocks[..., coded_part]
         return frames
 
@@ -112,7 +111,7 @@ def stamp(frames: Frames, numbers: Ints) -> None:
     seconds, frame = np.divmod(numbers, FRAME_RATE)
     digits = np.column_stack([frame, seconds % 60, seconds // 60 % 60, seconds // 3600 % 24])
     pack = np.column_stack([np.full(len(numbers), TIMECODE_PACK), digits // 10 * 16 + digits % 10])
-    blocks = frames.reshape(len(frames), SEQUENCES, BLOCKS_IN_SEQUENCE, BLOCK_BYTES)
+    blocks = frames.reshape(len(frames), PAL.sequences, -1, BLOCK_BYTES)
     for start in range(6, 54, 8):  # six packs in each of the two subcode blocks
         blocks[:, :, 1:3, start : start + 5] = pack[:, None, None]
     counter = (numbers % 12).astype(np.uint8)[:, None, None]
