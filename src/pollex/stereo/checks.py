@@ -11,17 +11,15 @@ import numpy as np
 from pollex.arrays import Bools, Floats
 from pollex.errors import PollexError
 from pollex.findings import Finding
+from pollex.stereo.bump import find_bump
 from pollex.stereo.rig import StereoRig
 
 REFERENCE_ROWS = 576  # limits in pixels grow with a picture that is larger than this
 NOTABLE_SHARE = 0.3  # of the rig's tolerance: an error that is reported
-NEGLIGIBLE_SHARE = 0.1  # of it: an error, or a step in the error, that is evidence of nothing
-MIN_STEP_SCATTERS = 6.0
+NEGLIGIBLE_SHARE = 0.1  # of it: an error that is evidence of nothing
 SWAPPED_GAIN = 8.0  # how much better the cameras must fit the other way round
-BLOCK_S = 2.0  # fields of one rest err alike, so blocks of them are the evidence
-MIN_BLOCK_FIELDS = 5
-MIN_BLOCKS_A_SIDE = 4
-ANOTHER_PLACE_PX = 8.0
+MAX_GAP_S, MAX_JUMP_PX = 2.0, 4.0  # within one rest
+MIN_REST_FIELDS = 12
 
 BASELINE_MM = (20.0, 30_000.0)
 DISTANCE_MM = (100.0, 15_000.0)
@@ -55,16 +53,16 @@ def check_rig(
         that moved during the run, or a scale that no thumb could have.
     """
     check_sizes(rig, sizes_px)
-    block_s, block_px = _blocks(time_s, points_px, still)
-    if not len(block_s):
+    rest_s, rest_px = _rests(time_s, points_px, still)
+    if not len(rest_s):
         message = "Both cameras never saw the marker at rest, so the calibration is not checked."
         return (Finding("calibration_unchecked", message),)
     limit_px = rig.tolerance_px * max(1.0, min(min(size) for size in sizes_px) / REFERENCE_ROWS)
-    error_px = np.nan_to_num(rig.epipolar_px(block_px), nan=1e3)
-    xyz_mm = rig.triangulate(block_px)[0]
+    error_px = np.nan_to_num(rig.epipolar_px(rest_px), nan=1e3)
+    xyz_mm = rig.triangulate(rest_px)[0]
     typical_px = float(np.median(abs(error_px)))
-    _refuse_swapped(rig, block_px, typical_px, limit_px)
-    _refuse_bump(block_s, block_px, error_px, limit_px)
+    _refuse_swapped(rig, rest_px, typical_px, limit_px)
+    _refuse_bump(rest_s, rest_px, error_px, limit_px)
     _refuse_misfit(rig, error_px, xyz_mm, limit_px)
     _refuse_scale(rig, xyz_mm[np.isfinite(xyz_mm[:, 0])])
     if typical_px < NOTABLE_SHARE * limit_px:
@@ -87,17 +85,18 @@ def check_sizes(rig: StereoRig, sizes_px: Sequence[tuple[int, int]]) -> None:
             )
 
 
-def _blocks(time_s: Floats, points_px: Floats, still: Bools) -> tuple[Floats, Floats]:
-    """The (m,) times and (2, m, 2) points of short stretches, each within one rest."""
+def _rests(time_s: Floats, points_px: Floats, still: Bools) -> tuple[Floats, Floats]:
+    """The (m,) middle times and (2, m, 2) points of the rests. The fields of one err alike."""
     rows = np.flatnonzero(still & np.isfinite(points_px).all(axis=(0, 2)) & np.isfinite(time_s))
-    apart = (np.diff(time_s[rows] // BLOCK_S) != 0) | (np.diff(time_s[rows]) > 0.15)
-    blocks = [b for b in np.split(rows, np.flatnonzero(apart) + 1) if len(b) >= MIN_BLOCK_FIELDS]
-    block_px = np.array([np.median(points_px[:, block], axis=1) for block in blocks])
-    return np.array([time_s[b].mean() for b in blocks]), block_px.reshape(-1, 2, 2).swapaxes(0, 1)
+    jumps_px = abs(np.diff(points_px[:, rows], axis=1)).max(axis=(0, 2))
+    ends = (np.diff(time_s[rows]) > MAX_GAP_S) | (jumps_px > MAX_JUMP_PX)
+    rests = [r for r in np.split(rows, np.flatnonzero(ends) + 1) if len(r) >= MIN_REST_FIELDS]
+    rest_px = np.array([np.median(points_px[:, rest], axis=1) for rest in rests])
+    return np.array([time_s[r].mean() for r in rests]), rest_px.reshape(-1, 2, 2).swapaxes(0, 1)
 
 
-def _refuse_swapped(rig: StereoRig, block_px: Floats, typical_px: float, limit_px: float) -> None:
-    swapped_px = float(np.median(abs(rig.epipolar_px(block_px[::-1]))))
+def _refuse_swapped(rig: StereoRig, rest_px: Floats, typical_px: float, limit_px: float) -> None:
+    swapped_px = float(np.median(abs(rig.epipolar_px(rest_px[::-1]))))
     if (
         typical_px > max(NEGLIGIBLE_SHARE * limit_px, SWAPPED_GAIN * swapped_px)
         and swapped_px < limit_px
@@ -119,32 +118,17 @@ def _refuse_misfit(rig: StereoRig, error_px: Floats, xyz_mm: Floats, limit_px: f
             "The calibration does not fit this run: the two views of the marker "
             f"{'meet behind the cameras' if behind else symptom}. Either a camera was bumped or "
             "zoomed after calibrating, or this is another subject's calibration. Put one made "
-            "with the cameras as they stood in this run into the run's folder."
+            "with the cameras as they stood in this run into the run's folder. If it is "
+            "only rough, raise calibration.max_epipolar_px."
         )
 
 
-def _refuse_bump(block_s: Floats, block_px: Floats, error_px: Floats, limit_px: float) -> None:
-    """A lasting step in the error. It is judged by medians, which a false marker does not move."""
-    splits = np.arange(MIN_BLOCKS_A_SIDE, len(block_s) - MIN_BLOCKS_A_SIDE + 1)
-    if not len(splits):
-        return
-    sides = [np.split(error_px, [split]) for split in splits]
-    best = np.argmin([sum(abs(side - np.median(side)).sum() for side in pair) for pair in sides])
-    before, after = sides[best]
-    step_px = abs(np.median(after) - np.median(before))
-    # The scatter holds the differences between positions, which the lighting can cause.
-    deviations_px = np.concatenate([side - np.median(side) for side in (before, after)])
-    scatter_px = np.quantile(abs(deviations_px), 0.8)
-    # At one place only, it may be a reflection or a finger that spoils the marker there.
-    halves_px = np.split(block_px, [len(before)], axis=1)
-    reaches_px = [np.ptp(half, axis=1).max(axis=1).min() for half in halves_px]
-    if min(reaches_px) > ANOTHER_PLACE_PX and step_px > max(
-        NEGLIGIBLE_SHARE * limit_px, MIN_STEP_SCATTERS * scatter_px
-    ):
+def _refuse_bump(rest_s: Floats, rest_px: Floats, error_px: Floats, limit_px: float) -> None:
+    if bump := find_bump(rest_px, error_px, limit_px):
         raise PollexError(
-            f"A camera was bumped between {block_s[len(before) - 1]:.0f} s and "
-            f"{block_s[len(before)]:.0f} s: the epipolar error steps by {step_px:.2f} px and stays "
-            "there. Cut the videos at that time; the part that no longer fits needs a calibration "
+            f"A camera was bumped between {rest_s[bump.last_before]:.0f} s and "
+            f"{rest_s[bump.first_after]:.0f} s: the epipolar error changes by {bump.step_px:.2f} px "
+            "and stays so. Cut the videos there; the part that no longer fits needs a calibration "
             "of its own."
         )
 

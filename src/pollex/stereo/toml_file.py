@@ -1,11 +1,10 @@
 """Calibrations in TOML: Anipose's layout, which Pose2Sim shares, and Caliscope's."""
 
+import json
 import re
 import tomllib
 from pathlib import Path
 from typing import Any
-
-import tomli_w
 
 from pollex.dataset.calibration import CameraChoice
 from pollex.errors import PollexError
@@ -30,7 +29,15 @@ def write_toml(rig: StereoRig, path: Path) -> None:
         }
         for index, camera in enumerate(rig.cameras)
     }
-    path.write_text(tomli_w.dumps(tables | {"metadata": {"unit": "mm"}}), encoding="utf-8")
+    lines = []
+    for name, table in (tables | {"metadata": {"unit": "mm"}}).items():
+        # JSON's lists are TOML's too, and keep a matrix on one line.
+        lines += [
+            f"[{name}]",
+            *(f"{key} = {json.dumps(value)}" for key, value in table.items()),
+            "",
+        ]
+    path.write_text("\n".join(lines), encoding="utf-8")
 
 
 def read_toml(path: Path, mm_per_unit: float, choice: CameraChoice) -> StereoRig:
