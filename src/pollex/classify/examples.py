@@ -6,6 +6,8 @@ import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints
 
+UNDECIDED = -1  # in place of the index of a class
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -29,6 +31,9 @@ class Examples:
             memberships=self.memberships[rows],
             groups=self.groups[rows],
         )
+
+    def finite(self) -> "Examples":
+        return self.select(np.all(np.isfinite(self.points), axis=1))
 
     def thinned(self, count: int) -> "Examples":
         """About `count` points, evenly spread. No group and no class is lost."""

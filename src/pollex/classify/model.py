@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pollex.arrays import Floats, Ints, Names
-from pollex.classify.examples import Examples
+from pollex.arrays import Bools, Floats, Ints, Names
+from pollex.classify.examples import UNDECIDED, Examples
 from pollex.classify.model_file import FORMAT_VERSION, GAUSSIAN_METHODS, ModelFile, parse_model_file
 from pollex.classify.normal import Normals
 from pollex.classify.spread import class_spreads, stray_points
@@ -17,7 +17,6 @@ from pollex.errors import PollexError
 from pollex.findings import Finding
 
 TRAINING_POINTS = 4000  # for the methods that keep them; more would be near-copies of these
-UNDECIDED = -1
 
 # An ordinary point lies about √d standard deviations from its centre. These are added to that.
 DOUBTFUL_SD = 3.3  # confidence is one half: 5 SD in three dimensions
@@ -45,12 +44,17 @@ class Model:
 
     def assign(self, points: Floats) -> Ints:
         """(n,) as `label`, but indices into `classes`, or UNDECIDED."""
-        chosen, own_sd, _ = self._measure(points)
-        return np.where(own_sd <= self._usual_sd + UNLIKE_SD, chosen, UNDECIDED)
+        chosen = self._choices(points)
+        return np.where(self.accepts(points, chosen), chosen, UNDECIDED)
+
+    def accepts(self, points: Floats, chosen: Ints) -> Bools:
+        """(n,) whether each point is like the class that a method chose for it."""
+        own_sd, _ = self._distances(points, chosen)
+        return own_sd <= self._usual_sd + UNLIKE_SD
 
     def confidence(self, points: Floats) -> Floats:
         """(n,) near 1 for an ordinary point; under 0.5 far from its class, or between two."""
-        _, own_sd, rival_sd = self._measure(points)
+        own_sd, rival_sd = self._distances(points, self._choices(points))
         typical = 0.5 ** ((own_sd / (self._usual_sd + DOUBTFUL_SD)) ** 4)
         with np.errstate(invalid="ignore", divide="ignore"):
             margin = 2 / (1 + own_sd / rival_sd) - 1
@@ -75,8 +79,7 @@ class Model:
     def _usual_sd(self) -> float:
         return float(np.sqrt(self.centres.shape[1]))
 
-    def _measure(self, points: Floats) -> tuple[Ints, Floats, Floats]:
-        """The chosen class, and the distances to it and to the nearest other; inf if unknown."""
+    def _choices(self, points: Floats) -> Ints:
         if points.shape[1] != self.centres.shape[1]:
             raise PollexError(
                 f"The model takes {self.centres.shape[1]} coordinates, not {points.shape[1]}. "
@@ -84,19 +87,24 @@ class Model:
             )
         known = np.isfinite(points).all(axis=1)
         chosen = np.full(len(points), UNDECIDED)
-        distances = np.full((len(points), len(self.classes) + 1), np.inf)  # last: UNDECIDED
         if known.any():
             chosen[known] = self.decide(points[known])
-            distances[known, :-1] = np.sqrt(self._normals.squared_distances(points[known]))
+        return chosen
+
+    def _distances(self, points: Floats, chosen: Ints) -> tuple[Floats, Floats]:
+        """To the chosen class and to the nearest other, in SD; infinite where none is chosen."""
+        known = chosen != UNDECIDED
+        distances = np.full((len(points), len(self.classes)), np.inf)
+        distances[known] = np.sqrt(self._normals.squared_distances(points[known]))
         cells = np.arange(len(points)), chosen
         own_sd = distances[cells]
         distances[cells] = np.inf
-        return chosen, own_sd, distances.min(axis=1)
+        return own_sd, distances.min(axis=1)
 
 
 def train_model(examples: Examples, settings: ClassifierSettings) -> Model:
     """Train `settings.method` with equal priors and one scale for all features."""
-    examples = examples.select(np.isfinite(examples.points).all(axis=1))
+    examples = examples.finite()
     for name, mass in zip(examples.classes, examples.memberships.sum(axis=0), strict=True):
         if not mass > 0:
             raise PollexError(

@@ -1,0 +1,101 @@
+"""Sums of Gaussian windows over a training set: exact, or over cells that condense it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pollex.arrays import Floats
+from pollex.classify.neighbourhoods import neighbourhoods
+
+# The points that are left out as too far add at most this share to the sum of all classes.
+EXACT_TAIL = 1e-10
+CONDENSED_TAIL = 1e-1  # if all stood just out of reach, and only one within it
+CELL_SIGMAS = 2.4  # the longest diagonal of a cell; widths go in steps of √2
+NEAR_SIGMAS = 1.5  # further from all points the window's flank is steep, and cells are finer
+FINEST_LEVEL = -24  # cells 1/4096 as wide as the training set; beyond it, the points themselves
+UNCONDENSED = FINEST_LEVEL - 1
+
+
+@dataclass(frozen=True)
+class _Cells:
+    centres: Floats  # (m, d)
+    weights: Floats  # (m, 2k) each class's mass, then its mass times its variance along an axis
+
+
+class KernelSums:
+    """Parzen's sums over points (N, d) with memberships (N, k), for the length of one call."""
+
+    def __init__(self, points: Floats, memberships: Floats) -> None:
+        self._points, self._memberships = points, memberships
+        self._tree = KDTree(points, balanced_tree=False)
+        self._levels = {UNCONDENSED: _Cells(points, np.c_[memberships, 0 * memberships])}
+        self.extent = float(np.ptp(points, axis=0).max()) or 1.0
+
+    def __call__(self, queries: Floats, sigmas: Floats, *, exact: bool) -> Floats:
+        """(3, n, k) for each query, with its own σ, and each class:
+
+        ln Σ q exp(−d² / 2σ²); its derivative by ln σ; and the scale of its error.
+        """
+        nearest = self._tree.query(queries)[0]
+        diagonals = CELL_SIGMAS * sigmas / np.maximum(nearest / sigmas / NEAR_SIGMAS, 1)
+        widths = diagonals / np.sqrt(queries.shape[1])
+        levels = np.floor(2 * np.log2(widths / self.extent)).clip(UNCONDENSED, 0).astype(int)
+        if exact:
+            levels[:] = UNCONDENSED
+        tail = (EXACT_TAIL if exact else CONDENSED_TAIL) / len(self._points)
+        reach = np.sqrt(nearest**2 - 2 * np.log(tail) * sigmas**2) * (1 + EXACT_TAIL)
+        sums = np.empty((3, len(queries), self._memberships.shape[1]))
+        for level in np.unique(levels):
+            rows = levels == level
+            sums[:, rows] = _sum_cells(queries[rows], sigmas[rows], reach[rows], self._cells(level))
+        return sums
+
+    def _cells(self, level: int) -> _Cells:
+        if level not in self._levels:
+            width = self.extent * 2 ** (level / 2)
+            self._levels[level] = _condense(self._points, self._memberships, width)
+        return self._levels[level]
+
+
+def _condense(points: Floats, memberships: Floats, width: float) -> _Cells:
+    """The mass, centroid and variance of each class in each cell of a grid."""
+    cells = np.zeros(len(points), np.int64)
+    for steps in ((points - points.min(axis=0)) / width).astype(np.int64).T:
+        if cells.max() > 2**48:  # renumber before the key of many features overflows
+            cells = np.unique(cells, return_inverse=True)[1]
+        cells = cells * (steps.max() + 1) + steps
+    count = memberships.shape[1]
+    rows, classes = np.nonzero(memberships)
+    cells = np.unique(cells, return_inverse=True)[1]
+    keys, members = np.unique(cells[rows] * count + classes, return_inverse=True)
+    shares, points = memberships[rows, classes], points[rows]
+    masses = np.bincount(members, shares)
+    centres = np.column_stack([np.bincount(members, shares * axis) / masses for axis in points.T])
+    spreads = np.bincount(members, shares * ((points - centres[members]) ** 2).mean(axis=1))
+    owners = np.eye(count)[keys % count]
+    return _Cells(centres, np.c_[owners * masses[:, None], owners * spreads[:, None]])
+
+
+def _sum_cells(queries: Floats, sigmas: Floats, reach: Floats, cells: _Cells) -> Floats:
+    """Each cell's window, to the second order in the offsets of its points from its centroid."""
+    rates = 0.5 / sigmas[:, None] ** 2
+    least = np.empty_like(rates)
+    plain, tilted = np.empty((2, len(queries), cells.weights.shape[1]))
+    for rows, near, exponents in neighbourhoods(queries, reach, cells.centres):
+        # Relative to the nearest cell's window, so that a far query's sums do not underflow.
+        least[rows] = exponents.min(axis=1, keepdims=True)
+        exponents -= least[rows]
+        exponents *= -rates[rows]
+        windows = np.exp(exponents)
+        weights = cells.weights.take(near, axis=0)
+        plain[rows] = windows @ weights
+        windows *= exponents
+        tilted[rows] = windows @ weights
+    tilted = 2 * (least * rates * plain - tilted)  # Σ weight × window × d² / σ²
+    (mass, spread), (moment, bend) = np.hsplit(plain, 2), np.hsplit(tilted, 2)
+    divisor = np.where(mass > 0, mass, np.inf)
+    correction = rates * (bend - queries.shape[1] * spread) / divisor
+    with np.errstate(divide="ignore"):
+        log_sums = np.log(mass) - least * rates + correction
+    return np.array([log_sums, moment / divisor, rates * bend / divisor])

@@ -1,0 +1,56 @@
+"""From the config's `classifier` section to a fitted estimator."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pollex import classify
+from pollex.arrays import Floats, Ints
+from pollex.classify.base import Classifier
+from pollex.classify.examples import UNDECIDED
+from pollex.classify.schemes import BoundaryClassifier
+from pollex.config.classifier import ClassifierSettings
+
+
+def fit_method(
+    settings: ClassifierSettings, points: Floats, memberships: Floats, covariances: Floats
+) -> Callable[[Floats], Ints]:
+    """A rule from points (n, d) to the columns of `memberships`, or UNDECIDED."""
+    estimator = _estimator(settings, covariances.mean(axis=0)).fit(points, memberships=memberships)
+
+    def decide(queries: Floats) -> Ints:
+        chosen = estimator.predict(queries)
+        if isinstance(estimator, BoundaryClassifier) and settings.scheme != "largest":
+            chosen[estimator.undecided(queries)] = UNDECIDED
+        return chosen
+
+    return decide
+
+
+def _estimator(settings: ClassifierSettings, covariance: Floats) -> Classifier:
+    """With equal priors and one scale for all features. `covariance` is that of a usual class."""
+    k, q, degree, scheme = settings.k, settings.q, settings.degree, settings.scheme
+    boundary = {"scheme": scheme, "scale": "common"}
+    density = {"priors": "equal", "scale": 1.0}
+    match settings.method:
+        case "fisher":
+            return classify.FisherDiscriminant(scheme, covariance_floor=covariance)
+        case "min_distance":
+            return classify.MinimumDistance(settings.prototypes, scheme)
+        case "svm":
+            return classify.SupportVectorMachine(settings.kernel, degree, **boundary)
+        case "least_squares":
+            return classify.LeastSquares(degree, **boundary)
+        case "perceptron":
+            return classify.Perceptron(degree, **boundary)
+        case "parzen":
+            # Scott's rule would count near-copies as independent, and make the window too narrow.
+            scatter = np.sqrt(np.diag(covariance).mean())
+            return classify.ParzenWindow(settings.sigma_mm or scatter, **density)
+        case "knn":
+            return classify.KNearestVolume(k, **density)
+        case "qnn":
+            return classify.QNearestVolume(k, q, **density)
+        case "hybrid":
+            return classify.ParzenQNN(k, q, settings.sigma_rule, **density)
+    raise ValueError(f"{settings.method} needs no estimator")

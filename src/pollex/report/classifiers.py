@@ -1,0 +1,189 @@
+"""The report's section on the classifiers."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
+
+from pollex.arrays import Floats, Ints
+from pollex.classify.comparison import Comparison, MethodResult
+from pollex.classify.views import Plane, Projection
+from pollex.report.parts import Chart, Section, Table
+from pollex.report.style import GREY, new_figure, position_colours
+
+NO_LABEL = "no label"
+PANEL_COLUMNS = 4
+ACCEPTED_ALPHA, UNLIKE_ALPHA = 0.55, 0.16
+
+
+def sections(comparison: Comparison) -> list[Section]:
+    content: list[str | Chart | Table] = [_introduction(comparison)]
+    if comparison.results:
+        chosen = next(each for each in comparison.results if each.method == comparison.chosen)
+        content += [_confusion(comparison, chosen), _methods(comparison)]
+    if comparison.plane is not None and comparison.projection is not None:
+        content += [
+            _separations(comparison),
+            _regions(comparison.plane, comparison.classes),
+            _projection(comparison.projection, comparison.classes),
+        ]
+    return [Section("Classifiers", content)]
+
+
+def _introduction(comparison: Comparison) -> str:
+    sentences = [
+        "The labels in the results come from an earlier model. The methods below were trained "
+        "on this subject, for comparison only."
+        if comparison.applied
+        else f"The labels in the results come from the method {comparison.chosen}."
+    ]
+    if comparison.results:
+        sentences.append(
+            f"Each method was tested on fields sampled from {comparison.rests} rests, in "
+            f"{comparison.folds} folds. A rest is never split between training and testing."
+        )
+    if comparison.untested:
+        sentences.append(
+            f"Not tested, as that takes two rests of a position: {', '.join(comparison.untested)}."
+        )
+    if not comparison.labelled:
+        sentences.append(
+            "With no labels.csv there is no truth to be accurate against: the tables give "
+            "agreement, and the separation of the positions."
+        )
+    return " ".join(sentences)
+
+
+def _confusion(comparison: Comparison, result: MethodResult) -> Table:
+    given = "Label" if comparison.labelled else "Cluster"
+    headings = [given, *(f"As {name}" for name in comparison.classes), NO_LABEL.capitalize()]
+    rows = [
+        [name, *counts] for name, counts in zip(comparison.classes, result.confusion, strict=True)
+    ]
+    caption = f"Cross-validated confusion matrix of {result.method}, in fields."
+    return Table(caption, pd.DataFrame(rows, columns=headings))
+
+
+def _methods(comparison: Comparison) -> Table:
+    matching = "Accuracy (%)" if comparison.labelled else "Agreement with clusters (%)"
+    rows = [
+        {
+            "Method": result.method,
+            matching: f"{100 * result.matching:.2f}",
+            "Agreement with other methods (%)": f"{100 * result.agreement:.2f}",
+            "Confusion (fields)": _confused(result.confusion, comparison.classes),
+            "Training (ms)": f"{1e3 * result.train_s:.1f}",
+            "Labelling (µs a field)": f"{1e6 * result.label_s_per_point:.1f}",
+        }
+        for result in comparison.results
+    ]
+    return Table("All methods, cross-validated by whole rests.", pd.DataFrame(rows))
+
+
+def _confused(confusion: Ints, classes: tuple[str, ...]) -> str:
+    """The cells off the diagonal, in words."""
+    names = [*classes, NO_LABEL]
+    cells = [
+        f"{names[given]} → {names[chosen]}: {confusion[given, chosen]}"
+        for given, chosen in np.argwhere(confusion)
+        if given != chosen
+    ]
+    return "; ".join(cells) or "none"
+
+
+def _separations(comparison: Comparison) -> Table:
+    rows = [
+        {
+            "Positions": f"{each.first} and {each.second}",
+            "Distance (mm)": f"{each.distance_mm:.1f}",
+            "Distance (SD)": f"{each.distance_sd:.1f}",
+        }
+        for each in comparison.separations
+    ]
+    caption = "Separation of the centres. Below 6 SD, some ordinary rests fall near the boundary."
+    return Table(caption, pd.DataFrame(rows))
+
+
+def _regions(plane: Plane, classes: tuple[str, ...]) -> Chart:
+    rows = len(plane.methods) // PANEL_COLUMNS + 1  # a panel is left for the legend
+    aspect = np.clip(np.ptp(plane.up) / np.ptp(plane.across), 0.3, 1.2)
+    figure = new_figure(rows * (2.2 * aspect + 0.35) + 0.5)
+    panels = figure.subplots(rows, PANEL_COLUMNS, sharex=True, sharey=True).ravel()
+    colours = _colours(classes)
+    for index, method in enumerate(plane.methods):
+        picture = to_rgba_array([*colours, GREY])[plane.regions[index]]  # UNDECIDED is last
+        picture[..., 3] = np.where(plane.accepted[index], ACCEPTED_ALPHA, UNLIKE_ALPHA)
+        panel = panels[index]
+        extent = (*_outer_edges(plane.across), *_outer_edges(plane.up))
+        panel.imshow(picture, origin="lower", extent=extent, interpolation="none")
+        dots = _draw_rests(panel, plane.groups, plane.targets, colours)
+        panel.set_title(method, fontsize="medium")
+    for panel in panels[len(plane.methods) :]:
+        panel.set_axis_off()
+    _as_plain_text(panels[-1].legend(dots, classes, loc="center", frameon=False, markerscale=2))
+    figure.supxlabel("Across the plane of the positions (mm)", fontsize="medium")
+    figure.supylabel("Up the plane (mm)", fontsize="medium")
+    caption = (
+        "Decision regions in the plane of the positions. Dots are rests. Only the strong colours "
+        "give a label: pale is unlike any class, and grey is left undecided by the scheme."
+    )
+    return Chart("decision-regions", caption, figure, _region_table(plane, classes))
+
+
+def _region_table(plane: Plane, classes: tuple[str, ...]) -> pd.DataFrame:
+    across, up = np.meshgrid(plane.across, plane.up)
+    columns = {"across_mm": across.ravel(), "up_mm": up.ravel()}
+    names = np.array([*classes, ""])
+    for method, regions, accepted in zip(plane.methods, plane.regions, plane.accepted, strict=True):
+        columns[method] = names[regions.ravel()]
+        columns[f"{method}_gives_label"] = accepted.ravel()
+    return pd.DataFrame(columns)
+
+
+def _projection(projection: Projection, classes: tuple[str, ...]) -> Chart:
+    data = pd.DataFrame(projection.groups).rename(columns=lambda axis: f"axis_{axis + 1}_sd")
+    data.insert(0, "position", np.array(classes)[projection.targets])
+    colours = _colours(classes)
+    figure = new_figure(3.6)
+    panels = figure.subplots(1, projection.groups.shape[1], squeeze=False)[0]
+    first = projection.groups[:, 0]
+    edges = np.histogram_bin_edges(first, 60).tolist()
+    bars = [
+        panels[0].hist(first[projection.targets == target], edges, color=colour, alpha=0.8)[2][0]
+        for target, colour in enumerate(colours)
+    ]
+    panels[0].set(xlabel="Fisher's first axis (SD)", ylabel="Rests")
+    panels[0].locator_params(axis="y", integer=True)
+    caption = "Fisher's projection of the rests, in standard deviations within a position."
+    if len(panels) == 1:
+        panels[0].axvline(0, color=GREY, linestyle="--")
+        caption += " The dashed line is the threshold."
+    else:
+        _draw_rests(panels[1], projection.groups, projection.targets, colours)
+        panels[1].set(xlabel="Fisher's first axis (SD)", ylabel="Second axis (SD)")
+        panels[1].set_aspect("equal", adjustable="datalim")
+    _as_plain_text(figure.legend(bars, classes, loc="outside right upper", frameon=False))
+    return Chart("fisher-projection", caption, figure, data)
+
+
+def _draw_rests(panel: Axes, points: Floats, targets: Ints, colours: list[str]) -> list[Line2D]:
+    return [
+        panel.plot(*points[targets == target].T, "o", color=colour, ms=3, mec="black", mew=0.3)[0]
+        for target, colour in enumerate(colours)
+    ]
+
+
+def _colours(classes: tuple[str, ...]) -> list[str]:
+    return [position_colours(classes)[name] for name in classes]
+
+
+def _outer_edges(centres: Floats) -> tuple[float, float]:
+    half = (centres[1] - centres[0]) / 2
+    return centres[0] - half, centres[-1] + half
+
+
+def _as_plain_text(legend: Legend) -> None:
+    for text in legend.get_texts():
+        text.set_parse_math(False)
