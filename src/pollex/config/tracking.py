@@ -1,7 +1,53 @@
 """Settings for finding the marker and the lamp."""
 
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, NonNegativeInt
+
 from pollex.config.section import Section
+
+MIN_RADIUS_PX, MAX_RADIUS_PX = 1.5, 60.0
+
+
+def _has_area(box: tuple[int, int, int, int]) -> tuple[int, int, int, int]:
+    left, top, right, bottom = box
+    if right < left + 2 or bottom < top + 2:
+        raise ValueError("give left, top, right, bottom of a box at least 2 pixels each way")
+    return box
+
+
+def _rises(levels: tuple[float, float]) -> tuple[float, float]:
+    if not 0 <= levels[0] < levels[1] <= 255:
+        raise ValueError("give the dark level and then a higher lit level, both from 0 to 255")
+    return levels
+
+
+Box = Annotated[
+    tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt, NonNegativeInt], AfterValidator(_has_area)
+]
+
+
+class ViewSettings(Section):
+    """What is set by hand for one camera, in pixels of the full frame."""
+
+    marker_region_px: Box | None = None
+    """Left, top, right, bottom of the box that the marker stays in; null: anywhere."""
+    marker_radius_px: Annotated[float, Field(ge=MIN_RADIUS_PX, le=MAX_RADIUS_PX)] | None = None
+    """The marker's radius, to within a quarter; null: that of the clearest moving spot."""
+    min_contrast: Annotated[float, Field(gt=0, le=255)] | None = None
+    """Least luma by which the marker differs from its ground; null: 0.3 of its usual contrast."""
+    ignore_px: tuple[Box, ...] = ()
+    """Boxes (left, top, right, bottom) in which nothing is the marker or the lamp."""
+    lamp_px: Literal["auto", "none"] | Box = "auto"
+    """Left, top, right, bottom of the lamp; none if this camera does not see it."""
+    lamp_levels: Annotated[tuple[float, float], AfterValidator(_rises)] | None = None
+    """Mean luma of the lamp's box when dark and when lit; null: followed through the video."""
 
 
 class TrackingSettings(Section):
     """Finding the marker and the lamp."""
+
+    marker: Literal["bright", "dark"] = "bright"
+    """Whether the marker is brighter or darker than what surrounds it."""
+    cam1: ViewSettings = ViewSettings()
+    cam2: ViewSettings = ViewSettings()

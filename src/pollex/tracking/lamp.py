@@ -1,0 +1,113 @@
+"""The lamp's brightness in each field, and from that the share of the exposure that it lit."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from pollex.arrays import Bools, Floats, true_spans
+from pollex.tracking.boxes import Box
+from pollex.tracking.lamp_search import CLIPPED_LUMA, Blinker
+from pollex.video.source import TILE_PX, Batch, VideoSource, windows
+
+MIN_SHARE_OF_PEAK = 0.2  # of a pixel that belongs to the lamp
+MIN_UNCLIPPED_SIGNAL = 150.0  # root of the summed squares, in luma: 40 times a usual noise
+LEVEL_SPAN_S = 1.0  # over which the dark level is taken as steady
+LONGEST_FLASH_S = 8.0
+LIT_SHARE = 0.25  # of the usual flash; only sorts the fields that give the two levels
+LIT_FIELDS_PER_LEVEL = 7
+
+
+@dataclass(frozen=True)
+class Lamp:
+    """Which pixels show the lamp."""
+
+    box_px: Box
+    corner_tiles: tuple[int, int]  # left and top of `mask`
+    mask: Bools  # (rows, columns) of whole tiles
+
+    def brightness(self, batch: Batch) -> Floats:
+        """(n, 2) mean luma of those pixels in the top and bottom field; NaN under a dropout."""
+        count, (height, width) = len(batch.frames), self.mask.shape
+        left, top = (np.full(count, corner) for corner in self.corner_tiles)
+        size_tiles = width // TILE_PX, height // TILE_PX
+        luma, damaged = windows(batch, np.arange(count), left, top, size_tiles)
+        means = [luma[:, parity::2][:, self.mask[parity::2]].mean(axis=1) for parity in (0, 1)]
+        return np.where(damaged.any(axis=(1, 2))[:, None], np.nan, np.stack(means, axis=1))
+
+
+def lamp_in_box(box_px: Box) -> Lamp:
+    """The lamp as set by hand: all of a box."""
+    left, top, right, bottom = box_px
+    x0, y0 = left // TILE_PX * TILE_PX, top // TILE_PX * TILE_PX
+    mask = np.zeros([-(-side // TILE_PX) * TILE_PX for side in (bottom - y0, right - x0)], bool)
+    mask[top - y0 : bottom - y0, left - x0 : right - x0] = True
+    return Lamp(box_px, (x0 // TILE_PX, y0 // TILE_PX), mask)
+
+
+def lamp_of(blinker: Blinker, source: VideoSource) -> Lamp:
+    """Watch the clearest flash in the best tile, and keep the pixels that follow it linearly."""
+    column, row = (blinker.best_px // TILE_PX).astype(int).tolist()
+    tiles = []
+    for batch in source.batches(blinker.rises[0] + np.arange(-1, 2)):
+        which = np.arange(len(batch.frames))
+        tiles += [batch.tiles(which, np.full_like(which, column), np.full_like(which, row))[0]]
+    luma = np.concatenate(tiles).astype(np.float32)
+    fields = luma.reshape(len(luma), TILE_PX // 2, 2, TILE_PX).transpose(0, 2, 1, 3)
+    gains = fields - fields[0]
+    brightest = np.unravel_index(gains.sum(axis=(2, 3)).argmax(), gains.shape[:2])
+    gain = np.asarray(cv2.blur(gains[brightest], (3, 1)))
+    unclipped = np.where(fields[brightest] < CLIPPED_LUMA, gain, 0)
+    if np.linalg.norm(unclipped) >= MIN_UNCLIPPED_SIGNAL:
+        gain = unclipped
+    mask = gain >= min(MIN_SHARE_OF_PEAK * gain.max(), gain.max())
+    return Lamp(blinker.box_px, (column, row), mask.repeat(2, axis=0))
+
+
+def lit_share(brightness: Floats, frame_period_s: float) -> Floats:
+    """From (frames, fields in time order) brightness to 0 for dark and 1 for lit throughout.
+
+    Both levels are followed through the video, and for each parity apart, since the two see
+    different rows of the lamp. All is NaN if it never flashes.
+    """
+    span = max(2, round(LEVEL_SPAN_S / frame_period_s))
+    lit = _roughly_lit(brightness, span)
+    if not lit.any():
+        return np.full_like(brightness, np.nan)
+    before, after = np.roll(lit, 1), np.roll(lit, -1)
+    dark = ~(lit | before | after) & np.isfinite(brightness)
+    excess = brightness - _follow(brightness, dark, span)
+    throughout = lit & before & after
+    if len(true_spans(throughout.ravel())) >= 0.8 * len(true_spans(lit.ravel())):
+        full = _follow(excess, throughout, LIT_FIELDS_PER_LEVEL)
+    else:  # too short a flash to fill a field for certain: its brightest come nearest
+        full = np.quantile(excess[lit], 0.95, method="higher")
+    return np.clip(excess / np.maximum(full, 1e-3), 0, 1)
+
+
+def _roughly_lit(brightness: Floats, span: int) -> Bools:
+    starts = np.arange(0, len(brightness), span)
+    reach = round(LONGEST_FLASH_S / LEVEL_SPAN_S / 2)
+    lows = np.pad(np.fmin.reduceat(brightness, starts), ((reach, reach), (0, 0)), "edge")
+    floor = np.fmin.reduce([lows[shift : shift + len(starts)] for shift in range(2 * reach + 1)])
+    excess = np.nan_to_num(brightness - floor.repeat(span, axis=0)[: len(brightness)])
+    highs = np.sort(np.maximum.reduceat(excess.max(axis=1), starts))
+    # One second in a hundred may be a freak, such as a white sleeve in front of the lamp.
+    flash = np.median(highs[highs >= highs[-1 - len(highs) // 100] / 2])
+    noise = np.median(np.abs(np.diff(excess, axis=0))) if len(excess) > 1 else 0.0
+    return excess > max(LIT_SHARE * flash, 10 * noise, 1.0)
+
+
+def _follow(values: Floats, chosen: Bools, count: int) -> Floats:
+    """In each column, the line through the medians of each `count` chosen values."""
+    levels = np.full_like(values, np.nan)
+    for column in range(values.shape[1]):
+        source = column if chosen[:, column].any() else int(chosen.sum(axis=0).argmax())
+        frames = np.flatnonzero(chosen[:, source])
+        if len(frames):
+            size = min(count, len(frames))
+            starts = np.r_[np.arange(0, len(frames) - size, size), len(frames) - size]
+            groups = frames[starts[:, None] + np.arange(size)]
+            medians = np.median(values[groups, source], axis=1)
+            levels[:, column] = np.interp(np.arange(len(values)), groups.mean(axis=1), medians)
+    return levels

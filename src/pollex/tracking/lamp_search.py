@@ -1,0 +1,136 @@
+"""Finding the lamp in thumbnails.
+
+The marker's path makes pixels blink too. But a movement begins gently and darkens one place as it
+brightens the next, while a lamp comes on at once, out of stillness, and darkens nothing.
+"""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from pollex.arrays import Bools, Floats, Ints, Luma
+from pollex.errors import PollexError
+from pollex.tracking.boxes import Box, inside_any
+from pollex.video.source import THUMBNAIL_STEP_PX
+
+NOISE_FLOOR = 2  # luma; a block's mean is rounded
+NOISE_FACTOR = 4.0  # times a block's median change from frame to frame
+NEIGHBOURHOOD = 7  # blocks across
+QUIET_RATIO = 4  # of a flash's step to any other change nearby
+MIN_SHARE_OF_RANGE = 0.35  # a flash of one field may be split over two frames
+MAX_LIT_SHARE = 0.8  # of the time; beyond it, a spot is being covered, not switched on
+CLIPPED_LUMA = 230
+MOST_BLINKERS = 4
+MIN_RIVAL_SHARE = 0.25
+STATUS_LIGHT_PERIOD_S = 2.2  # a camcorder's own light blinks this fast or faster, and evenly
+
+
+@dataclass(frozen=True)
+class Blinker:
+    """Something that flashes in one place."""
+
+    box_px: Box
+    best_px: Floats  # (2,) the middle of the block that shows it best
+    step: float  # luma of that block, lit less dark
+    rises: Ints  # frames in which it came on, the clearest first
+
+
+def find_blinkers(thumbnails: Luma, first_frame: int, allowed: Bools) -> list[Blinker]:
+    """The things that flash independently in consecutive (n, h, w) thumbnails."""
+    if len(thumbnails) < 6:
+        return []
+    frames, blocks, steps = _flashes(thumbnails)
+    keep = allowed.ravel()[blocks]
+    peaks = thumbnails.max(axis=0)
+    # A clipped block is not linear in the light, so a dimmer one at the lamp's rim is better.
+    merits = steps * np.where(peaks.ravel()[blocks] < CLIPPED_LUMA, 1, 0.3)
+    blinkers: list[Blinker] = []
+    while keep.any() and len(blinkers) < MOST_BLINKERS:
+        best = int(np.bincount(blocks[keep], merits[keep]).argmax())
+        own = np.flatnonzero(keep & (blocks == best))
+        own = own[np.argsort(-steps[own], kind="stable")]
+        along = keep & np.isin(frames, frames[own, None] + np.arange(-1, 2))
+        strength = np.bincount(blocks[along], steps[along], peaks.size).reshape(peaks.shape)
+        row, column = divmod(best, peaks.shape[1])
+        best_px = (np.array([column, row]) + 0.5) * THUMBNAIL_STEP_PX
+        step = float(np.median(steps[own]))
+        blinkers += [Blinker(_box(strength, row, column), best_px, step, frames[own] + first_frame)]
+        keep &= ~along
+    return blinkers
+
+
+def pool_blinkers(blinkers: list[Blinker]) -> list[Blinker]:
+    """Join what different stretches saw in the same place."""
+    pooled: list[Blinker] = []
+    for blinker in blinkers:
+        for index, known in enumerate(pooled):
+            if inside_any(blinker.best_px, [known.box_px], THUMBNAIL_STEP_PX):
+                pooled[index] = replace(known, rises=np.r_[known.rises, blinker.rises])
+                break
+        else:
+            pooled.append(blinker)
+    return pooled
+
+
+def choose_lamp(
+    blinkers: list[Blinker], frame_period_s: float, name: str, setting: str
+) -> Blinker | None:
+    """The one thing that flashes repeatedly, or failing that, once."""
+    repeated = [blinker for blinker in blinkers if len(blinker.rises) > 1]
+    if not repeated:
+        return max(blinkers, key=lambda blinker: blinker.step, default=None)
+    likely = [blinker for blinker in repeated if not _is_status_light(blinker, frame_period_s)]
+    best, *others = sorted(likely or repeated, key=lambda blinker: -blinker.step)
+    if others and others[0].step >= MIN_RIVAL_SHARE * best.step:
+        raise PollexError(
+            f"{name}: two things flash at different times, in the boxes {list(best.box_px)} and "
+            f"{list(others[0].box_px)}. Give the lamp's box as {setting}."
+        )
+    return best
+
+
+def _flashes(thumbnails: Luma) -> tuple[Ints, Ints, Floats]:
+    """Frame, flat block index and step of each time that a block came on like a lamp."""
+    luma = thumbnails.reshape(len(thumbnails), -1)
+    rises, falls = cv2.subtract(luma[1:], luma[:-1]), cv2.subtract(luma[:-1], luma[1:])
+    some = np.linspace(0, len(rises) - 1, 31).astype(int)
+    usual = np.sort((rises[some] | falls[some]).astype(np.int16), axis=0)[len(some) // 2]
+    noise = np.minimum(NOISE_FLOOR + NOISE_FACTOR * usual, 255).astype(np.uint8)
+    rises, falls = np.maximum(rises, noise) - noise, np.maximum(falls, noise) - noise
+    before, blocks = np.divmod(np.flatnonzero(rises[2:-1] > 0), luma.shape[1])
+    before += 2
+    steps = np.maximum(luma[before + 1, blocks], luma[before + 2, blocks]).astype(float)
+    steps -= luma[before, blocks]
+
+    def nearby(changes: Luma) -> Luma:
+        tall = changes.reshape(-1, thumbnails.shape[2])
+        square = np.ones((NEIGHBOURHOOD, NEIGHBOURHOOD), np.uint8)
+        return np.asarray(cv2.dilate(tall, square), np.uint8).reshape(changes.shape)
+
+    busy, darkened = nearby(rises | falls), nearby(falls)
+    unrest = np.max(
+        [busy[before - 2, blocks], busy[before - 1, blocks], darkened[before, blocks]], 0
+    )
+    low, high = luma.min(axis=0), luma.max(axis=0)
+    lit_share = (luma[::3] > low + (high - low) // 2).mean(axis=0)
+    goes_out = falls.max(axis=0) > 0
+    flash = (steps > QUIET_RATIO * unrest.astype(float)) & (steps > 2.0 * noise[blocks])
+    flash &= steps >= MIN_SHARE_OF_RANGE * (high - low)[blocks]
+    flash &= (goes_out & (lit_share < MAX_LIT_SHARE))[blocks]
+    return before[flash] + 1, blocks[flash], steps[flash]
+
+
+def _box(strength: Floats, row: int, column: int) -> Box:
+    """Around the blocks that touch this one and flash at least a third as strongly."""
+    strong = (strength >= strength[row, column] / 3).astype(np.uint8)
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(strong)
+    left, top, width, height = (stats[labels[row, column], :4] * THUMBNAIL_STEP_PX).tolist()
+    return left, top, left + width, top + height
+
+
+def _is_status_light(blinker: Blinker, frame_period_s: float) -> bool:
+    intervals = np.diff(np.sort(blinker.rises))
+    usual = np.median(intervals)
+    even = np.mean(np.abs(intervals - usual) <= 1) > 0.7
+    return bool(len(intervals) > 3 and even and usual * frame_period_s < STATUS_LIGHT_PERIOD_S)

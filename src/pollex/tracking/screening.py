@@ -1,0 +1,56 @@
+"""Which sightings of the marker are measurements. A partly hidden marker has a biased centre."""
+
+import numpy as np
+
+from pollex.arrays import Bools, Floats, Ints
+from pollex.tracking.appearance import Appearance
+from pollex.tracking.centres import Sightings
+from pollex.video.source import FieldOrder
+
+SPREADS = 6.0  # robust standard deviations of the whole video
+# Least tolerances, as shares of the radius, and what they gain for each pixel moved in a field.
+LOBES_TOLERANCE, LOBES_PER_PX = 0.02, 0.02
+OVAL_TOLERANCE, OVAL_PER_PX = 0.06, 0.12
+STREAK_AREA = 0.8  # least share of the marker's area that a streak covers
+
+
+def is_sound(track: Sightings, turns: Ints, look: Appearance, order: FieldOrder) -> Bools:
+    """Whether each sighting has the marker's whole outline, as blurred by its speed."""
+    fitted = track["fitted"]
+    if not fitted.any():
+        return fitted
+    velocity = np.zeros_like(track["xy"])
+    # The halves of a progressive frame show one instant, and are exposed for up to two turns.
+    stride = 2 if order == "progressive" else 1
+    for half in (turns % stride == phase for phase in range(stride)):
+        velocity[half] = _velocity_px(track["xy"][half], turns[half] / stride)
+    speed = np.hypot(*velocity.T)
+    whole = fitted.copy()
+    for term, share, per_px in (
+        ("lobes", LOBES_TOLERANCE, LOBES_PER_PX),
+        ("oval", OVAL_TOLERANCE, OVAL_PER_PX),
+    ):
+        strays = np.hypot(*(track[term] - np.median(track[term][fitted], axis=0)).T)
+        spread = np.median(strays[fitted]) / 1.177  # of a 2-D normal distribution
+        whole &= strays < max(share * look.radius_px, SPREADS * spread) + per_px * speed
+    return whole | (~fitted & _is_streak(track, velocity, look))
+
+
+def _velocity_px(xy: Floats, turns: Floats) -> Floats:
+    """For each field. Of the steps to and from it, the shorter: a bias makes one jump, not two."""
+    if len(xy) < 2:
+        return np.zeros_like(xy)
+    steps = np.diff(xy, axis=0) / np.diff(turns)[:, None]
+    to, onward = np.r_[steps[:1], steps], np.r_[steps, steps[-1:]]
+    agree = (to * onward).sum(axis=1) > 0
+    shorter = np.where((np.hypot(*to.T) < np.hypot(*onward.T))[:, None], to, onward)
+    return np.where(agree[:, None], shorter, 0)
+
+
+def _is_streak(track: Sightings, velocity: Floats, look: Appearance) -> Bools:
+    """A marker that moves its own width in one exposure has no edge left to fit, but a centroid."""
+    heading = velocity[:, 0] + 1j * velocity[:, 1]
+    long_axis = track["oval"][:, 0] + 1j * track["oval"][:, 1]  # at twice its angle
+    along = (long_axis * heading.conj() ** 2).real > 0.7 * np.abs(long_axis * heading**2)
+    covers = track["radius"] ** 2 > STREAK_AREA * look.radius_px**2
+    return (np.abs(heading) > look.radius_px) & along & covers

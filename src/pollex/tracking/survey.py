@@ -1,0 +1,139 @@
+"""A first look at a few stretches of the video, to learn the marker, the lamp and the fixed spots."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pollex.arrays import Floats, Ints, Luma
+from pollex.config.tracking import ViewSettings
+from pollex.errors import PollexError
+from pollex.tracking.blobs import MIN_CONTRAST, Blob, find_blobs
+from pollex.tracking.boxes import inside_any, may_be_marker, near_any
+from pollex.tracking.lamp import Lamp, lamp_in_box, lamp_of
+from pollex.tracking.lamp_search import Blinker, choose_lamp, find_blinkers, pool_blinkers
+from pollex.tracking.marker_search import Marker, choose_marker, choose_still_marker
+from pollex.video.source import THUMBNAIL_STEP_PX, VideoInfo, VideoSource
+
+STRETCH_S = 20.0  # three flashes and three moves of the usual protocol
+STRETCH_THUMBNAIL_BYTES = 25_000_000  # shortens the stretch of a large, fast video
+MOST_STRETCHES = 12
+SAMPLES_PER_STRETCH = 24
+MOTION_LUMA = 20  # a block's change between samples that is more than noise and drift
+
+
+@dataclass(frozen=True)
+class Target:
+    """What to look for in one camera's video."""
+
+    view: ViewSettings
+    dark_marker: bool
+    section: str  # of the settings, for messages
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What was learnt."""
+
+    marker: Marker | None
+    lamp: Lamp | None
+    thumbnails: Luma  # (n, h, w) of the sampled frames; the marker is bright in them
+
+
+def survey_video(source: VideoSource, target: Target) -> Survey:
+    """Read stretch after stretch, until the marker has moved and the lamp has flashed twice."""
+    view, info = target.view, source.info
+    _check_boxes(info, target)
+    samples: list[list[Blob]] = []
+    thumbnails, blinkers = [], []
+    marker = blinker = None
+    for frames in _stretches(info):
+        blobs, sampled, found = _read_stretch(source, frames, target)
+        samples, blinkers = samples + blobs, blinkers + found
+        thumbnails.append(sampled)
+        marker = choose_marker(samples, view.marker_radius_px)
+        blinker = choose_lamp(
+            _apart_from(marker, pool_blinkers(blinkers)),
+            info.frame_period_s,
+            info.name,
+            f"{target.section}.lamp_px",
+        )
+        if marker and (view.lamp_px != "auto" or (blinker and len(blinker.rises) > 1)):
+            break
+    sampled = np.concatenate(thumbnails)
+    if marker is None and (view.marker_region_px or _is_still(sampled, blinker)):
+        marker = choose_still_marker(samples, view.marker_radius_px)
+    if isinstance(view.lamp_px, tuple):
+        return Survey(marker, lamp_in_box(view.lamp_px), sampled)
+    return Survey(marker, lamp_of(blinker, source) if blinker else None, sampled)
+
+
+def block_centres_px(shape: tuple[int, ...]) -> Floats:
+    """(h, w, 2) x and y of the middle of each block of a thumbnail."""
+    rows, columns = np.mgrid[: shape[-2], : shape[-1]]
+    return (np.stack([columns, rows], axis=2) + 0.5) * THUMBNAIL_STEP_PX - 0.5
+
+
+def _check_boxes(info: VideoInfo, target: Target) -> None:
+    width, height = info.size_px
+    for key in ("marker_region_px", "lamp_px"):
+        box = getattr(target.view, key)
+        if isinstance(box, tuple) and (box[2] > width or box[3] > height):
+            raise PollexError(
+                f"{info.name}: {target.section}.{key} is {list(box)}, but the picture is "
+                f"{width} by {height} pixels. Give left, top, right, bottom within it."
+            )
+
+
+def _stretches(info: VideoInfo) -> list[Ints]:
+    """Spread over the video, the middle first: at its ends the experiment may not be running."""
+    columns, rows = info.size_tiles
+    length = min(STRETCH_S / info.frame_period_s, STRETCH_THUMBNAIL_BYTES / (4 * columns * rows))
+    count = max(1, round(info.frame_count / length))
+    edges = np.linspace(0, info.frame_count, count + 1).astype(int)
+    # Steps of the golden ratio always land in the widest gap that is left.
+    chosen = ((0.5 + 0.618034 * np.arange(3 * MOST_STRETCHES)) % 1 * count).astype(int)
+    order = list(dict.fromkeys(chosen.tolist()))[:MOST_STRETCHES]
+    return [np.arange(edges[index], edges[index + 1]) for index in order]
+
+
+def _read_stretch(
+    source: VideoSource, frames: Ints, target: Target
+) -> tuple[list[list[Blob]], Luma, list[Blinker]]:
+    """The blobs and the thumbnails of some of the frames, and what flashes in all of them."""
+    view = target.view
+    wanted = frames[np.linspace(0, len(frames) - 1, SAMPLES_PER_STRETCH).astype(int)]
+    columns, rows = source.info.size_tiles
+    parts = [np.zeros((0, 2 * rows, 2 * columns), np.uint8)]
+    samples, sampled = [], parts.copy()
+    for batch in source.batches(frames):
+        parts.append(batch.thumbnails())
+        chosen = np.flatnonzero(np.isin(batch.frames, wanted))
+        sampled.append(~parts[-1][chosen] if target.dark_marker else parts[-1][chosen])
+        for which in chosen.tolist():
+            picture = batch.picture(which)
+            least = view.min_contrast or MIN_CONTRAST
+            blobs = find_blobs(~picture if target.dark_marker else picture, least)
+            samples.append([blob for blob in blobs if may_be_marker(blob.centre_px, view)])
+    allowed = ~inside_any(block_centres_px(parts[0].shape), view.ignore_px)
+    blinkers = []
+    if view.lamp_px == "auto":
+        blinkers = find_blinkers(np.concatenate(parts), int(frames[0]), allowed)
+    return samples, np.concatenate(sampled), blinkers
+
+
+def _apart_from(marker: Marker | None, blinkers: list[Blinker]) -> list[Blinker]:
+    """A resting marker that is hidden and uncovered again looks just like a lamp."""
+    if marker is None:
+        return blinkers
+    reach_px = marker.look.radius_px + THUMBNAIL_STEP_PX
+    return [b for b in blinkers if not near_any(b.best_px[None], marker.lone_rests_px, reach_px)]
+
+
+def _is_still(thumbnails: Luma, lamp: Blinker | None) -> bool:
+    """Where a hand moves and a spot does not, that spot is a reflection and no marker."""
+    if not len(thumbnails):
+        return False
+    changed = np.ptp(thumbnails, axis=0) > MOTION_LUMA
+    boxes = [lamp.box_px] if lamp else []
+    changed &= ~inside_any(block_centres_px(changed.shape), boxes, THUMBNAIL_STEP_PX)
+    return not changed.any()
