@@ -55,9 +55,10 @@ def test_our_file_reads_back_exactly_whatever_the_unit_setting(imported, tmp_pat
     assert list(tables["cam_1"]) == list(anipose()["cam_1"])
 
 
-def test_windows_and_the_order_of_tables_change_nothing(imported):
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_the_editor_and_the_order_of_tables_change_nothing(imported, line_end):
     tables = dict(reversed(anipose(("left", "right")).items()))
-    text = "\ufeff" + tomli_w.dumps(tables).replace("\n", "\r\n")
+    text = "\ufeff" + tomli_w.dumps(tables).replace("\n", line_end).replace(" = ", "\xa0=\t")
     assert error_mm(imported("Calibration.TOML", text)) < 1e-7
 
 

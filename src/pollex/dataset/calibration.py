@@ -31,7 +31,7 @@ _WORDS = {
 _STILL_NUMBER = re.compile(r"[-_. ]?\(?\d+\)?$")
 _OBJECT_HEADER = re.compile(r"cam[\W_]*1[\W_]*x", re.IGNORECASE)
 _OPENCV_POSE = re.compile(r"^[\s\"']*(r|rotation\w*)[\s\"']*:", re.IGNORECASE | re.MULTILINE)
-_NUMBER_ROW = re.compile(r"^[ \t\"';,|]*[-−+.,]*\d[-−+.,;|\deE \t\"']*\r?$", re.MULTILINE)
+_NUMBER_ROW = re.compile(r"^[ \"';,|]*[-−+.,]*\d[-−+.,;|\deE \"']*$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -115,6 +115,12 @@ def identify_calibration(
     return CalibrationSource(source.kind, source.files, _mm_per_unit(source, settings))
 
 
+def calibration_text(path: Path) -> str:
+    """With the plain line ends and spaces that TOML and YAML insist on."""
+    lines = read_text(path, MAX_TEXT_BYTES).splitlines()
+    return "\n".join(lines).replace("\N{NO-BREAK SPACE}", " ").expandtabs(4)
+
+
 def _videos(paths: Sequence[Path], cameras: tuple[str, str]) -> list[CalibrationSource]:
     files = tuple(tuple(naming.camera_parts(paths, pattern)) for pattern in cameras)
     return [CalibrationSource("videos", files)] if any(files) else []
@@ -145,30 +151,28 @@ def _stills(paths: Sequence[Path], cameras: tuple[str, str]) -> list[Calibration
 
 
 def _text_files(paths: Sequence[Path]) -> list[CalibrationSource]:
-    """A file named calibration.* counts by its name, and any other by what it holds."""
+    """A file that is alone or named calibration.* is meant as one; others count by their text."""
     texts = naming.with_suffix(paths, TEXT_SUFFIXES)
     yaml_files = tuple(naming.with_suffix(texts, frozenset({".yml", ".yaml"})))
     found = []
     for path in texts:
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            if _is_named_calibration(path):
-                raise PollexError(f"{path.name} is too large to be a calibration. Replace it.")
-        elif kind := _kind(path, read_text(path)):
+        meant = len(paths) == 1 or _is_named_calibration(path)
+        if (meant or path.stat().st_size <= MAX_TEXT_BYTES) and (kind := _kind(path, meant)):
             # OpenCV's own sample keeps the lenses in one file and the pose in another.
             found.append(CalibrationSource(kind, (yaml_files if kind == "opencv" else (path,),)))
     return found
 
 
-def _kind(path: Path, text: str) -> Kind | None:
-    suffix, named = path.suffix.lower(), _is_named_calibration(path)
+def _kind(path: Path, meant: bool) -> Kind | None:
+    suffix, text = path.suffix.lower(), calibration_text(path)
     if suffix == ".toml":
-        return "toml" if named or "translation" in text.lower() else None
+        return "toml" if meant or "translation" in text.lower() else None
     if suffix in (".yml", ".yaml"):
-        return "opencv" if named or _OPENCV_POSE.search(text) else None
+        return "opencv" if meant or _OPENCV_POSE.search(text) else None
     if _OBJECT_HEADER.search(text):
         return "object"
     rows = len(_NUMBER_ROW.findall(text))
-    return "dlt" if rows == DLT_COEFFICIENTS or (named and rows > 1) else None
+    return "dlt" if rows == DLT_COEFFICIENTS or (meant and rows > 1) else None
 
 
 def _is_named_calibration(path: Path) -> bool:

@@ -127,9 +127,9 @@ def _refuse_bump(rest_s: Floats, rest_px: Floats, error_px: Floats, limit_px: fl
     if bump := find_bump(rest_px, error_px, limit_px):
         raise PollexError(
             f"A camera was bumped between {rest_s[bump.last_before]:.0f} s and "
-            f"{rest_s[bump.first_after]:.0f} s: the epipolar error changes by {bump.step_px:.2f} px "
-            "and stays so. Cut the videos there; the part that no longer fits needs a calibration "
-            "of its own."
+            f"{rest_s[bump.first_after]:.0f} s: the epipolar error changes by {bump.step_px:.2f} "
+            "px and stays so. Cut the videos there; the part that no longer fits needs a "
+            "calibration of its own."
         )
 
 

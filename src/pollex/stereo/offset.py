@@ -42,7 +42,8 @@ def find_offset_s(times_s: list[Floats], marks_mm: list[Floats], source: str) ->
     if not evidence.max() > 0:
         raise PollexError(
             f"The {source} do not show the same movement of the board at any offset in time. "
-            "Check that they were filmed together, without a pause, and that both see the board."
+            "Check that they were filmed together, with no pause or dropped frames, and that both "
+            "see the board."
         )
     near = np.flatnonzero(evidence >= 0.9 * evidence.max())
     best = near[mismatch[near].argmin()]

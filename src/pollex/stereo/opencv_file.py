@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import yaml
 
-from pollex.dataset.calibration import CameraChoice
+from pollex.dataset.calibration import CameraChoice, calibration_text
 from pollex.errors import PollexError
 from pollex.stereo.entries import Entries
 from pollex.stereo.pose import Pose
 from pollex.stereo.rig import StereoRig
-from pollex.text import read_text
 
 # OpenCV fixes no names. These are its samples' and its arguments', in lower case without "_".
 _CAMERAS = {"1": "(1|l|left)", "2": "(2|r|right)"}
@@ -58,7 +57,7 @@ def read_opencv(
 
 def _items(path: Path) -> list[tuple[str, Any]]:
     """Keys and values, a matrix as its flat list. The base loader ignores OpenCV's tags."""
-    text = re.sub(r"^\s*%YAML.*", "", read_text(path), flags=re.MULTILINE)
+    text = re.sub(r"^\s*%YAML.*", "", calibration_text(path), flags=re.MULTILINE)
     try:
         if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
             raise yaml.YAMLError("it refers to its own parts with *")

@@ -6,12 +6,11 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from pollex.dataset.calibration import CameraChoice
+from pollex.dataset.calibration import CameraChoice, calibration_text
 from pollex.errors import PollexError
 from pollex.stereo.camera import Camera
 from pollex.stereo.entries import Entries
 from pollex.stereo.rig import StereoRig
-from pollex.text import read_text
 
 CAMERA_KEYS = {"matrix", "distortions", "rotation", "translation"}
 
@@ -43,7 +42,7 @@ def write_toml(rig: StereoRig, path: Path) -> None:
 def read_toml(path: Path, mm_per_unit: float, choice: CameraChoice) -> StereoRig:
     """The two chosen cameras of the file, which are named cam1 and cam2 from here on."""
     try:
-        document = _lower_keys(tomllib.loads(read_text(path)))
+        document = _lower_keys(tomllib.loads(calibration_text(path)))
     except (ValueError, RecursionError) as error:
         raise PollexError(f"{path.name} is not valid TOML: {error}. Correct the file.") from None
     metadata = document.get("metadata")
