@@ -25,6 +25,14 @@ class EegClock:
             eeg_s[inside] = offset_s + rate * time_s[inside]
         return eeg_s
 
+    def from_eeg(self, eeg_s: Floats) -> Floats:
+        """NaN wherever the EEG is not of this run."""
+        time_s = np.full(np.shape(eeg_s), np.nan)
+        for start_s, end_s, offset_s, rate in self.pieces:
+            own_s = (eeg_s - offset_s) / rate
+            time_s = np.where((own_s >= start_s) & (own_s <= end_s), own_s, time_s)
+        return time_s
+
 
 @dataclass(frozen=True)
 class Timeline:

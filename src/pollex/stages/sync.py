@@ -1,0 +1,47 @@
+"""Find the EEG's triggers, and put the three recorders on one clock."""
+
+import logging
+from pathlib import Path
+
+from pollex.config.sync import EegSettings, SyncSettings
+from pollex.pulses.triggers import Triggers, find_trains
+from pollex.stages.store import load, save
+
+log = logging.getLogger(__name__)
+
+
+def find_triggers(*, eeg_file: Path, triggers_file: Path) -> None:
+    """Every train of events in an EEG file. No setting enters, so none reads the file again."""
+    from pollex.eeg.reading import pauses_s, read_eeg  # MNE is slow to import
+
+    raw = read_eeg(eeg_file, whole_stim=False)
+    trains = find_trains(raw)
+    log.info("%s holds %d trains of events", eeg_file.name, len(trains))
+    save(triggers_file, Triggers(eeg_file.name, float(raw.times[-1]), pauses_s(raw), trains))
+
+
+def synchronise(
+    *,
+    scan_files: list[Path],
+    calibration_file: Path,
+    triggers_files: list[Path],
+    sync: SyncSettings,
+    eeg: EegSettings,
+    run: str,
+    timeline_file: Path,
+) -> None:
+    """One run's timeline. `triggers_files` is empty for a run without EEG."""
+    from pollex.stereo.result import (
+        Calibration,
+    )  # pandas and OpenCV, which the search need not load
+    from pollex.sync.run import build_timeline
+    from pollex.tracking.scan import Scan
+
+    first, second = (load(path, Scan) for path in scan_files)
+    triggers = load(triggers_files[0], Triggers) if triggers_files else None
+    rig = load(calibration_file, Calibration).rig
+    timeline = build_timeline((first, second), rig, triggers, sync, eeg, run)
+    log.info("Clocks:\n%s", timeline.clocks.to_string(index=False))
+    for finding in timeline.findings:
+        log.info("%s", finding.message)
+    save(timeline_file, timeline)

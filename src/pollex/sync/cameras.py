@@ -1,0 +1,184 @@
+"""Put both cameras on one clock: camera 1's, with the time that it lost put back."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pollex.arrays import Floats, Ints
+from pollex.errors import PollexError
+from pollex.findings import Finding
+from pollex.stereo.rig import StereoRig
+from pollex.sync.ends import Ends, loose_ends
+from pollex.sync.fitting import ClockFit, fit_clock
+from pollex.sync.links import Links, first_and_last, renumbered
+from pollex.sync.moves import find_moves, move_links
+from pollex.sync.seams import Seam, find_seams, sort_links
+from pollex.sync.view import Gap, View, past_gaps, retimed, spanning_gaps
+
+LAMP_SIGMAS = 4  # how far the moves may take the clock from where the flashes put it,
+LAMP_ALLOWANCE_S = 0.002  # and this much more, as the marker's row is not exposed with the lamp's
+WORST_DOUBT_S = 0.006
+NOTABLE_DOUBT_S = 0.0015
+LONGEST_PAUSES_S = 6 * 3600.0
+
+
+@dataclass(frozen=True)
+class Cameras:
+    """Both views on camera 1's clock."""
+
+    views: tuple[View, View]
+    joins_s: Floats  # where all that ran was paused, for a time that only the EEG can tell
+    uncertain_s: Floats  # (m, 2)
+    offset_s: float  # camera 2's time when camera 1's is 0
+    rate: float  # by how much camera 2 is faster
+    method: str
+    findings: tuple[Finding, ...]
+
+    def with_gaps(self, gaps: list[Gap]) -> "Cameras":
+        """Put back time that both cameras lost."""
+        first, second = (view.with_gaps(gaps) for view in self.views)
+        require_short(gaps, first)
+        return replace(
+            self,
+            views=(first, second),
+            joins_s=past_gaps(self.joins_s, gaps),
+            uncertain_s=spanning_gaps(self.uncertain_s, gaps),
+            findings=retimed(self.findings, lambda time_s: past_gaps(time_s, gaps)),
+        )
+
+
+def join_cameras(views: tuple[View, View], rough: Links, rig: StereoRig) -> Cameras:
+    """Find the drops and pauses of each camera, then fit camera 2's clock between them."""
+    moves = find_moves(views[0]), find_moves(views[1])
+    by_moves, ends_alike = move_links(views, moves, rig, rough)
+    links = by_moves.merged(rough[~rough.is_move])
+    if not len(links):
+        raise PollexError(
+            f"{views[0].name} and {views[1].name} share no flash, and no move looks the same in "
+            "both. Check that they belong to this run and that both show the marker."
+        )
+    alike = np.ones((len(links), 2), bool)
+    alike[links.is_move] = ends_alike
+    kept, stretch = sort_links(views, links)
+    links, alike = links[kept], alike[kept]
+    linked = links[links.is_move]
+    loose = moves[0].without(linked.first), moves[1].without(linked.second)
+    seams = find_seams(views, loose, links, stretch, alike)
+    return _mend(views, links, stretch, seams, loose_ends(views, loose, links))
+
+
+def _mend(
+    views: tuple[View, View], links: Links, stretch: Ints, seams: list[Seam], ends: Ends
+) -> Cameras:
+    gaps = [[seam.gaps[n] for seam in seams if seam.gaps[n].lost_s] for n in (0, 1)]
+    require_short(gaps[0], views[0])
+    lost_s = np.cumsum([(0, 0), *([gap.lost_s for gap in seam.gaps] for seam in seams)], axis=0)
+    own_s, other_s = lost_s[stretch].T
+    links = replace(
+        links,
+        start_s=links.start_s + own_s,
+        end_s=links.end_s + own_s,
+        offset_s=links.offset_s + other_s - own_s,
+    )
+    shifted = np.array([not seam.whole_frames for seam in seams], bool)
+    piece = np.cumsum(np.r_[0, shifted])[stretch]
+    fit, findings = _fit_within_flashes(links, piece)
+    # On camera 2's mended clock, in the middle of whichever camera's gap is the longer.
+    centres_s = lost_s[:-1] + np.reshape(
+        [g.middle_s + g.lost_s / 2 for s in seams for g in s.gaps], (-1, 2)
+    )
+    centres_s[:, 0] += links.offset_s[first_and_last(stretch)[1][:-1]]
+    by_second = [seam.open_ended or seam.gaps[1].lost_s > 0 for seam in seams]
+    cuts_s = np.where(by_second, *centres_s.T[::-1])[shifted]
+
+    def to_first(time_s: Floats) -> Floats:
+        own = np.searchsorted(cuts_s, time_s)
+        return time_s - fit.offset_s(time_s - fit.offset_s(time_s - fit.offsets_s[own], own), own)
+
+    def placed(camera: int, stretches_s: Floats) -> Floats:
+        mended_s = spanning_gaps(stretches_s, gaps[camera])
+        return to_first(mended_s) if camera else mended_s
+
+    uncertain_s = [placed(0, ends.uncertain_s), _ill_fitted(links, piece, fit)]
+    joins_s = [past_gaps(ends.joins_s, gaps[0])]
+    for seam in seams:
+        doubtful_s = np.r_[placed(0, seam.doubtful_s[0]), placed(1, seam.doubtful_s[1])]
+        uncertain_s.append(doubtful_s)
+        loser = int(seam.gaps[1].lost_s > seam.gaps[0].lost_s)
+        gap = seam.gaps[loser]
+        where_s = placed(loser, np.array([gap.after_s - 1e-6, gap.before_s + 1e-6]))[0]
+        findings += (_describe(seam, loser, views[loser], where_s, len(doubtful_s) > 0),)
+        if seam.open_ended:
+            joins_s.append(doubtful_s[:, 0].max(keepdims=True) + 0.1)
+    second = views[1].between(*ends.second_span_s).with_gaps(gaps[1]).retimed(to_first)
+    return Cameras(
+        views=(views[0].with_gaps(gaps[0]), second),
+        joins_s=np.sort(np.concatenate(joins_s)),
+        uncertain_s=np.concatenate(uncertain_s),
+        offset_s=float(fit.offset_s(np.zeros(1), 0)[0]),
+        rate=fit.rate,
+        method=" and ".join(np.unique(np.where(links.is_move, "motion", "lamp"))),
+        findings=findings + retimed(ends.findings, lambda time_s: past_gaps(time_s, gaps[0])),
+    )
+
+
+def _fit_within_flashes(links: Links, piece: Ints) -> tuple[ClockFit, tuple[Finding, ...]]:
+    """Fit to flashes and moves, but let the moves go no further than the flashes allow."""
+    fit = fit_clock(links, piece)
+    moves, flashes = links.is_move, ~links.is_move
+    if moves.any():  # their own scatter shows what the calibration adds to their error
+        spread = 1.48 * np.median(np.abs(fit.residuals_s(links, piece) / links.sigma_s)[moves])
+        links = replace(links, sigma_s=links.sigma_s * np.where(moves, max(spread, 1), 1))
+        fit = fit_clock(links, piece)
+    findings: tuple[Finding, ...] = ()
+    if moves.any() and flashes.any():
+        seen, own = np.unique(piece[flashes]), renumbered(piece[flashes])
+        lamp = fit_clock(links[flashes], own)
+        apart_s = lamp.residuals_s(links[flashes], own) - fit.residuals_s(links, piece)[flashes]
+        apart_s = np.bincount(own, apart_s) / np.bincount(own)
+        allowed_s = LAMP_SIGMAS * lamp.doubt_s + LAMP_ALLOWANCE_S
+        offsets_s = fit.offsets_s.copy()
+        offsets_s[seen] -= apart_s - apart_s.clip(-allowed_s, allowed_s)
+        if (offsets_s != fit.offsets_s).any():
+            message = (
+                f"The moves put camera 2's clock {1e3 * np.abs(apart_s).max():.1f} ms from where "
+                "the flashes put it. It was kept within what the flashes allow."
+            )
+            fit, findings = replace(fit, offsets_s=offsets_s), (Finding("sync_limited", message),)
+    if fit.doubt_s.max() > NOTABLE_DOUBT_S:
+        message = (
+            f"The cameras are synchronised only to ±{1e3 * fit.doubt_s.max():.1f} ms in places, "
+            "which bends the path of a fast move."
+        )
+        findings += (Finding("weak_sync", message),)
+    return fit, findings
+
+
+def _ill_fitted(links: Links, piece: Ints, fit: ClockFit) -> Floats:
+    first, last = first_and_last(piece)
+    return np.c_[links.start_s[first], links.end_s[last]][fit.doubt_s > WORST_DOUBT_S]
+
+
+def _describe(seam: Seam, loser: int, view: View, where_s: Floats, doubtful: bool) -> Finding:
+    lost_s = seam.gaps[loser].lost_s
+    if seam.open_ended:
+        kind, text = "pause", "Both cameras paused here; they were synchronised anew after it."
+    elif seam.at_break:
+        kind, text = "pause", f"Camera {loser + 1} paused for {lost_s:.2f} s, by the other camera."
+    else:
+        kind = "unplaced_drop" if doubtful else "hidden_drop"
+        text = (
+            f"Camera {loser + 1} lost {lost_s:.2f} s ({lost_s / view.frame_s:.0f} frames) that "
+            f"{view.name} does not show. The time after it is restored. "
+        ) + ("The moves here have no sure time." if doubtful else "The thumb was at rest.")
+    return Finding(kind, text, float(where_s[0]), float(where_s[1]))
+
+
+def require_short(gaps: list[Gap], view: View) -> None:
+    """A pause keeps its rows, so it cannot be of any length."""
+    lost_s = sum(gap.lost_s for gap in gaps)
+    if lost_s > LONGEST_PAUSES_S:
+        raise PollexError(
+            f"{view.name} was paused for {lost_s / 3600:.1f} h; the limit is "
+            f"{LONGEST_PAUSES_S / 3600:.0f} h. Make a run of each part."
+        )

@@ -1,0 +1,101 @@
+"""Events that two recorders both saw, and the stretches in which their clocks keep step."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from pollex.arrays import Bools, Floats, Ints
+from pollex.pulses.edges import Edges
+
+EDGE_NOISE_S = 0.0005  # of the bounds of a flash: the lamp's noise and the estimated exposure
+RATES = np.arange(-2000, 2001, 50) * 1e-6  # 1000 ppm is 30 against 29.97 frames/s
+RATE_PER_STEP = 500e-6  # a rate this far off is as unlikely as one drop
+RATE_DOUBT = 50e-6
+SLACKS_S = np.array([0.002, 0.005, 0.012])  # for triggers that jitter
+
+
+@dataclass(frozen=True)
+class Links:
+    """Readings of one clock against another, in time order. Each field is (n,)."""
+
+    start_s: Floats  # on the first clock: the time that the reading vouches for
+    end_s: Floats
+    offset_s: Floats  # the second clock minus the first
+    half_s: Floats  # the error is even within this bound,
+    sigma_s: Floats  # and normal beyond it
+    reach_s: Floats  # a larger error means that a clock has stepped
+    is_move: Bools
+    first: Ints  # which flash or move of each recorder
+    second: Ints
+
+    @property
+    def time_s(self) -> Floats:
+        """The middle of each event on the first clock."""
+        return (self.start_s + self.end_s) / 2
+
+    def __len__(self) -> int:
+        return len(self.start_s)
+
+    def __getitem__(self, which: Bools | Ints) -> "Links":
+        return Links(*(getattr(self, field.name)[which] for field in fields(self)))
+
+    def merged(self, other: "Links") -> "Links":
+        """Both sets, in time order."""
+        both = Links(*(np.r_[getattr(self, f.name), getattr(other, f.name)] for f in fields(self)))
+        return both[np.argsort(both.time_s, kind="stable")]
+
+
+def pulse_links(first: Edges, second: Edges, i: Ints, j: Ints) -> Links:
+    """Readings from paired edges."""
+    a, b = first[i], second[j]
+    wide_s, narrow_s = np.maximum(a.half_s, b.half_s), np.minimum(a.half_s, b.half_s)
+    sigma_s = np.hypot(narrow_s / np.sqrt(3), EDGE_NOISE_S)
+    reach_s = wide_s + narrow_s + 2 * EDGE_NOISE_S
+    is_move = np.zeros(len(i), bool)
+    return Links(a.early_s, a.late_s, b.time_s - a.time_s, wide_s, sigma_s, reach_s, is_move, i, j)
+
+
+def find_stretches(links: Links, forced: Bools) -> Ints:
+    """Number the stretches over which one offset fits every link, with as few steps as will do.
+
+    A stretch also begins at each `forced` link. Beside a step, the links that would fit on either
+    side get -1: they do not say where the step is.
+    """
+    rate, slack_s = (grid.ravel() for grid in np.meshgrid(RATES, SLACKS_S))
+    steps = _steps(links, forced, rate, slack_s)
+    slack_cost = np.searchsorted(SLACKS_S, slack_s) * max(1.5, len(links) / 50)
+    best = np.argmin(steps.sum(axis=0) + np.abs(rate) / RATE_PER_STEP + slack_cost)
+    latest = np.cumsum(steps[:, best])
+    backwards = links[np.arange(len(links))[::-1]]
+    reverse = _steps(backwards, np.roll(forced[::-1], 1), rate[[best]], slack_s[[best]])[:, 0]
+    earliest = reverse.sum() - np.cumsum(reverse)[::-1]
+    return np.where(latest == earliest, latest, -1)
+
+
+def _steps(links: Links, forced: Bools, rate: Floats, slack_s: Floats) -> Bools:
+    """(n, trials) whether each link contradicts those since the last step, for each trial."""
+    time_s = links.time_s
+    widening_s = RATE_DOUBT * np.abs(np.diff(time_s, prepend=time_s[0]))
+    low, high = np.full(len(rate), -np.inf), np.full(len(rate), np.inf)
+    steps = np.zeros((len(links), len(rate)), bool)
+    for n in range(len(links)):
+        offset_s, reach_s = links.offset_s[n] - rate * time_s[n], links.reach_s[n] + slack_s
+        low = np.maximum(low - widening_s[n], offset_s - reach_s)
+        high = np.minimum(high + widening_s[n], offset_s + reach_s)
+        steps[n] = step = (low > high) | (forced[n] and n > 0)
+        low, high = (
+            np.where(step, offset_s - reach_s, low),
+            np.where(step, offset_s + reach_s, high),
+        )
+    return steps
+
+
+def renumbered(stretch: Ints) -> Ints:
+    """The same stretches, counted from 0 with none left out."""
+    return np.unique(stretch, return_inverse=True)[1]
+
+
+def first_and_last(stretch: Ints) -> tuple[Ints, Ints]:
+    """The first and the last link of each stretch."""
+    first = np.flatnonzero(np.diff(stretch, prepend=-1))
+    return first, np.r_[first[1:], len(stretch)] - 1

@@ -1,0 +1,123 @@
+"""Which moving spot is the marker, and which of its positions to believe, by the second view."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from pollex.arrays import Bools, Floats
+from pollex.errors import PollexError
+from pollex.findings import Finding
+from pollex.pulses.edges import nearest
+from pollex.stereo.rig import StereoRig
+from pollex.sync.links import Links
+from pollex.sync.moves import SAME_POINT_PX
+from pollex.sync.resampling import resample
+from pollex.sync.view import View
+from pollex.tracking.scan import Scan
+
+GLANCE_S = 0.1  # spots are compared at this spacing
+FITTING_SHARE = 0.7  # of the time that both cameras see them, for two spots to be one thing
+RESPONSE_S = 2.0  # after a flash, in which the thumb moves; as long before it, it rests
+CLEARLY_MORE = 1.4
+LEAST_GATE_PX = 1.0
+GATE_SIGMAS = 6
+
+
+@dataclass(frozen=True)
+class _Thing:
+    """A spot in each camera, which may be two views of one object."""
+
+    columns: tuple[int, int]
+    points_px: Floats  # (2, n, 2)
+    fitting: Bools  # (n,)
+    response_px: float  # how much further it travels after a flash than before one
+
+    @property
+    def solid(self) -> bool:
+        seen = np.isfinite(self.points_px).all(axis=(0, 2))
+        return bool(self.fitting.sum() > FITTING_SHARE * seen.sum())
+
+    def __str__(self) -> str:
+        x_px, y_px = np.median(self.points_px[0, self.fitting], axis=0)
+        return f"({x_px:.0f}, {y_px:.0f})"
+
+
+def choose_marker(
+    scans: tuple[Scan, Scan], views: tuple[View, View], rough: Links, rig: StereoRig
+) -> tuple[tuple[View, View], tuple[Finding, ...]]:
+    """The pair of spots that is one point in space and that answers the flashes.
+
+    Raises
+    ------
+    PollexError
+        If two things do so alike.
+    """
+    if all(scan.candidates_px.shape[1] == 1 for scan in scans):
+        return views, ()
+    things = [thing for thing in _things(scans, views, rough, rig) if thing.solid]
+    if not things:  # the calibration is at fault, and its check says how
+        return views, ()
+    longest = max(thing.fitting.sum() for thing in things)
+    best, *others = sorted(
+        (thing for thing in things if thing.fitting.sum() > longest / 4),
+        key=lambda thing: -thing.response_px,
+    )
+    rivals = [thing for thing in others if (thing.fitting & best.fitting).any()]
+    if rivals and best.response_px <= CLEARLY_MORE * max(rivals[0].response_px, 0):
+        raise PollexError(
+            f"Both cameras see two bright things that move alike after the flashes, near {best} "
+            f"and {rivals[0]} in {scans[0].name}. Say which is the marker under tracking.cam1: "
+            "marker_region_px, marker_radius_px or ignore_px."
+        )
+    first, second = (
+        replace(view, points_px=scan.candidates_px[:, column].astype(float))
+        for scan, view, column in zip(scans, views, best.columns, strict=True)
+    )
+    why = "moves most after the flashes" if rivals else "is the one that both cameras agree on"
+    message = f"More than one bright thing moves. The marker, near {best} in camera 1, {why}."
+    return (first, second), (Finding("second_object", message),)
+
+
+def _things(
+    scans: tuple[Scan, Scan], views: tuple[View, View], rough: Links, rig: StereoRig
+) -> list[_Thing]:
+    own_s = np.arange(0, scans[0].time_s[-1], GLANCE_S)
+    times_s = own_s, roughly_on_second(own_s, rough)
+    spots = [
+        [
+            resample(scan.time_s, points_px, scan.period_s, time_s)
+            for points_px in scan.candidates_px.swapaxes(0, 1)
+        ]
+        for scan, time_s in zip(scans, times_s, strict=True)
+    ]
+    lit = int(len(views[1].flashes) > len(views[0].flashes))
+    flash = nearest(np.maximum.accumulate(times_s[lit]), views[lit].flashes.late_s)
+    steps = np.array([-1, 0, 1])[:, None] * round(RESPONSE_S / GLANCE_S)
+    around = (flash + steps).clip(0, len(own_s) - 1)
+    things = []
+    for i, j in product(range(len(spots[0])), range(len(spots[1]))):
+        points_px = np.stack([spots[0][i], spots[1][j]])
+        fitting = np.abs(rig.epipolar_px(points_px)) < SAME_POINT_PX
+        before_px, after_px = np.linalg.norm(np.diff(points_px[:, around], axis=1), axis=-1).mean(0)
+        gain_px = (after_px - before_px)[np.isfinite(after_px + before_px)]
+        things.append(_Thing((i, j), points_px, fitting, gain_px.sum() / max(len(gain_px), 3)))
+    return things
+
+
+def roughly_on_second(time_s: Floats, rough: Links) -> Floats:
+    """Camera 2's time by the nearest reading: good enough while the marker rests."""
+    return time_s + rough.offset_s[nearest(rough.time_s, time_s)]
+
+
+def false_detections(epipolar_px: Floats) -> Bools:
+    """The fields in which the two cameras cannot both have measured the marker."""
+    known = np.isfinite(epipolar_px)
+    if not known.any():
+        return known
+    size_px = np.abs(epipolar_px - np.median(epipolar_px[known]))
+    usual_px, often_px = np.quantile(size_px[known], [0.5, 0.85])
+    # A calibration's error differs between positions, and must not cost the whole of one.
+    return size_px > max(LEAST_GATE_PX, GATE_SIGMAS * 1.48 * usual_px) + min(
+        often_px, LEAST_GATE_PX
+    )

@@ -1,0 +1,172 @@
+"""Which of an EEG file's trains of events is the lamp lighting."""
+
+import re
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+
+import numpy as np
+
+from pollex.arrays import Floats
+from pollex.errors import PollexError
+from pollex.pulses.edges import Edges
+from pollex.pulses.triggers import Train, Triggers
+from pollex.sync.matching import Match, is_periodic, match_trains
+
+SAME_EVENT_S = 0.006
+RESET_S = 0.03  # a port that goes back to idle this soon logs that as another code
+WIDTH_TOLERANCE_S = 0.035
+PROBE_FLASHES = 40  # in a long run, a train must match one of three such stretches to be tried
+MOST_EVENTS = 20_000  # of one train
+SAYS_OFF = re.compile(r"(?<![a-z])(off|offset)(?![a-z])", re.IGNORECASE)
+NAME_THE_FLASH = "Give the EEG time of the first filmed flash under eeg.first_flash_s."
+
+
+@dataclass(frozen=True)
+class Lamp:
+    """The flashes as the cameras saw them."""
+
+    edges: Edges
+    width_s: float
+    joins_s: Floats
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A train, and its events paired with the flashes."""
+
+    train: Train
+    match: Match
+
+    @property
+    def pairs(self) -> int:
+        """How many flashes have their event."""
+        return len(self.match.first)
+
+
+def choose_trigger(
+    triggers: Triggers, lamp: Lamp, wanted: str | None, first_flash_s: float | None
+) -> Choice:
+    """The train that matches the flashes, at the moment when the lamp lights.
+
+    Raises
+    ------
+    PollexError
+        If none matches, or if two alignments or two trains fit and disagree.
+    """
+    trains = [_debounced(train, lamp) for train in _eligible(triggers, lamp, wanted)]
+    anchor_s = None if first_flash_s is None else first_flash_s - lamp.edges.time_s[0]
+    breaks_s = lamp.joins_s, triggers.pauses_s
+    tried = [
+        Choice(train, match_trains(lamp.edges, train.edges, breaks_s, anchor_s))
+        for train in trains
+        if len(train.edges) <= MOST_EVENTS and (anchor_s is not None or _promising(train, lamp))
+    ]
+    sure = [choice for choice in tried if choice.match.sure]
+    if not sure:
+        raise PollexError(_why_not(triggers, lamp, tried))
+    lags_s = np.array([_lag_s(choice, max(sure, key=lambda c: c.pairs), lamp) for choice in sure])
+    lags_s -= lags_s.min()
+    earliest = [choice for choice, lag_s in zip(sure, lags_s, strict=True) if lag_s < SAME_EVENT_S]
+    best = max(earliest, key=lambda choice: choice.pairs)
+    for choice, lag_s in zip(sure, lags_s, strict=True):
+        if lag_s >= SAME_EVENT_S and not _ends_the_flash(choice.train, best.train, lag_s, lamp):
+            raise PollexError(
+                f'In {triggers.name} both "{best.train.name}" and, {1e3 * lag_s:.0f} ms later, '
+                f'"{choice.train.name}" match the flashes. Name the one at which the lamp lights '
+                "under eeg.trigger."
+            )
+    if wanted is None and SAYS_OFF.search(best.train.name):
+        raise PollexError(
+            f'In {triggers.name} only "{best.train.name}" matches the flashes, and it seems to '
+            "mark their end. Name it under eeg.trigger, with the flash's length as eeg.latency_s."
+        )
+    return best
+
+
+def _eligible(triggers: Triggers, lamp: Lamp, wanted: str | None) -> list[Train]:
+    trains = list(triggers.trains)
+    if wanted is not None:
+        key = _plain(wanted)
+        if exact := [train for train in trains if _plain(train.name) == key]:
+            return exact
+        trains = [t for t in trains if key in map(_plain, (t.source, t.source.split("/")[-1]))]
+        if not trains:
+            names = [train.name for train in triggers.trains]
+            nearest = '", "'.join(get_close_matches(wanted, names, 6, cutoff=0))
+            raise PollexError(
+                f'{triggers.name} has no trigger "{wanted}". Correct eeg.trigger; '
+                + (f'the nearest are "{nearest}".' if names else "the file holds no events.")
+            )
+    return [
+        train
+        for train in trains
+        if train.idle_s is None or abs(train.idle_s - lamp.width_s) < WIDTH_TOLERANCE_S
+    ]
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s,]", "", name).lower()
+
+
+def _debounced(train: Train, lamp: Lamp) -> Train:
+    """Without the events that follow another within a flash: a bounce, or one mark for on and off."""
+    flash_s = np.nan_to_num(lamp.width_s) + WIDTH_TOLERANCE_S
+    fresh = np.diff(train.edges.time_s, prepend=-np.inf) > flash_s
+    # With a lamp that is lit for most of the time, the next flash is that near to an off mark.
+    return replace(train, edges=train.edges[fresh]) if fresh.mean() > 0.3 else train
+
+
+def _promising(train: Train, lamp: Lamp) -> bool:
+    """A cheap test that spares a long run the whole search for most trains."""
+    count = len(lamp.edges)
+    if count <= 4 * PROBE_FLASHES:
+        return True
+    starts = np.linspace(0, count - PROBE_FLASHES, 3).astype(int)
+    probes = (lamp.edges[start + np.arange(PROBE_FLASHES)] for start in starts)
+    shortest = len(train.edges) <= 4 * PROBE_FLASHES
+    return shortest or any(match_trains(probe, train.edges).significant for probe in probes)
+
+
+def _lag_s(choice: Choice, reference: Choice, lamp: Lamp) -> float:
+    """How much later one train's events come than another's."""
+    (own_s, offset_s), (other_s, reference_s) = (
+        (time_s := lamp.edges.time_s[c.match.first], c.train.edges.time_s[c.match.second] - time_s)
+        for c in (choice, reference)
+    )
+    return float(np.median(offset_s - np.interp(own_s, other_s, reference_s)))
+
+
+def _ends_the_flash(later: Train, first: Train, lag_s: float, lamp: Lamp) -> bool:
+    named = SAYS_OFF.search(later.name) and not SAYS_OFF.search(first.name)
+    reset = lag_s < RESET_S and not (later.analogue or first.analogue)
+    return bool(named or reset or abs(lag_s - lamp.width_s) < WIDTH_TOLERANCE_S)
+
+
+def _why_not(triggers: Triggers, lamp: Lamp, tried: list[Choice]) -> str:
+    if not triggers.trains:
+        return (
+            f"{triggers.name} holds no trigger: no annotation, no code and no channel with pulses. "
+            "Check that the trigger was recorded and exported."
+        )
+    for choice in sorted(tried, key=lambda choice: -choice.pairs):
+        if (rival_s := choice.match.rival_offset_s) is not None:
+            first_s, second_s = sorted(lamp.edges.time_s[0] + [choice.match.offset_s, rival_s])
+            return (
+                f"{triggers.name} fits the video in two ways: the first flash is at {first_s:.1f} s "
+                f"or at {second_s:.1f} s ({choice.train.name}). {NAME_THE_FLASH}"
+            )
+    if is_periodic(lamp.edges) and all(np.isnan(choice.match.offset_s) for choice in tried):
+        return (
+            f"{triggers.name} cannot be aligned: the lamp flashes at even intervals, so that any "
+            f"flash fits any trigger. {NAME_THE_FLASH}"
+        )
+    best = max(tried, key=lambda choice: choice.pairs, default=None)
+    line_up = (
+        f"at best {best.pairs} of {len(lamp.edges)} pulses line up ({best.train.name})"
+        if best
+        else "no train of events lines up with the flashes"
+    )
+    return (
+        f"{triggers.name} does not match the video: {line_up}. Check that this EEG file belongs to "
+        "this run, or name the trigger under eeg.trigger."
+    )
