@@ -113,7 +113,7 @@ def _split(text: str, delimiter: str, path: Path) -> Rows:
         for cells in reader:
             if reader.line_num > MAX_TABLE_ROWS:
                 raise PollexError(
-                    f"{path.name} has over {MAX_TABLE_ROWS:,} rows. Check that it is the right file."
+                    f"{path.name} has over {MAX_TABLE_ROWS:,} rows. Is it the right file?"
                 )
             # The ' that `as_text` and spreadsheets put before a formula sign is not content.
             row = [re.sub(r"^'(?=[=+\-@])", "", cell.strip()) for cell in cells]

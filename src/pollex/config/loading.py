@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 
 import yaml
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 
 from pollex.config.section import Section
 from pollex.config.settings import DATASET_KEYS, Settings
@@ -126,11 +127,11 @@ def _tidy(layer: Any, model: type[Section], prefix: str) -> Layer:
             raise PollexError(f"{prefix}{typed} is not a setting.{hint}")
         if key in tidy:
             raise PollexError(f"{prefix}{key} is set twice. Keep one.")
-        kind = model.model_fields[key].annotation
-        if isinstance(kind, type) and issubclass(kind, Section):
-            tidy[key] = _tidy(value, kind, f"{prefix}{key}.")
+        field = model.model_fields[key]
+        if section := section_of(field):
+            tidy[key] = _tidy(value, section, f"{prefix}{key}.")
         else:
-            tidy[key] = _tidy_value(value, kind)
+            tidy[key] = _tidy_value(value, field.annotation)
     return tidy
 
 
@@ -147,8 +148,19 @@ def _tidy_value(value: Any, kind: Any) -> Any:
         return value.replace(",", ".")
     if Path in kinds:
         return str(Path(value).expanduser()) if value.strip() else None
-    choices = [c for option in kinds if get_origin(option) is Literal for c in get_args(option)]
-    return next((c for c in choices if str(c).casefold() == value.strip().casefold()), value)
+    return next((c for c in choices(kind) if str(c).casefold() == value.strip().casefold()), value)
+
+
+def choices(kind: Any) -> list[Any]:
+    """The words that a setting of this type accepts."""
+    return [
+        word for inner in _kinds(kind) if get_origin(inner) is Literal for word in get_args(inner)
+    ]
+
+
+def section_of(field: FieldInfo) -> type[Section] | None:
+    kind = field.annotation
+    return kind if isinstance(kind, type) and issubclass(kind, Section) else None
 
 
 def _kinds(kind: Any) -> Iterator[Any]:
@@ -171,8 +183,8 @@ def _mapping(value: Any, prefix: str) -> Mapping[Any, Any]:
 def walk(model: type[Section], prefix: str = "") -> Iterator[tuple[str, type[Section], str]]:
     """Dotted name, owning model and key of every setting."""
     for key, field in model.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            yield from walk(field.annotation, f"{prefix}{key}.")
+        if section := section_of(field):
+            yield from walk(section, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", model, key
 

@@ -50,7 +50,9 @@ def find_subjects(settings: Settings, planned: Iterable[Path] = ()) -> dict[str,
     subjects = {}
     for name in filter(lambda name: not chosen or name in chosen, names):
         folder = root / name
-        files = {*_files(folder, _DEEPEST), *(p for p in expected if folder in p.parents)} - {folder}
+        files = {*_files(folder, _DEEPEST), *(p for p in expected if folder in p.parents)} - {
+            folder
+        }
         own = for_subject(settings, overridden.get(name, name))
         subjects[name] = subject = sort_subject(folder, sorted(files), shared, own)
         subject.problems.extend(_unreadable(subject, expected))

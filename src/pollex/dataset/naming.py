@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from pathlib import Path
 
 from pollex.errors import PollexError
@@ -69,7 +70,7 @@ def camera_parts(paths: Iterable[Path], pattern: str) -> list[Path]:
     if len(parts) < len(found) or len({folded(_whole(path).name) for path in found}) > 1:
         raise _several(found, f"the camera {pattern!r}")
     order = sorted(parts)
-    for before, after in zip(order, order[1:], strict=False):
+    for before, after in pairwise(order):
         if after != before + 1:
             raise PollexError(
                 f"a part is missing between {parts[before].name} and {parts[after].name}. "
@@ -93,7 +94,9 @@ def eeg_file(paths: Sequence[Path], pattern: str) -> Path | None:
 
 
 def table_file(paths: Sequence[Path], pattern: str) -> Path | None:
-    named = [p for p in paths if is_named(p, pattern) or matches(_SAVED_AS.sub("", p.stem), pattern)]
+    named = [
+        p for p in paths if is_named(p, pattern) or matches(_SAVED_AS.sub("", p.stem), pattern)
+    ]
     found = with_suffix(named, TABLE_SUFFIXES)
     if len(found) > 1:
         raise _several(found, f"the table {pattern!r}")

@@ -143,7 +143,9 @@ class _RunSorter:
         own = [path for path in inside if path.parent == folder] if nested else beside
         videos = {camera: self.attempt(self._video, own, camera) or [] for camera in CAMERAS}
         if shared := set(videos["cam1"]) & set(videos["cam2"]):
-            self.complain(f"{min(shared).name} fits both cameras. Narrow files.cam1 and files.cam2.")
+            self.complain(
+                f"{min(shared).name} fits both cameras. Narrow files.cam1 and files.cam2."
+            )
         eeg = self.attempt(self._eeg, own, beside)
         neighbours = [path for path in files if eeg and path.parent == eeg.parent]
         return Run(
@@ -167,7 +169,9 @@ class _RunSorter:
         )
 
     def _eeg(self, own: list[Path], beside: list[Path]) -> Path | None:
-        found = naming.eeg_file(own, self.patterns.eeg) or naming.eeg_file(beside, self.patterns.eeg)
+        found = naming.eeg_file(own, self.patterns.eeg) or naming.eeg_file(
+            beside, self.patterns.eeg
+        )
         unnamed = naming.with_suffix(own, naming.EEG_SUFFIXES - {".gz"})
         if not found and unnamed:
             raise PollexError(

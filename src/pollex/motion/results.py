@@ -1,11 +1,22 @@
 """What the motion stages hand on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
-from pollex.arrays import Bools, Floats, Names
+from pollex.arrays import Bools, Floats, Ints, Names
 from pollex.findings import Finding
+
+STATUSES = (
+    "excluded",
+    "timing_uncertain",
+    "tracking_lost",
+    "no_move",
+    "multiple",
+    "early",
+    "uncertain",
+    "ok",
+)
 
 
 @dataclass(frozen=True)
@@ -17,6 +28,49 @@ class Track:
     reprojection_px: Floats  # (n,)
     filled: Bools  # (n,) interpolated across a short gap
     findings: tuple[Finding, ...] = ()
+
+    @property
+    def period_s(self) -> float:
+        return float(self.time_s[1] - self.time_s[0])
+
+    @property
+    def measured(self) -> Bools:
+        return ~pd.isna(self.xyz_mm[:, 0]) & ~self.filled
+
+
+@dataclass(frozen=True)
+class Move:
+    """One displacement of the marker. Where it is hidden, its times only bound it."""
+
+    onset_s: float
+    offset_s: float
+    hidden: bool = False  # a gap hides its onset, its end, or too much of its middle
+    amplitude_mm: float = float("nan")
+    path_mm: float = float("nan")
+    peak_speed_mm_s: float = float("nan")
+
+
+@dataclass(frozen=True)
+class Motion:
+    """A track as moves, and the rests between them: rest i ends where move i begins."""
+
+    track: Track
+    moves: tuple[Move, ...]
+    rest: Ints  # (n,) the rest that each field belongs to; -1 in transit and where unknown
+    speed_mm_s: Floats  # (n,) lightly smoothed, for plots; NaN where unknown
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """Takes one run to where the classifier works: the first run's frame, less the drift."""
+
+    rotation: Floats  # (3, 3)
+    shift_mm: Floats  # (rests, 3) added after the rotation
+
+    def apply(self, motion: Motion) -> Floats:
+        """(n, 3) the run's track, aligned. A field in transit moves with the rest before it."""
+        rest = pd.Series(motion.rest).cummax().clip(lower=0).to_numpy()
+        return motion.track.xyz_mm @ self.rotation.T + self.shift_mm[rest]
 
 
 @dataclass(frozen=True)
@@ -31,6 +85,7 @@ class Layout:
     # neutral: the names say nothing about the place
     naming: str
     findings: tuple[Finding, ...] = ()
+    alignments: dict[str, Alignment] = field(default_factory=dict)  # by run
 
 
 @dataclass(frozen=True)
@@ -40,7 +95,10 @@ class Positions:
     position: Names  # (n,) empty in transit, where unknown, and where unlike any class
     # (n, 3) where the classifier sees the marker: in the first run's frame, less the hand's drift
     aligned_mm: Floats
-    rests: pd.DataFrame  # start_s, end_s, position, confidence, x_mm, y_mm, z_mm (aligned)
+    # One row for each rest: start_s, end_s, position, confidence, x_mm, y_mm, z_mm (aligned), and
+    # the class just after the move before and just before the move after it: arrival,
+    # arrival_confidence, departure, departure_confidence. A rest that nobody saw holds NaN and "".
+    rests: pd.DataFrame
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What the workflow's rules ask about a project: their files and their slice of the config."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,10 @@ from snakemake.io import ancient
 
 from pollex.config.settings import DATASET_KEYS
 from pollex.dataset.subject import CAMERAS, Run, Subject
+from pollex.errors import PollexError
 from pollex.stages import paths
 from pollex.stages.fingerprint import code_fingerprint, stamp
-from pollex.stages.project import Project
+from pollex.stages.project import Project, open_project
 
 Wildcards = Any
 Lookup = Callable[[Wildcards], Any]
@@ -56,9 +58,17 @@ class Plan:
     def each_subject(self, template: str, *, with_eeg: bool = False) -> Lookup:
         """That result of each subject. One that cannot be processed stands as its failing check."""
         return lambda _: [
-            self.result(paths.CHECKED if subject.problems else template, subject=name)
+            self.result(paths.CHECKED if self.subjects[name].problems else template, subject=name)
+            for name in (self.subjects_with_eeg() if with_eeg else self.subjects)
+        ]
+
+    def every_run(self, template: str) -> Lookup:
+        """That result of each run of each subject that can be processed."""
+        return lambda _: [
+            self.result(template, **self._names(name, run))
             for name, subject in self.subjects.items()
-            if not with_eeg or name in self.subjects_with_eeg()
+            for run in subject.runs.values()
+            if not subject.problems
         ]
 
     def subjects_with_eeg(self) -> list[str]:
@@ -176,6 +186,18 @@ class Plan:
     def _names(subject: str, run: Run) -> dict[str, str]:
         owner = f"{subject}/{run.name}" if run.calibration else subject
         return {"subject": subject, "run": run.name, "owner": owner}
+
+
+def plan_workflow(workflow: Any) -> Plan:
+    """The plan for Snakemake's command line. Ends the program where the config is at fault."""
+    given = workflow.config_settings
+    # The files are read again because Snakemake's own reading makes 8 of the subject 010.
+    files, home = list(map(Path, given.configfiles)), Path(workflow.main_snakefile).parent
+    try:
+        return Plan(open_project(files, given.config, home))
+    except PollexError as error:
+        print(f"\n{error}\n", file=sys.stderr)
+        raise SystemExit(1) from None
 
 
 def _paths_in(value: Any) -> Iterator[Path]:

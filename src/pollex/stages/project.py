@@ -14,6 +14,10 @@ from pollex.errors import PollexError
 from pollex.simulate.demo import DEMO_CONFIG, DEMO_FILES
 
 CONFIG_NAME = "config.yaml"
+# The Snakefile, profiles and rules: in a wheel inside the package, in the source tree at the top.
+_PACKAGED = Path(__file__).parents[1] / "shipped"
+SHIPPED = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3]
+WORKFLOW = str(SHIPPED / "workflow" / "main.smk")
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,10 @@ def open_project(
         demo_files = tuple(settings.data_dir / name for name in DEMO_FILES)
         _check_simulated(settings.data_dir)
     return Project(settings, find_subjects(settings, demo_files), demo_files)
+
+
+def is_project(folder: Path) -> bool:
+    return (folder / CONFIG_NAME).is_file() or (folder / "Snakefile").is_file()
 
 
 def _wants_demo(settings: Settings) -> bool:

@@ -1,0 +1,118 @@
+"""The `pollex` command. Each subcommand imports what it needs only when it runs."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from pollex.errors import PollexError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads cost more than they save
+    options = _parser().parse_args(arguments)
+    try:
+        return options.run(options) or 0
+    except PollexError as error:
+        print(error, file=sys.stderr)
+    except OSError as error:
+        print(f"{error}. Check the path, its permissions and the free space.", file=sys.stderr)
+    return 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pollex", description="Tools beside the pipeline, which `snakemake --cores 8` runs."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    config = argparse.ArgumentParser(add_help=False)
+    config.add_argument(
+        "--configfile", type=Path, action="append", default=[], help="settings that differ"
+    )
+    project = argparse.ArgumentParser(add_help=False, parents=[config])
+    project.add_argument("-d", "--directory", type=Path, default=Path(), help="the project")
+
+    init = commands.add_parser("init", help="make a new project")
+    init.add_argument("directory", type=Path)
+    init.set_defaults(run=_init)
+
+    check = commands.add_parser("check", parents=[project], help="list the data and its faults")
+    check.add_argument("folder", type=Path, nargs="?", help="a project, or a folder of subjects")
+    check.set_defaults(run=_check)
+
+    track = commands.add_parser("track", parents=[config], help="track one video into a table")
+    track.add_argument("video", type=Path)
+    track.add_argument("-o", "--output", type=Path, required=True, help="the CSV file to write")
+    track.set_defaults(run=_track)
+
+    clip = commands.add_parser("clip", parents=[project], help="one trial as a video")
+    clip.add_argument("subject")
+    clip.add_argument("run_name", metavar="run")
+    clip.add_argument("trial", type=int)
+    clip.add_argument("-o", "--output", type=Path, help="default: SUBJECT_RUN_trial-N.mp4")
+    clip.set_defaults(run=_clip)
+    return parser
+
+
+def _init(options: argparse.Namespace) -> None:
+    from pollex.stages.scaffold import create_project
+
+    create_project(options.directory)
+    print(
+        f"Made {options.directory}. Put a folder for each subject in its data/ (or nothing, for "
+        "a simulated demo), and run `snakemake --cores 8` there."
+    )
+
+
+def _check(options: argparse.Namespace) -> int:
+    from pollex.stages.inventory import take_inventory
+    from pollex.stages.project import is_project, open_project
+
+    configs = [path.absolute() for path in options.configfile]
+    folder = options.folder or options.directory
+    data_only = options.folder and not is_project(folder)
+    typed = {"data_dir": str(folder.absolute())} if data_only else {}
+    os.chdir(options.directory if data_only else folder)
+    lines, problems = take_inventory(open_project(configs, typed))
+    print(*lines, "", sep="\n")
+    print(f"{len(problems)} to put right:" if problems else "Nothing is missing or wrong.")
+    print(*(f"  {problem}" for problem in problems), sep="\n", end="\n" if problems else "")
+    return bool(problems)
+
+
+def _track(options: argparse.Namespace) -> None:
+    from pollex.config.tracking import TrackingSettings
+    from pollex.config.video import VideoSettings
+    from pollex.stages.tracking import track_to_csv
+
+    video, tracking = VideoSettings(), TrackingSettings()
+    if options.configfile:
+        from pollex.config.loading import load_settings
+
+        settings = load_settings(options.configfile)
+        video, tracking = settings.video, settings.tracking
+    track_to_csv(options.video, options.output, video, tracking)
+
+
+def _clip(options: argparse.Namespace) -> None:
+    from pollex.stages.clip import write_clip
+    from pollex.stages.project import open_project
+
+    name = f"{options.subject}_{options.run_name}_trial-{options.trial}.mp4"
+    output = (options.output or Path(name)).absolute()
+    configs = [path.absolute() for path in options.configfile]
+    os.chdir(options.directory)
+    project = open_project(configs, {"subjects": [options.subject]})
+    if output.resolve().is_relative_to(project.settings.data_dir.resolve()):
+        raise PollexError(f"{output} lies among the data. Choose another place with -o.")
+    (subject,) = project.subjects.values()
+    if subject.problems:
+        raise PollexError("\n".join(subject.problems))
+    if not (run := subject.runs.get(options.run_name)):
+        raise PollexError(
+            f"{subject.name} has no run {options.run_name}. Choose from {', '.join(subject.runs)}."
+        )
+    videos = run.videos["cam1"], run.videos["cam2"]
+    write_clip(project.settings.results_dir / subject.name, run.name, options.trial, videos, output)
+    print(f"Wrote {output}")

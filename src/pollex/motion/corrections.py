@@ -1,0 +1,99 @@
+"""corrections.csv: the user's word on single trials, keyed by the time of their pulses."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+from pathlib import Path
+
+import numpy as np
+
+from pollex.config.loading import nearest
+from pollex.errors import PollexError
+from pollex.motion.trials import NAN, Trial
+from pollex.tables import numbers, read_table
+
+ACTIONS = ("exclude", "relabel", "onset")
+MATCH_S = 0.5
+
+
+@dataclass(frozen=True)
+class Correction:
+    where: str  # file and line, for messages
+    pulse_s: float
+    action: str
+    value: str | float  # a move or its target for relabel; a time for onset
+    reason: str
+
+
+def read_corrections(path: Path) -> list[Correction]:
+    table = read_table(path, ("pulse_s", "action"), ("value", "reason"))
+    table["action"] = table["action"].str.casefold()
+    timed = table[table["action"] == "onset"]
+    onsets_s = dict(zip(timed.index, numbers(timed, "value", path), strict=True))
+    corrections = []
+    for (line, row), pulse_s in zip(table.iterrows(), numbers(table, "pulse_s", path), strict=True):
+        where = f"{path.name}, line {line}"
+        if row["action"] not in ACTIONS:
+            hint = nearest(row["action"], ACTIONS) or f" Use one of {', '.join(ACTIONS)}."
+            raise PollexError(f"{where}: {row['action']!r} is not an action.{hint}")
+        value = onsets_s.get(line, row["value"])
+        corrections.append(Correction(where, pulse_s, row["action"], value, row["reason"]))
+    return corrections
+
+
+def apply_corrections(
+    trials: Sequence[Trial], corrections: Sequence[Correction], classes: Sequence[str]
+) -> list[Trial]:
+    corrected = list(trials)
+    earlier: dict[tuple[int, str], Correction] = {}
+    for correction in corrections:
+        row = _matching_row(trials, correction)
+        first = earlier.setdefault((row, correction.action), correction)
+        if correction.action != "exclude" and first.value != correction.value:
+            raise PollexError(f"{correction.where} contradicts {first.where}. Remove one.")
+        trial = corrected[row]
+        if correction.action == "relabel":
+            trial = _relabelled(trial, correction, classes)
+        elif correction.action == "onset":
+            trial = _retimed(trial, correction)
+        notes = trial.corrections | {correction.action: correction.reason}
+        corrected[row] = replace(trial, corrections=notes)
+    return corrected
+
+
+def _matching_row(trials: Sequence[Trial], correction: Correction) -> int:
+    distances_s = np.array([abs(trial.pulse_s - correction.pulse_s) for trial in trials])
+    if len(trials) and distances_s.min() <= MATCH_S:
+        return int(distances_s.argmin())
+    near = f"; the nearest is at {trials[distances_s.argmin()].pulse_s:.2f} s" if trials else ""
+    raise PollexError(
+        f"{correction.where}: no pulse lies within {MATCH_S:g} s of {correction.pulse_s:g} s"
+        f"{near}. Use pulse_s from this run's trials.csv."
+    )
+
+
+def _relabelled(trial: Trial, correction: Correction, classes: Sequence[str]) -> Trial:
+    def plain(text: str) -> str:
+        return re.sub(r"\s*[-–—]\s*", "-", text.casefold())
+
+    meanings = [(f"{a}-{b}", a, b) for a, b in permutations(classes, 2)]
+    meanings += [(name, trial.source, name) for name in classes]
+    found = [(a, b) for text, a, b in meanings if plain(text) == plain(str(correction.value))]
+    if len(found) != 1 or found[0][0] in ("", found[0][1]):
+        raise PollexError(
+            f"{correction.where}: {correction.value!r} does not name one move between the "
+            f"positions {', '.join(classes)}. Write it as {classes[0]}-{classes[-1]}."
+        )
+    return replace(trial, source=found[0][0], target=found[0][1], confidence=NAN)
+
+
+def _retimed(trial: Trial, correction: Correction) -> Trial:
+    onset_s, (first_s, last_s) = float(correction.value), trial.window_s
+    if not first_s <= onset_s <= last_s or onset_s >= trial.offset_s:
+        raise PollexError(
+            f"{correction.where}: this trial's onset must lie from {first_s:.2f} to "
+            f"{np.fmin(last_s, trial.offset_s):.2f} s, not at {onset_s:g} s. "
+            "Give it on the clock of pulse_s."
+        )
+    return replace(trial, onset_s=onset_s, hidden=False)

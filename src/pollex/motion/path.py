@@ -1,0 +1,57 @@
+"""A continuous path through the fields of one move, as smooth as they allow.
+
+Noise in the speed blurs an onset, and a low-pass filter moves it early. So the bulk of the move
+is fitted as one stroke with a beta-shaped speed profile, whose sharp start needs no filter. What
+that leaves over (a correction, an overshoot) is added back, smoothed just down to the noise.
+"""
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.optimize import leastsq
+from scipy.special import betainc
+
+from pollex.arrays import Bools, Floats
+from pollex.motion.smoothing import smooth
+
+STEPS_PER_FIELD = 20
+CUTOFFS_HZ = (1.0, 2.0, 3.5, 5.0, 7.0, 10.0, 14.0)
+NOISE_ALLOWANCE = 1.3  # what is left may exceed the rests' noise by this factor
+BOW_DEGREE = 3
+
+
+def fit_path(
+    time_s: Floats, xyz_mm: Floats, known: Bools, span_s: tuple[float, float], noise_mm: float
+) -> tuple[Floats, Floats]:
+    """Fine times, and the (m, 3) path at them. `span_s` is a rough start and end of the move."""
+    fine_s = np.linspace(time_s[0], time_s[-1], (len(time_s) - 1) * STEPS_PER_FIELD + 1)
+    seen_s, seen_mm = time_s[known], xyz_mm[known]
+    start_s, duration_s = span_s[0], span_s[1] - span_s[0]
+
+    def shapes(shape: Floats, at_s: Floats) -> Floats:
+        """Powers of the share of the way covered; `shape` is 0 for a least-jerk stroke."""
+        stretch, rise, fall = np.exp(np.clip(shape[1:], -1.5, 1.5))
+        share = (at_s - start_s - shape[0] * duration_s) / (duration_s * stretch)
+        way = betainc(1 + 2 * rise, 1 + 2 * fall, np.clip(share, 0, 1))
+        return np.vander(2 * way - 1, BOW_DEGREE + 1)
+
+    def weights(basis: Floats) -> Floats:
+        gram = basis.T @ basis + 1e-9 * np.eye(BOW_DEGREE + 1)
+        return np.linalg.solve(gram, basis.T @ seen_mm)
+
+    def misfit(shape: Floats) -> Floats:
+        basis = shapes(shape, seen_s)
+        return (basis @ weights(basis) - seen_mm).ravel()
+
+    best = leastsq(misfit, np.full(4, 0.01), ftol=1e-4, maxfev=100, full_output=True)[0]
+    stroke_mm = shapes(best, fine_s) @ weights(shapes(best, seen_s))
+    left_mm = _down_to_noise(xyz_mm - stroke_mm[::STEPS_PER_FIELD], known, noise_mm, time_s)
+    return fine_s, stroke_mm + CubicSpline(time_s, left_mm)(fine_s)
+
+
+def _down_to_noise(values_mm: Floats, known: Bools, noise_mm: float, time_s: Floats) -> Floats:
+    for cutoff_hz in CUTOFFS_HZ:
+        smoothed_mm = smooth(values_mm, known, cutoff_hz, time_s[1] - time_s[0])
+        squared_mm2 = ((values_mm - smoothed_mm)[known] ** 2).sum(axis=1)
+        if np.sqrt(squared_mm2.mean()) <= NOISE_ALLOWANCE * noise_mm:
+            break
+    return smoothed_mm

@@ -1,0 +1,125 @@
+"""Trials as the rows of trials.csv, with their times on the EEG's clock and their kinematics."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pollex.arrays import Floats
+from pollex.config.motion import TrialSettings
+from pollex.findings import Finding
+from pollex.motion.results import Motion, Trials
+from pollex.motion.trials import NAN, Trial, clear_classes
+from pollex.sync.timeline import EegClock
+
+TEXT_COLUMNS = (
+    "status",
+    "from_position",
+    "to_position",
+    "move",
+    "previous_move",
+    "corrected",
+    "reason",
+)
+COLUMNS = (
+    *("trial", "status", "from_position", "to_position", "move", "confidence"),
+    *("pulse_s", "onset_s", "offset_s", "eeg_pulse_s", "eeg_onset_s"),
+    *("reaction_s", "duration_s", "amplitude_mm", "path_mm", "peak_speed_mm_s"),
+    *("rest_before_s", "previous_move", "corrected", "reason"),
+)
+
+
+def tabulate(
+    trials: Sequence[Trial],
+    motion: Motion,
+    rests: pd.DataFrame,
+    clock: EegClock | None,
+    settings: TrialSettings,
+) -> Trials:
+    names = _move_names(trials, rests, settings)
+    rows = [_row(trial, motion, names, settings) for trial in trials]
+    table = pd.DataFrame(rows, columns=list(COLUMNS))
+    table = table.astype({name: "str" if name in TEXT_COLUMNS else float for name in COLUMNS})
+    table = table.replace({name: {"": NAN} for name in TEXT_COLUMNS})
+    table["trial"] = np.arange(len(table)) + 1
+    sure = np.array([not trial.timing_uncertain for trial in trials], dtype=bool)
+    for event in ("pulse_s", "onset_s"):
+        table[f"eeg_{event}"] = _on_eeg(clock, table[event].where(sure).to_numpy())
+    moves = _moves_table(trials, motion, clock)
+    findings = tuple(
+        Finding("stray_move", "A move that belongs to no pulse.", move.onset_s, move.offset_s)
+        for move, trial in zip(motion.moves, moves["trial"], strict=True)
+        if pd.isna(trial)
+    )
+    return Trials(table, moves, motion.speed_mm_s, findings)
+
+
+def _row(
+    trial: Trial, motion: Motion, names: Sequence[str], settings: TrialSettings
+) -> dict[str, object]:
+    own = [motion.moves[n] for n in trial.moves]
+    row: dict[str, object] = {
+        "status": trial.status(settings),
+        "from_position": trial.source,
+        "to_position": trial.target,
+        "move": _own_name(trial),
+        "confidence": trial.confidence,
+        "pulse_s": trial.pulse_s,
+        "onset_s": trial.onset_s,
+        "offset_s": trial.offset_s,
+        "reaction_s": trial.onset_s - trial.pulse_s,
+        "duration_s": trial.offset_s - trial.onset_s,
+        "corrected": "+".join(sorted(trial.corrections)),
+        "reason": "; ".join(dict.fromkeys(filter(None, trial.corrections.values()))),
+    }
+    if len(own) == 1 and not trial.timing_uncertain:
+        row |= {key: getattr(own[0], key) for key in ("amplitude_mm", "path_mm", "peak_speed_mm_s")}
+    if not np.isnan(trial.onset_s):
+        before = (trial.moves or [sum(m.onset_s < trial.onset_s for m in motion.moves)])[0] - 1
+        first_seen_s = motion.track.time_s[motion.track.measured.argmax()]
+        since_s = motion.moves[before].offset_s if before >= 0 else first_seen_s
+        row["rest_before_s"] = max(trial.onset_s - since_s, 0.0)
+        row["previous_move"] = names[before] if before >= 0 else ""
+    return row
+
+
+def _move_names(trials: Sequence[Trial], rests: pd.DataFrame, settings: TrialSettings) -> list[str]:
+    """The name of each of the run's moves, as corrected; empty where it is not clear."""
+    sources, targets = (clear_classes(rests, end, settings) for end in ("departure", "arrival"))
+    names = [_name(source, target) for source, target in zip(sources, targets[1:], strict=False)]
+    for trial in trials:
+        if "relabel" in trial.corrections and len(trial.moves) == 1:
+            names[trial.moves[0]] = _own_name(trial)
+    return names
+
+
+def _own_name(trial: Trial) -> str:
+    single = len(trial.moves) <= 1 and not np.isnan(trial.onset_s)
+    return _name(trial.source, trial.target) if single or "relabel" in trial.corrections else ""
+
+
+def _name(source: str, target: str) -> str:
+    return f"{source}-{target}" if source and target and source != target else ""
+
+
+def _moves_table(trials: Sequence[Trial], motion: Motion, clock: EegClock | None) -> pd.DataFrame:
+    onset_s = np.array([move.onset_s for move in motion.moves])
+    offset_s = np.array([move.offset_s for move in motion.moves])
+    numbers = {move: row + 1 for row, trial in enumerate(trials) for move in trial.moves}
+    for trial in trials:
+        if "onset" in trial.corrections and trial.moves:
+            onset_s[trial.moves[0]] = trial.onset_s
+    return pd.DataFrame(
+        {
+            "onset_s": onset_s,
+            "offset_s": offset_s,
+            "eeg_onset_s": _on_eeg(clock, onset_s),
+            "eeg_offset_s": _on_eeg(clock, offset_s),
+            "trial": pd.array([numbers.get(n) for n in range(len(onset_s))], dtype="Int64"),
+            "hidden": np.array([move.hidden for move in motion.moves], dtype=bool),
+        }
+    )
+
+
+def _on_eeg(clock: EegClock | None, time_s: Floats) -> Floats:
+    return clock.to_eeg(time_s) if clock else np.full(len(time_s), NAN)

@@ -1,0 +1,52 @@
+"""Train a subject's classifier."""
+
+import logging
+from pathlib import Path
+
+from pollex.classify.model import read_model, write_model
+from pollex.config.classifier import ClassifierSettings
+from pollex.config.motion import MoveSettings
+from pollex.errors import PollexError
+from pollex.motion import training
+from pollex.motion.alignment import Recorded
+from pollex.motion.labels import Label, read_labels
+from pollex.motion.results import Motion
+from pollex.stages.store import load, save
+from pollex.stereo.result import Calibration
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    *,
+    runs: list[str],
+    motion_files: list[Path],
+    calibration_files: list[Path],
+    labels_files: dict[str, Path],
+    positions: tuple[str, ...],
+    moves: MoveSettings,
+    classifier: ClassifierSettings,
+    model_file: Path,
+    examples_file: Path,
+    layout_file: Path,
+) -> None:
+    recorded = [
+        Recorded(run, load(motion, Motion), load(calibration, Calibration).rig.cameras[0])
+        for run, motion, calibration in zip(runs, motion_files, calibration_files, strict=True)
+    ]
+    if classifier.model:
+        result = training.apply_model(recorded, read_model(classifier.model), str(classifier.model))
+    else:
+        labels = {run: _labels(path, run) for run, path in labels_files.items()}
+        result = training.train(recorded, labels, positions, moves.min_mm, classifier)
+    log.info("Positions %s, named by %s", ", ".join(result.layout.names), result.layout.naming)
+    write_model(result.model, model_file)
+    save(examples_file, result.examples)
+    save(layout_file, result.layout)
+
+
+def _labels(path: Path, run: str) -> list[Label]:
+    try:
+        return read_labels(path, run)
+    except PollexError as error:
+        raise PollexError(f"{run}/{str(error).removeprefix(f'{run}/')}") from None
