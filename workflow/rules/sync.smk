@@ -7,7 +7,6 @@ rule find_triggers:
     params:
         job=plan.job(
             "sync.find_triggers",
-            "eeg",
             eeg_file=plan.eeg_file,
             sidecars=plan.eeg_sidecars,
         ),
