@@ -10,14 +10,13 @@ import cv2
 import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints, Luma
-from pollex.errors import PollexError
 from pollex.tracking.boxes import Box, inside_any
 from pollex.video.source import THUMBNAIL_STEP_PX
 
 NOISE_FLOOR = 2  # luma; a block's mean is rounded
 NOISE_FACTOR = 4.0  # times a block's median change from frame to frame
 NEIGHBOURHOOD = 7  # blocks across
-QUIET_RATIO = 4  # of a flash's step to any other change nearby
+QUIET_RATIO = 5  # of a flash's step to any other change nearby
 MIN_SHARE_OF_RANGE = 0.35  # a flash of one field may be split over two frames
 MAX_LIT_SHARE = 0.8  # of the time; beyond it, a spot is being covered, not switched on
 CLIPPED_LUMA = 230
@@ -38,7 +37,7 @@ class Blinker:
 
 def find_blinkers(thumbnails: Luma, first_frame: int, allowed: Bools) -> list[Blinker]:
     """The things that flash independently in consecutive (n, h, w) thumbnails."""
-    if len(thumbnails) < 6:
+    if len(thumbnails) < 7:
         return []
     frames, blocks, steps = _flashes(thumbnails)
     keep = allowed.ravel()[blocks]
@@ -73,52 +72,56 @@ def pool_blinkers(blinkers: list[Blinker]) -> list[Blinker]:
     return pooled
 
 
-def choose_lamp(
-    blinkers: list[Blinker], frame_period_s: float, name: str, setting: str
-) -> Blinker | None:
-    """The one thing that flashes repeatedly, or failing that, once."""
-    repeated = [blinker for blinker in blinkers if len(blinker.rises) > 1]
-    if not repeated:
-        return max(blinkers, key=lambda blinker: blinker.step, default=None)
-    likely = [blinker for blinker in repeated if not _is_status_light(blinker, frame_period_s)]
-    best, *others = sorted(likely or repeated, key=lambda blinker: -blinker.step)
-    if others and others[0].step >= MIN_RIVAL_SHARE * best.step:
-        raise PollexError(
-            f"{name}: two things flash at different times, in the boxes {list(best.box_px)} and "
-            f"{list(others[0].box_px)}. Give the lamp's box as {setting}."
-        )
-    return best
+def possible_lamps(blinkers: list[Blinker], frame_period_s: float) -> list[Blinker]:
+    """Those that flash about as often and as clearly as any, the clearest first."""
+    likely = [b for b in blinkers if not _is_status_light(b, frame_period_s)] or blinkers
+    most = max((len(blinker.rises) for blinker in likely), default=0)
+    likely = sorted((b for b in likely if 2 * len(b.rises) > most), key=lambda b: -b.step)
+    rivals = [b for b in likely[1:] if len(b.rises) > 1]
+    return likely[:1] + [b for b in rivals if b.step >= MIN_RIVAL_SHARE * likely[0].step]
 
 
 def _flashes(thumbnails: Luma) -> tuple[Ints, Ints, Floats]:
     """Frame, flat block index and step of each time that a block came on like a lamp."""
     luma = thumbnails.reshape(len(thumbnails), -1)
-    rises, falls = cv2.subtract(luma[1:], luma[:-1]), cv2.subtract(luma[:-1], luma[1:])
+    rises, falls, noise = _changes(luma)
+    # `rises[t]` leads from frame t, the last dark one, to the next.
+    dark, blocks = np.divmod(np.flatnonzero(rises[2:-3] > 0), luma.shape[1])
+    dark += 2
+    steps = np.maximum(luma[dark + 1, blocks], luma[dark + 2, blocks]).astype(float)
+    steps -= luma[dark, blocks]
+    brightened, darkened = (_most_nearby(change, thumbnails.shape[2]) for change in (rises, falls))
+    unrest = [brightened[dark + lag, blocks] for lag in (-2, -1, 2, 3)]
+    unrest += [darkened[dark + lag, blocks] for lag in (-2, -1, 0)]
+    low, high = luma.min(axis=0), luma.max(axis=0)
+    lit_share = (luma[::7] > low + (high - low) // 2).mean(axis=0)
+    goes_out = falls.max(axis=0) > 0
+    flash = (steps / QUIET_RATIO > np.max(unrest, axis=0)) & (steps / 2 > noise[blocks])
+    flash &= steps >= MIN_SHARE_OF_RANGE * (high - low)[blocks]
+    flash &= (goes_out & (lit_share < MAX_LIT_SHARE))[blocks]
+    return dark[flash] + 1, blocks[flash], steps[flash]
+
+
+def _changes(luma: Luma) -> tuple[Luma, Luma, Luma]:
+    """By how much more than its noise each block rises and falls, and that noise.
+
+    Flicker shows in every frame, and so counts as noise.
+    """
+    rises = np.asarray(cv2.subtract(luma[1:], luma[:-1]), np.uint8)
+    falls = np.asarray(cv2.subtract(luma[:-1], luma[1:]), np.uint8)
     some = np.linspace(0, len(rises) - 1, 31).astype(int)
     usual = np.sort((rises[some] | falls[some]).astype(np.int16), axis=0)[len(some) // 2]
     noise = np.minimum(NOISE_FLOOR + NOISE_FACTOR * usual, 255).astype(np.uint8)
-    rises, falls = np.maximum(rises, noise) - noise, np.maximum(falls, noise) - noise
-    before, blocks = np.divmod(np.flatnonzero(rises[2:-1] > 0), luma.shape[1])
-    before += 2
-    steps = np.maximum(luma[before + 1, blocks], luma[before + 2, blocks]).astype(float)
-    steps -= luma[before, blocks]
+    for change in (rises, falls):
+        np.maximum(change, noise, out=change)
+        change -= noise
+    return rises, falls, noise
 
-    def nearby(changes: Luma) -> Luma:
-        tall = changes.reshape(-1, thumbnails.shape[2])
-        square = np.ones((NEIGHBOURHOOD, NEIGHBOURHOOD), np.uint8)
-        return np.asarray(cv2.dilate(tall, square), np.uint8).reshape(changes.shape)
 
-    busy, darkened = nearby(rises | falls), nearby(falls)
-    unrest = np.max(
-        [busy[before - 2, blocks], busy[before - 1, blocks], darkened[before, blocks]], 0
-    )
-    low, high = luma.min(axis=0), luma.max(axis=0)
-    lit_share = (luma[::3] > low + (high - low) // 2).mean(axis=0)
-    goes_out = falls.max(axis=0) > 0
-    flash = (steps > QUIET_RATIO * unrest.astype(float)) & (steps > 2.0 * noise[blocks])
-    flash &= steps >= MIN_SHARE_OF_RANGE * (high - low)[blocks]
-    flash &= (goes_out & (lit_share < MAX_LIT_SHARE))[blocks]
-    return before[flash] + 1, blocks[flash], steps[flash]
+def _most_nearby(changes: Luma, width: int) -> Luma:
+    square = np.ones((NEIGHBOURHOOD, NEIGHBOURHOOD), np.uint8)
+    most = cv2.dilate(changes.reshape(-1, width), square)
+    return np.asarray(most, np.uint8).reshape(changes.shape)
 
 
 def _box(strength: Floats, row: int, column: int) -> Box:

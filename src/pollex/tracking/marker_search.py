@@ -14,6 +14,7 @@ ALIKE_RADIUS, ALIKE_CONTRAST = 1.25, 1.5  # ratios
 MIN_COVERAGE = 0.3  # of the samples
 MOST_AT_ONCE = 4  # more spots of one kind are a pattern, such as a shaking camera's scene
 MOST_EXAMPLES_PER_PLACE = 10
+FAINT_SHARE = 0.25  # of the marker's contrast; a fainter fixed spot needs no watching
 MIN_LONE_CONTRAST = 30.0
 
 
@@ -26,6 +27,7 @@ class Marker:
     lone_rests_px: Floats  # those at which nothing like it was seen elsewhere
     reflections_px: Floats  # (r, 3) x, y and radius of the fixed spots
     moved: bool
+    outshone: bool  # by a fixed spot, which may yet be a marker that has not moved so far
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ def choose_marker(samples: list[list[Blob]], radius_px: float | None) -> Marker 
     census = _census(samples)
     eligible = (census.presence < FIXED_SHARE) & _sized(census, radius_px)
     kinds = [eligible & census.alike(index) for index in np.unique(census.place[eligible])]
+    kinds = [_with_home(census, kind) for kind in kinds]
     scores = [_score(census, kind, len(samples)) for kind in kinds]
     if not any(scores):
         return None
@@ -97,6 +100,17 @@ def _sized(census: _Census, radius_px: float | None) -> Bools:
     return _within(census.radius / radius_px, 1.1 * ALIKE_RADIUS)
 
 
+def _with_home(census: _Census, kind: Bools) -> Bools:
+    """Add a place that is nearly always taken, if it is empty whenever this kind is elsewhere."""
+    away = np.unique(census.sample[kind])
+    homes = (census.presence >= FIXED_SHARE) & census.alike(int(kind.argmax()))
+    for place in np.unique(census.place[homes]):
+        there = census.place == place
+        if np.isin(away, census.sample[there]).mean() < 0.3:
+            kind = kind | there
+    return kind
+
+
 def _score(census: _Census, kind: Bools, sample_count: int) -> float:
     """How much a kind of spot behaves like one clear thing that travels; 0 if it does not."""
     at_once = np.bincount(census.sample[kind], minlength=sample_count)
@@ -117,9 +131,11 @@ def _marker(census: _Census, kind: Bools, *, moved: bool) -> Marker:
     rests = places[counts >= min(2, counts.max())]
     alone = np.bincount(census.sample[kind])[census.sample[kind]] == 1
     lone = [place for place in rests if alone[census.place[kind] == place].mean() > 0.5]
-    fixed = np.unique(census.place[(census.presence >= FIXED_SHARE) & ~kind])
+    contrast = np.median(census.contrast[kind])
+    fixed = (census.presence >= FIXED_SHARE) & ~kind & (census.contrast > FAINT_SHARE * contrast)
     reflections = [
-        np.median(np.c_[census.xy, census.radius][census.place == place], axis=0) for place in fixed
+        np.median(np.c_[census.xy, census.radius][census.place == place], axis=0)
+        for place in np.unique(census.place[fixed])
     ]
     examples = [
         census.blobs[index]
@@ -127,7 +143,12 @@ def _marker(census: _Census, kind: Bools, *, moved: bool) -> Marker:
         for index in np.flatnonzero(kind & (census.place == place))[:MOST_EXAMPLES_PER_PLACE]
     ]
     return Marker(
-        _learn(examples), census.xy[rests], census.xy[lone], np.reshape(reflections, (-1, 3)), moved
+        look=_learn(examples),
+        rests_px=census.xy[rests],
+        lone_rests_px=census.xy[lone],
+        reflections_px=np.reshape(reflections, (-1, 3)),
+        moved=moved,
+        outshone=bool((census.contrast[fixed] > 2 * contrast).any()),
     )
 
 

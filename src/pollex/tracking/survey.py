@@ -10,13 +10,14 @@ from pollex.errors import PollexError
 from pollex.tracking.blobs import MIN_CONTRAST, Blob, find_blobs
 from pollex.tracking.boxes import inside_any, may_be_marker, near_any
 from pollex.tracking.lamp import Lamp, lamp_in_box, lamp_of
-from pollex.tracking.lamp_search import Blinker, choose_lamp, find_blinkers, pool_blinkers
+from pollex.tracking.lamp_search import Blinker, find_blinkers, pool_blinkers, possible_lamps
 from pollex.tracking.marker_search import Marker, choose_marker, choose_still_marker
 from pollex.video.source import THUMBNAIL_STEP_PX, VideoInfo, VideoSource
 
 STRETCH_S = 20.0  # three flashes and three moves of the usual protocol
 STRETCH_THUMBNAIL_BYTES = 25_000_000  # shortens the stretch of a large, fast video
 MOST_STRETCHES = 12
+PATIENT_STRETCHES = 3  # to wait for a clearer spot than the moving one to move too
 SAMPLES_PER_STRETCH = 24
 MOTION_LUMA = 20  # a block's change between samples that is more than noise and drift
 
@@ -40,31 +41,26 @@ class Survey:
 
 
 def survey_video(source: VideoSource, target: Target) -> Survey:
-    """Read stretch after stretch, until the marker has moved and the lamp has flashed twice."""
+    """Read stretch after stretch, until the marker has moved and one lamp has flashed twice."""
     view, info = target.view, source.info
     _check_boxes(info, target)
     samples: list[list[Blob]] = []
-    thumbnails, blinkers = [], []
-    marker = blinker = None
-    for frames in _stretches(info):
+    blinkers: list[Blinker] = []
+    thumbnails = []
+    for count, frames in enumerate(_stretches(info), 1):
         blobs, sampled, found = _read_stretch(source, frames, target)
         samples, blinkers = samples + blobs, blinkers + found
         thumbnails.append(sampled)
         marker = choose_marker(samples, view.marker_radius_px)
-        blinker = choose_lamp(
-            _apart_from(marker, pool_blinkers(blinkers)),
-            info.frame_period_s,
-            info.name,
-            f"{target.section}.lamp_px",
-        )
-        if marker and (view.lamp_px != "auto" or (blinker and len(blinker.rises) > 1)):
+        lamps = possible_lamps(_apart_from(marker, pool_blinkers(blinkers)), info.frame_period_s)
+        sure_of_lamp = view.lamp_px != "auto" or (len(lamps) == 1 and len(lamps[0].rises) > 1)
+        if sure_of_lamp and marker and (not marker.outshone or count >= PATIENT_STRETCHES):
             break
     sampled = np.concatenate(thumbnails)
-    if marker is None and (view.marker_region_px or _is_still(sampled, blinker)):
+    lamp = _lamp(lamps, source, target)
+    if marker is None and (view.marker_region_px or _is_still(sampled, lamp)):
         marker = choose_still_marker(samples, view.marker_radius_px)
-    if isinstance(view.lamp_px, tuple):
-        return Survey(marker, lamp_in_box(view.lamp_px), sampled)
-    return Survey(marker, lamp_of(blinker, source) if blinker else None, sampled)
+    return Survey(marker, lamp, sampled)
 
 
 def block_centres_px(shape: tuple[int, ...]) -> Floats:
@@ -129,7 +125,19 @@ def _apart_from(marker: Marker | None, blinkers: list[Blinker]) -> list[Blinker]
     return [b for b in blinkers if not near_any(b.best_px[None], marker.lone_rests_px, reach_px)]
 
 
-def _is_still(thumbnails: Luma, lamp: Blinker | None) -> bool:
+def _lamp(lamps: list[Blinker], source: VideoSource, target: Target) -> Lamp | None:
+    if isinstance(target.view.lamp_px, tuple):
+        return lamp_in_box(target.view.lamp_px)
+    if len(lamps) > 1:
+        raise PollexError(
+            f"{source.info.name}: two things flash at different times, in the boxes "
+            f"{list(lamps[0].box_px)} and {list(lamps[1].box_px)}. "
+            f"Give the lamp's box as {target.section}.lamp_px."
+        )
+    return lamp_of(lamps[0], source) if lamps else None
+
+
+def _is_still(thumbnails: Luma, lamp: Lamp | None) -> bool:
     """Where a hand moves and a spot does not, that spot is a reflection and no marker."""
     if not len(thumbnails):
         return False
