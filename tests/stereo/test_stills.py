@@ -8,7 +8,7 @@ import pytest
 from pollex.errors import PollexError
 from pollex.simulate import scenario
 from pollex.simulate.board import corners_mm, draw_showing, render_board
-from pollex.simulate.optics import turn
+from pollex.simulate.optics import aim, turn
 from pollex.stereo.board import Board, BoardFinder
 from pollex.stereo.corners import refine_corners
 from tests.stereo.scenes import LENSES, error_mm, noisy, run_stage, seen_px
@@ -103,8 +103,8 @@ def test_a_symmetric_board_and_a_camera_that_is_turned(calibrate, corners, roll_
 @pytest.mark.parametrize(
     ("poses", "cause"),
     [
-        (POSES[:4], "4 different poses.*Show both cameras"),
-        (POSES[[0, 1] * 4], "2 different poses"),
+        (POSES[:4], "Too few.*: 4, of.*Show both cameras"),
+        (POSES[[0, 1] * 4], "Too few.*: 2, of"),
         (POSES * (0.05, 0.05, 1, 1, 1, 1), "too similar.*Show both cameras"),
     ],
 )
@@ -117,6 +117,12 @@ def test_pictures_of_different_showings_stop(calibrate):
     others = draw_showing(PRINTED, np.random.default_rng(4), 12).poses
     with pytest.raises(PollexError, match="same moments"):
         calibrate(usual(0), photograph(others, LENSES[1]))
+
+
+def test_cameras_that_are_zoomed_in_from_afar(calibrate):
+    cameras = scenario.CAMERA_1, scenario.CAMERA_2
+    lenses = [aim(replace(camera, focal_px=9000, distance_mm=3000)) for camera in cameras]
+    assert error_mm(calibrate(*(photograph(POSES, lens) for lens in lenses)).rig, lenses) < 0.01
 
 
 def test_squares_counted_for_corners_stop(calibrate):

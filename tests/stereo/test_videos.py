@@ -40,6 +40,15 @@ def test_a_square_board_that_never_stops_with_a_paused_recording_and_a_fast_cloc
     assert "board_video_paused" in [finding.kind for finding in result.findings]
 
 
+def test_real_videos_of_an_inverted_charuco_board(real, tmp_path):
+    board = {"corners": (3, 4), "square_mm": 54, "marker_mm": 40.5, "dictionary": "DICT_4X4_1000"}
+    result = run_stage((real / "charuco").glob("*.mp4"), tmp_path, ("cam_0", "cam_1"), board=board)
+    assert result.quality.reprojection_px < 0.3
+    assert result.quality.held_out_mm < 0.3
+    assert result.rig.baseline_mm == pytest.approx(1149, rel=0.025)  # Caliscope's
+    assert result.rig.cameras[1].matrix[0, 0] == pytest.approx(760, rel=0.02)
+
+
 def test_an_endless_video_is_refused_unread():
     video = BoardVideo(None, None, None, 0, length_s=3600)
     with pytest.raises(PollexError, match="longer than 15 minutes"):

@@ -9,7 +9,7 @@ from pollex.config.section import Section
 MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "inch": 25.4}
 ARUCO_DICTIONARIES = r"^DICT_((4X4|5X5|6X6|7X7)_(50|100|250|1000)|ARUCO_ORIGINAL)$"
 
-CornerCount = Annotated[int, Field(ge=2, le=50)]
+CornerCount = Annotated[int, Field(ge=2, le=30)]
 Pixels = Annotated[int, Field(ge=16, le=16384)]
 BoardLength = Annotated[float, Field(ge=1, le=500)]
 

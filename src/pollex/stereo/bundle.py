@@ -24,7 +24,7 @@ SETTLED = 1e-5  # relative fall of the cost in one step
 class Views:
     """A rigid target, seen v times by both cameras."""
 
-    names: Names  # (v,)
+    names: Names  # of what is judged singly: the views of a board, or the points of an object
     points_mm: Floats  # (n, 3) in the target's frame
     corners_px: Floats  # (2, v, n, 2), NaN where not seen
     velocity_px_s: Floats  # (v, n, 2) in camera 2; zero for stills

@@ -78,7 +78,7 @@ def _centres(picture: Luma, start_px: Floats, window_px: Floats) -> tuple[Floats
             ..., 0
         ]
         centres_px -= step_px.clip(-2, 2)
-        if np.quantile(abs(step_px), 0.95) < SETTLED_PX:
+        if np.mean(abs(step_px) < SETTLED_PX) >= 0.95:
             break
     contrast = (one + other)[..., 0].std(axis=1)
     asymmetry = np.sqrt(products[:, 0, 0] / one.shape[1]) / (contrast + 1e-6)

@@ -46,9 +46,10 @@ def read_dlt(
 
 
 def _looks_away(rig: StereoRig) -> bool:
-    """Whether the cameras' lines of sight meet behind them."""
+    """Whether the lines of sight meet behind the cameras, and the world's origin is there too."""
     middles_px = np.array([camera.size_px for camera in rig.cameras])[:, None] / 2
-    return bool(rig.cameras[0].depth_mm(rig.triangulate(middles_px)[0])[0] < 0)
+    places_mm = np.vstack([rig.triangulate(middles_px)[0], np.zeros(3)])
+    return bool((rig.cameras[0].depth_mm(places_mm) < 0).all())
 
 
 def rig_from_projections(matrices: list[Floats], size_px: tuple[int, int], path: Path) -> StereoRig:

@@ -56,7 +56,7 @@ def calibrate_object(path: Path, size_px: tuple[int, int], source: str) -> Calib
 
 
 def _read_points(path: Path, size_px: tuple[int, int]) -> Views:
-    """As one view, whose names are those of its points."""
+    """As a single view."""
     table = read_table(path, COLUMNS)
     if not MIN_POINTS <= len(table) <= MAX_POINTS:
         raise PollexError(

@@ -33,8 +33,7 @@ def calibrate_stills(pictures: Sequence[Sequence[Path]], board: Board, source: s
     first, second = pair_views(surveys[0], surveys[1], namesakes, board)
     if len(first) < min(MIN_VIEWS, namesakes.any(axis=1).sum()):
         raise PollexError(
-            f"Only {len(first)} of the {source} show the board in the same pose to both cameras. "
-            + IF_MISFIT
+            f"Among the {source}, only {len(first)} pairs show the same pose. " + IF_MISFIT
         )
     corners_px = np.stack([surveys[0].corners_px[first], surveys[1].corners_px[second]])
     names = np.array([paths[0][index].name for index in first])
@@ -102,7 +101,7 @@ def _survey_stills(paths: Sequence[Path], board: Board) -> tuple[Survey, list[Pa
         if rough_px is not None and (exact := refine_corners(picture, rough_px, board)) is not None:
             found[path] = exact
     corners_px = np.array(list(found.values())).reshape(-1, len(board.points_mm), 2)
-    name = f"the series from {_label(paths[0])}"
+    name = f"the pictures {_label(paths[0])} to {paths[-1].name}"
     size_px = picture.shape[1], picture.shape[0]
     return survey(name, size_px, board, corners_px, np.zeros(len(found))), list(found)
 

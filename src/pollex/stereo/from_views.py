@@ -55,7 +55,7 @@ def calibrate_views(
 
 def _require_distinct(corners_px: Floats, source: str) -> None:
     distinct = diverse_views(corners_px, np.zeros(len(corners_px)), len(corners_px))
-    require_views(len(distinct), f"The {source} show the board well to both cameras")
+    require_views(len(distinct), f"the {source}, as seen by both cameras")
 
 
 def _first_guess(views: Views, lenses: tuple[Camera, Camera], board: Board) -> tuple[Bundle, Views]:

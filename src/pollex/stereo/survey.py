@@ -17,6 +17,7 @@ MIN_TILT_DEG = 10.0  # between the two most different views
 SAME_VIEW_PX = 5.0  # RMS shift of the corners
 STILL_PX_S = 10.0  # slower than this, speed hardly matters
 LENS_VIEWS = 15
+FIRST_FOCAL_WIDTHS = (1.0, 6.0)  # from a wide start alone, the fit of a long lens goes astray
 WHAT_TO_FILM = (
     "Show both cameras the board in 15 or more poses around the place of the thumb: tilted by up "
     "to 30° left, right, up and down, nearer and farther, and held still for a moment in each."
@@ -37,31 +38,46 @@ def survey(
 ) -> Survey:
     """`name` is the file or folder, for messages. Raises unless the views can fix a lens."""
     chosen = corners_px[diverse_views(corners_px, speed_px_s, LENS_VIEWS)]
-    require_views(len(chosen), f"{name} shows the {board.describe()}")
-    seen = np.isfinite(chosen[..., 0])
-    simple = cv2.CALIB_FIX_K2 | cv2.CALIB_FIX_K3 | cv2.CALIB_ZERO_TANGENT_DIST
-    width, height = size_px
-    _, matrix, distortions, _, _ = cv2.calibrateCamera(
-        [board.points_mm[mask].astype(np.float32) for mask in seen],
-        [corners[mask].astype(np.float32) for corners, mask in zip(chosen, seen, strict=True)],
-        size_px,
-        np.array([[width, 0, width / 2], [0, width, height / 2], [0, 0, 1]]),
-        np.zeros(5),
-        flags=simple | cv2.CALIB_USE_INTRINSIC_GUESS | cv2.CALIB_FIX_PRINCIPAL_POINT,
+    if not len(chosen):
+        raise PollexError(
+            f"No {board.describe()} was found in {name}. Check calibration.board: corners counts "
+            "the inner corners, one fewer than the squares each way."
+        )
+    require_views(len(chosen), name)
+    _, matrix, distortions = min(
+        (_rough_lens(board, chosen, size_px, focal) for focal in FIRST_FOCAL_WIDTHS),
+        key=lambda lens: lens[0],
     )
-    lens = np.asarray(matrix, float), np.asarray(distortions, float).ravel()
-    camera = Camera(name, size_px, *lens, np.zeros(3), np.zeros(3))
+    camera = Camera(name, size_px, matrix, distortions, np.zeros(3), np.zeros(3))
     poses = tuple(locate(camera, board, corners) for corners in corners_px)
     require_tilt(poses, name)
     return Survey(camera, corners_px, poses)
 
 
-def locate(camera: Camera, board: Board, corners_px: Floats) -> Pose:
-    """Board to camera."""
-    seen = np.isfinite(corners_px[:, 0])
-    _, rotation, translation = cv2.solvePnP(
-        board.points_mm[seen], corners_px[seen], camera.matrix, camera.distortions
+def _rough_lens(
+    board: Board, corners_px: Floats, size_px: tuple[int, int], focal_widths: float
+) -> tuple[float, Floats, Floats]:
+    """The error, matrix and distortions of a centred lens with k1 alone."""
+    seen = np.isfinite(corners_px[..., 0])
+    simple = cv2.CALIB_FIX_K2 | cv2.CALIB_FIX_K3 | cv2.CALIB_ZERO_TANGENT_DIST
+    focal_px, (x, y) = focal_widths * size_px[0], np.divide(size_px, 2)
+    error_px, matrix, distortions, _, _ = cv2.calibrateCamera(
+        [board.points_mm[mask].astype(np.float32) for mask in seen],
+        [corners[mask].astype(np.float32) for corners, mask in zip(corners_px, seen, strict=True)],
+        size_px,
+        np.array([[focal_px, 0, x], [0, focal_px, y], [0, 0, 1]]),
+        np.zeros(5),
+        flags=simple | cv2.CALIB_USE_INTRINSIC_GUESS | cv2.CALIB_FIX_PRINCIPAL_POINT,
     )
+    return error_px, np.asarray(matrix, float), np.asarray(distortions, float).ravel()
+
+
+def locate(camera: Camera, board: Board, corners_px: Floats) -> Pose:
+    """Board to camera. IPPE weighs both tilts that look alike through a long lens."""
+    seen = np.isfinite(corners_px[:, 0])
+    sighting = board.points_mm[seen], corners_px[seen], camera.matrix, camera.distortions
+    _, rotation, translation = cv2.solvePnP(*sighting, flags=cv2.SOLVEPNP_IPPE)
+    rotation, translation = cv2.solvePnPRefineLM(*sighting, rotation, translation)
     return Pose(np.asarray(rotation, float).ravel(), np.asarray(translation, float).ravel())
 
 
@@ -89,12 +105,11 @@ def diverse_views(corners_px: Floats, speed_px_s: Floats, most: int) -> Ints:
     return np.array(sorted(chosen), np.int64)
 
 
-def require_views(count: int, subject: str) -> None:
-    """`subject` begins the sentence: who shows what."""
+def require_views(count: int, where: str) -> None:
     if count < MIN_VIEWS:
-        advice = WHAT_TO_FILM if count else "Check calibration.board: corners counts inner corners."
         raise PollexError(
-            f"{subject} in {count} different poses, and at least {MIN_VIEWS} are needed. {advice}"
+            f"Too few different poses of the board in {where}: {count}, of the {MIN_VIEWS} needed. "
+            + WHAT_TO_FILM
         )
 
 
