@@ -28,14 +28,21 @@ def calibrate(
     calibration_file: Path,
 ) -> None:
     """`sources` are all files of the calibration; `cameras` the patterns of the videos' names."""
-    cv2.setNumThreads(1)
     source = identify_calibration(sources, cameras, calibration)
-    result = _calibration(source, CameraChoice(cameras, calibration.cameras), calibration)
-    result = replace(result, rig=replace(result.rig, tolerance_px=calibration.max_epipolar_px))
-    require_plausible(result.rig, result.source)
+    result = make_calibration(source, cameras, calibration)
     log.info("%s", result.metrics())
     write_toml(result.rig, toml_file)
     save(calibration_file, result)
+
+
+def make_calibration(
+    source: CalibrationSource, cameras: tuple[str, str], settings: CalibrationSettings
+) -> Calibration:
+    """Fit or import the rig, and refuse one that is not plausible. Writes nothing."""
+    cv2.setNumThreads(1)
+    result = _calibration(source, CameraChoice(cameras, settings.cameras), settings)
+    require_plausible(result.rig, result.source)
+    return replace(result, rig=replace(result.rig, tolerance_px=settings.max_epipolar_px))
 
 
 def _calibration(

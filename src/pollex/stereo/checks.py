@@ -19,7 +19,7 @@ NOTABLE_SHARE = 0.3  # of the rig's tolerance: an error that is reported
 NEGLIGIBLE_SHARE = 0.1  # of it: an error that is evidence of nothing
 SWAPPED_GAIN = 8.0  # how much better the cameras must fit the other way round
 MAX_GAP_S, MAX_JUMP_PX = 2.0, 4.0  # within one rest
-MIN_REST_FIELDS = 12
+MIN_REST_S = 0.25
 
 BASELINE_MM = (20.0, 30_000.0)
 DISTANCE_MM = (100.0, 15_000.0)
@@ -90,7 +90,8 @@ def _rests(time_s: Floats, points_px: Floats, still: Bools) -> tuple[Floats, Flo
     rows = np.flatnonzero(still & np.isfinite(points_px).all(axis=(0, 2)) & np.isfinite(time_s))
     jumps_px = abs(np.diff(points_px[:, rows], axis=1)).max(axis=(0, 2))
     ends = (np.diff(time_s[rows]) > MAX_GAP_S) | (jumps_px > MAX_JUMP_PX)
-    rests = [r for r in np.split(rows, np.flatnonzero(ends) + 1) if len(r) >= MIN_REST_FIELDS]
+    pieces = np.split(rows, np.flatnonzero(ends) + 1)
+    rests = [piece for piece in pieces if len(piece) > 2 and np.ptp(time_s[piece]) >= MIN_REST_S]
     rest_px = np.array([np.median(points_px[:, rest], axis=1) for rest in rests])
     return np.array([time_s[r].mean() for r in rests]), rest_px.reshape(-1, 2, 2).swapaxes(0, 1)
 
