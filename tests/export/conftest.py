@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pollex.motion.results import Positions, Track, Trials
+from pollex.motion.results import Motion, Positions, Track, Trials
 from pollex.simulate.optics import aim
 from pollex.simulate.truth import RunTruth, draw_run
 from pollex.stages.export import RunFiles
@@ -63,7 +63,7 @@ def store_run(folder, scenario, run=1, pieces=None, board_pose=None):
             residuals=pd.DataFrame(),
             findings=(),
         ),
-        "track": track,
+        "motion": Motion(track, (), ended, np.zeros(len(time_s))),
         "positions": Positions(position, xyz_mm, pd.DataFrame()),
         "trials": Trials(trials, moves, np.zeros(len(time_s))),
     }

@@ -66,7 +66,8 @@ def dataset(tmp_path_factory, store):
             bids_dir=home / labels[subject],
         )
     gather_bids(
-        participants=[Participant(name, labels[name], "right", True) for name in NAMES],
+        subjects=NAMES,
+        participants={name: Participant(labels[name], "right", True) for name in NAMES},
         subject_dirs=[home / labels[name] for name in NAMES],
         bids_dir=home / "bids",
     )

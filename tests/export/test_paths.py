@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from pollex.errors import PollexError
+from pollex.motion.results import Motion
 from pollex.simulate.scenario import Scenario
 from pollex.stages.export import write_paths
 from pollex.stages.store import load, save
@@ -112,8 +113,8 @@ def test_the_positions_frame_is_the_same_whatever_the_calibration(tmp_path, stor
     scenario = Scenario(positions_mm=places_mm, scatter_mm=0)
     first, moved = (store(tmp_path / name, scenario) for name in ("first", "moved"))
     elsewhere = Pose(np.array([2.0, -1, 0.5]), np.array([100.0, 0, 400]))
-    track = load(moved.files.track, type(moved.track))
-    save(moved.files.track, replace(track, xyz_mm=elsewhere.apply(track.xyz_mm)))
+    track = replace(moved.track, xyz_mm=elsewhere.apply(moved.track.xyz_mm))
+    save(moved.files.motion, replace(load(moved.files.motion, Motion), track=track))
 
     folder = export(tmp_path, "trc", "positions", first=first, moved=moved)
 

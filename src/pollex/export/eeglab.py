@@ -21,7 +21,10 @@ def write_eeglab(path: Path, epochs: mne.BaseEpochs, *, simulated: bool) -> None
             "Shorten epochs.tmin_s and epochs.tmax_s, or switch off export.eeglab."
         )
     kinds = epochs.get_channel_types()
-    signals = epochs.copy().load_data().pick([n for n, kind in enumerate(kinds) if kind != "stim"])
+    with mne.use_log_level("error"):
+        signals = (
+            epochs.copy().load_data().pick([n for n, kind in enumerate(kinds) if kind != "stim"])
+        )
     # MNE would place the recording's annotations by their time in the continuous data.
     signals.set_annotations(None).export(path, verbose="error")
 

@@ -14,7 +14,7 @@ from pollex.export.bids.dataset import Participant, write_dataset
 from pollex.export.frames import DESCRIPTIONS, board_frame, positions_frame
 from pollex.export.run import SIMULATED, ExportRun
 from pollex.export.trc import write_trc
-from pollex.motion.results import Positions, Track, Trials
+from pollex.motion.results import Motion, Positions, Track, Trials
 from pollex.stages.store import load
 from pollex.stereo.result import Calibration
 from pollex.sync.timeline import Timeline
@@ -27,7 +27,7 @@ class RunFiles:
 
     calibration: Path
     timeline: Path
-    track: Path
+    motion: Path
     positions: Path
     trials: Path
 
@@ -89,9 +89,14 @@ def write_bids_subject(
 
 
 def gather_bids(
-    *, participants: list[Participant], subject_dirs: list[Path], bids_dir: Path
+    *,
+    subjects: list[str],
+    participants: dict[str, Participant],
+    subject_dirs: list[Path],
+    bids_dir: Path,
 ) -> None:
-    write_dataset(bids_dir, participants, subject_dirs)
+    """After a failure `subjects` and `subject_dirs` hold only those who finished."""
+    write_dataset(bids_dir, {name: participants[name] for name in subjects}, subject_dirs)
 
 
 def _load_runs(run_files: dict[str, RunFiles], frame: str, simulated: bool) -> list[ExportRun]:
@@ -108,7 +113,7 @@ def _load_runs(run_files: dict[str, RunFiles], frame: str, simulated: bool) -> l
 
 def _tracks_in_frame(run_files: dict[str, RunFiles], frame: str) -> dict[str, Track]:
     """Runs that share a calibration move as one, so a hand that drifted between them still has."""
-    tracks = {name: load(files.track, Track) for name, files in run_files.items()}
+    tracks = {name: load(files.motion, Motion).track for name, files in run_files.items()}
     if frame == "calibration":
         return tracks
     positions = {

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -37,21 +37,23 @@ HIDDEN = shutil.ignore_patterns(".*")  # such as the workflow's timestamps
 
 @dataclass(frozen=True)
 class Participant:
-    name: str
     label: str
     hand: str
     simulated: bool
 
 
-def write_dataset(root: Path, participants: Sequence[Participant], folders: Sequence[Path]) -> None:
+def write_dataset(
+    root: Path, participants: Mapping[str, Participant], folders: Sequence[Path]
+) -> None:
     """`folders` are those that `write_subject` filled, one for each participant."""
     root.mkdir(parents=True)
-    for participant, folder in zip(participants, folders, strict=True):
+    for participant, folder in zip(participants.values(), folders, strict=True):
         shutil.copytree(
             folder, root / f"sub-{participant.label}", ignore=HIDDEN, copy_function=_link
         )
     rows = [
-        [f"sub-{p.label}", p.name, p.hand, "yes" if p.simulated else "no"] for p in participants
+        [f"sub-{p.label}", name, p.hand, "yes" if p.simulated else "no"]
+        for name, p in participants.items()
     ]
     table = pd.DataFrame(rows, columns=["participant_id", *PARTICIPANT_COLUMNS])
     write_tsv(root / "participants.tsv", table)
@@ -59,7 +61,7 @@ def write_dataset(root: Path, participants: Sequence[Participant], folders: Sequ
     write_json(root / "scans.json", SCAN_COLUMNS)
     write_json(root / f"task-{TASK}_events.json", events.SIDECAR)
 
-    simulated = [f"sub-{p.label}" for p in participants if p.simulated]
+    simulated = [f"sub-{p.label}" for p in participants.values() if p.simulated]
     warning = f"{', '.join(simulated)}: {SIMULATED}\n\n" if simulated else ""
     (root / "README").write_text(warning + README, encoding="utf-8")
     write_json(

@@ -26,7 +26,8 @@ TRIAL_COLUMNS = {
 SIDECAR = {
     "trial_type": {
         "Description": "pulse/<status>: the lamp lit. move/<from>-<to>: the move of an ok trial, "
-        "from onset to offset. other_move/<status>: any other move. Those of a corrected trial "
+        "from onset to offset. other_move/<status>: any other move; if it was hidden, its times "
+        "only bound it. Those of a corrected trial "
         "end in /corrected. BAD_timing: the video's time is in doubt. marker/<text> and other BAD "
         "events: as the EEG file had them."
     },

@@ -4,12 +4,12 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 TASK = "thumb"
 
 
-def subject_labels(names: Sequence[str]) -> dict[str, str]:
+def subject_labels(names: Collection[str]) -> dict[str, str]:
     """Distinct labels, even to a file system that ignores case. Only a clash changes one."""
     plain = {name: _letters_and_digits(re.sub(r"(?i)^sub[-_ ]", "", name)) for name in names}
     uses = Counter(label.lower() for label in plain.values())

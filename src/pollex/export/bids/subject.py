@@ -10,7 +10,7 @@ import pandas as pd
 from mne_bids import BIDSPath, update_sidecar_json, write_raw_bids
 
 from pollex.config.eeg import CleaningSettings
-from pollex.eeg.names import electrode_key, kind_by_name
+from pollex.eeg.channels import identify_channels
 from pollex.eeg.reading import pauses_s
 from pollex.errors import PollexError
 from pollex.export.bids.events import eeg_events
@@ -72,19 +72,19 @@ def write_subject(
 
 def _describe_channels(raw: mne.io.BaseRaw, cleaning: CleaningSettings) -> None:
     """Most formats call every channel EEG, and do not say which are bad."""
-    typed = {electrode_key(name): kind for name, kind in cleaning.channel_types.items()}
-    bad = set(map(electrode_key, cleaning.bad_channels))
-    kinds = {
-        name: typed.get(electrode_key(name)) or kind_by_name(name) or kind
-        for name, kind in zip(raw.ch_names, raw.get_channel_types(), strict=True)
-        if kind == "eeg"
-    }
+    channels = identify_channels(raw.info, cleaning)
+    names = dict(zip(raw.ch_names, channels.table["name"], strict=True))
+    read_as_eeg = channels.table[[kind == "eeg" for kind in raw.get_channel_types()]]
+    kinds = dict(zip(read_as_eeg["recorded_as"], read_as_eeg["type"], strict=True))
     # Only the type changes: MNE would also take away the unit, and BrainVision then the scale.
     units = [channel["unit"] for channel in raw.info["chs"]]
     raw.set_channel_types(kinds, on_unit_change="ignore")
     for channel, unit in zip(raw.info["chs"], units, strict=True):
         channel["unit"] = unit
-    raw.info["bads"] = [n for n in raw.ch_names if n in raw.info["bads"] or electrode_key(n) in bad]
+    bad = channels.find(cleaning.bad_channels, "bad_channels")
+    raw.info["bads"] = [old for old, new in names.items() if new in bad or old in raw.info["bads"]]
+    renamed = cleaning.rename_channels.values()
+    raw.rename_channels({old: new for old, new in names.items() if new in renamed})
     if isinstance(cleaning.line_hz, float):
         raw.info["line_freq"] = cleaning.line_hz
 
