@@ -60,6 +60,11 @@ def _video_streams(container: InputContainer) -> list[av.VideoStream]:
     ]
 
 
+def tick_s(stream: av.VideoStream) -> float:
+    """The unit of the stream's timestamps."""
+    return float(stream.time_base or np.nan)
+
+
 def packets_of(container: InputContainer) -> Iterator[av.Packet]:
     """The video's packets from the present position, up to the end or to where it is cut off."""
     with suppress(av.InvalidDataError, av.EOFError):

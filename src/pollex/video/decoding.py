@@ -11,7 +11,7 @@ import numpy as np
 from av.container import InputContainer
 
 from pollex.arrays import Floats, Ints
-from pollex.video.container import open_container, packets_of, video_stream
+from pollex.video.container import open_container, packets_of, tick_s, video_stream
 from pollex.video.limits import MAX_FRAMES, check_frame_count
 
 _NO_STAMP = np.iinfo(np.int64).min
@@ -27,6 +27,13 @@ class PacketIndex:
     key_frames: Ints  # numbers of the frames at which decoding can begin
     key_stamps: Ints  # what to seek to for each
 
+    def paired(self, first: int) -> "PacketIndex":
+        """The index of a file with a packet for each field, in which a frame begins at `first`."""
+        pts = None if self.pts is None else self.pts[first % 2 :: 2]
+        return PacketIndex(
+            self.stamps_s[first % 2 :: 2], pts, self.key_frames // 2, self.key_stamps
+        )
+
 
 def index_packets(path: Path, container: InputContainer) -> PacketIndex:
     """Read through the container once."""
@@ -38,18 +45,17 @@ def index_packets(path: Path, container: InputContainer) -> PacketIndex:
     pts, dts, is_key = np.fromiter(islice(rows, MAX_FRAMES + 1), np.dtype((np.int64, 3))).T
     check_frame_count(path, len(pts))
     stream = video_stream(container)
-    tick_s = float(stream.time_base or np.nan)
     # AVI stores no times of showing, so FFmpeg's are a guess once frames are reordered.
     is_guessed = container.format.name == "avi" and stream.codec_context.has_b_frames
     runs_back = (np.diff(dts[dts != _NO_STAMP]) < 0).any()
     shown = np.unique(pts)
     if is_guessed or runs_back or _NO_STAMP in pts or len(shown) < len(pts):
-        stamps_s = np.where(dts == _NO_STAMP, np.nan, dts * tick_s)
+        stamps_s = np.where(dts == _NO_STAMP, np.nan, dts * tick_s(stream))
         return PacketIndex(stamps_s, None, pts[:0], pts[:0])
     keys = np.flatnonzero(is_key)
     keys = keys[np.argsort(pts[keys])]
     key_stamps = np.where(dts == _NO_STAMP, pts, np.minimum(pts, dts))[keys]
-    return PacketIndex(shown * tick_s, shown, np.searchsorted(shown, pts[keys]), key_stamps)
+    return PacketIndex(shown * tick_s(stream), shown, np.searchsorted(shown, pts[keys]), key_stamps)
 
 
 def _or_none(stamp: int | None) -> int:
@@ -62,6 +68,7 @@ def decode_frames(
     """Each of the `wanted` frames (rising) that decodes without an error, with its number."""
     keys = np.searchsorted(index.key_frames, wanted, side="right") - 1
     with open_container(path) as container:
+        video_stream(container).codec_context.thread_count = 1
         decoded = _decode_onward(container, index)
         number, frame = -1, None
         for target, key in zip(wanted.tolist(), keys.tolist(), strict=True):
@@ -92,7 +99,6 @@ def _decode_onward(
 ) -> Iterator[tuple[int, av.VideoFrame | None]]:
     """None stands for a frame that is damaged, or is predicted from one that is."""
     decoder = video_stream(container).codec_context
-    decoder.thread_count = 1
     is_sound, number = False, -1
     for frame in _frames_or_errors(container, decoder):
         if frame is None:

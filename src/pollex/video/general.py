@@ -10,6 +10,7 @@ import av
 import cv2
 import numpy as np
 from av.container import InputContainer
+from av.filter import Graph
 
 from pollex.arrays import Bools, Floats, Ints, Luma
 from pollex.errors import PollexError
@@ -79,12 +80,16 @@ class GeneralReader:
         stream = video_stream(container)
         check_size(path, (stream.codec_context.width, stream.codec_context.height))
         self._path, self._index = path, index_packets(path, container)
-        stamps_s = self._index.stamps_s
-        decoded = decode_frames(path, self._index, np.arange(len(stamps_s)))
-        first = [frame for _, frame in islice(decoded, _FLAG_VOTERS)]
-        if not first:
+        every = np.arange(len(self._index.stamps_s))
+        decoded = dict(islice(decode_frames(path, self._index, every), _FLAG_VOTERS))
+        if not decoded:
             raise PollexError(f"{path.name} holds no frame that decodes. Copy it again.")
-        self._evidence = Evidence.from_stamps(stamps_s)
+        if set(np.diff(list(decoded))) == {2}:  # AVCHD camcorders code each field by itself
+            self._index = self._index.paired(min(decoded))
+        stamps_s, first = self._index.stamps_s, list(decoded.values())
+        codec = stream.codec_context.codec
+        skips_detail = codec.lossy and not codec.intra_only
+        self._evidence = Evidence.from_stamps(stamps_s, skips_detail=skips_detail)
         self.info = VideoInfo(
             name=path.name,
             size_px=(first[0].width, first[0].height),
@@ -158,7 +163,7 @@ def _field_order(frame: av.VideoFrame, stream: av.VideoStream) -> FieldOrder:
     if not frame.interlaced_frame:
         return _CONTAINER_ORDERS.get(stream.codec_context.field_order, "progressive")
     # PyAV does not show a frame's top-field-first flag, but a filter can select by it.
-    graph = av.filter.Graph()
+    graph = Graph()
     graph.link_nodes(
         graph.add_buffer(
             width=frame.width, height=frame.height, format=frame.format, time_base=stream.time_base

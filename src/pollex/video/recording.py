@@ -19,7 +19,8 @@ from pollex.video.source import Batch, FieldOrder, Timing, VideoInfo, VideoSourc
 from pollex.video.timing import time_frames
 
 _DV25_FORMATS = {"yuv420p", "yuv411p"}
-_SAME_RATE = 1e-4
+_SAME_RATE = 0.02
+MIN_READABLE_SHARE = 0.5
 
 
 class Reader(Protocol):
@@ -84,8 +85,14 @@ class Recording:
                 yield start + number, luma
 
     def timing(self) -> Timing:
+        evidence = Evidence.joined([reader.evidence() for reader in self._readers])
+        if evidence.readable.mean() <= MIN_READABLE_SHARE:
+            raise PollexError(
+                f"{self.info.name}: only {evidence.readable.sum()} of {len(evidence.readable)} "
+                "frames can be read. Copy or capture it again."
+            )
         timing = time_frames(
-            Evidence.joined([reader.evidence() for reader in self._readers]),
+            evidence,
             self.info.frame_period_s,
             part_starts=self._starts[1:-1],
             has_fixed_rate=all(reader.has_fixed_rate for reader in self._readers),

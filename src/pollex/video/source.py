@@ -91,7 +91,11 @@ class VideoSource(Protocol):
         """The number and the whole (height, width) luma of each of the given frames (rising)."""
 
     def timing(self) -> Timing:
-        """Nearly free after a whole pass of `batches()`; before one, it makes its own."""
+        """Nearly free after a whole pass of `batches()`.
+
+        Before one, DV makes its own. Other codecs then give the same times, but do not yet know
+        which frames are repeats or damaged.
+        """
 
 
 def windows(

@@ -17,10 +17,10 @@ def find_repeats(evidence: Evidence) -> Bools:
     """Frames that a capture program wrote again in place of the ones that it lost.
 
     A camera's noise makes every true frame new. Without noise (a heavily compressed or a drawn
-    video) a still scene repeats by itself, and a copy is known only by its stale timecode or by
-    standing in the middle of a movement.
+    video) a still scene repeats by itself, and a copy is known only by its stale timecode or, if
+    the codec keeps every change, by standing in the middle of a movement.
     """
-    is_copy = evidence.change == 0
+    is_copy = (evidence.change == 0) & evidence.readable & np.r_[False, evidence.readable[:-1]]
     if np.mean(evidence.change > _NOISY_CHANGE) > _NOISY_SHARE:
         return is_copy
     steps = np.diff(evidence.timecode, prepend=UNKNOWN)
@@ -28,7 +28,7 @@ def find_repeats(evidence: Evidence) -> Bools:
         return is_copy & (steps == 0) & (evidence.timecode != UNKNOWN)
     repeats = np.zeros_like(is_copy)
     moves = np.pad(evidence.change > 0, _MOVING_FRAMES)
-    for start, stop in true_spans(is_copy):
+    for start, stop in true_spans(is_copy & ~evidence.skips_detail):
         before, after = (
             moves[start:][:_MOVING_FRAMES],
             moves[stop + _MOVING_FRAMES :][:_MOVING_FRAMES],
@@ -44,21 +44,16 @@ def believed_timecode(timecode: Ints, counter: Ints, steps: Ints) -> Ints:
     """
     at = np.flatnonzero(timecode != UNKNOWN)
     at = at[np.diff(timecode[at], prepend=UNKNOWN) != 0]
-    slots = np.cumsum(steps)
-
-    def is_seconded(first: int, second: int) -> bool:
-        told = timecode[second] - timecode[first]
-        counted = counter[second] - counter[first]
-        by_counter = UNKNOWN not in counter[[first, second]] and counted != 0
-        return told in (second - first, slots[second] - slots[first]) or (
-            by_counter and (told - counted) % COUNTER_CYCLE == 0
-        )
-
-    # A jump at either end has no later or earlier reading to confirm it.
-    if len(at) > 1 and not is_seconded(at[0], at[1]):
-        at = at[1:]
-    if len(at) > 1 and not is_seconded(at[-2], at[-1]):
-        at = at[:-1]
+    told, passed = np.diff(timecode[at]), np.diff(at)
+    counted = np.diff(counter[at])
+    has_counter = np.minimum(counter[at[:-1]], counter[at[1:]]) != UNKNOWN
+    counter_jumps = has_counter & (counted != 0) & ((counted - passed) % COUNTER_CYCLE != 0)
+    at = _trimmed(
+        at,
+        (told == passed)
+        | (told == np.diff(np.cumsum(steps)[at]))
+        | (counter_jumps & ((told - counted) % COUNTER_CYCLE == 0)),
+    )
     lead = timecode[at] - at
     if not _runs(lead):
         return np.full_like(timecode, UNKNOWN)
@@ -79,12 +74,16 @@ def believed_counter(counter: Ints, timecode: Ints) -> Ints:
 
 
 def steady_readings(readings: Ints) -> Ints:
-    """Where a value that only steps now and then is known and not corrupt."""
+    """A value that only steps now and then, less its corrupt readings."""
     at = np.flatnonzero(readings != UNKNOWN)
-    if len(at) > 2:  # nothing confirms a change at either end
-        at = at[int(readings[at[0]] != readings[at[1]]) :]
-        at = at[: len(at) - int(readings[at[-1]] != readings[at[-2]])]
-    return at[_is_steady(readings[at])]
+    at = _trimmed(at, np.diff(readings[at]) == 0)
+    return _only(readings, at[_is_steady(readings[at])])
+
+
+def _trimmed(at: Ints, is_confirmed: Bools) -> Ints:
+    """From the first confirmed step to the last. No later reading can bear out a jump at the end."""
+    confirmed = np.flatnonzero(is_confirmed)
+    return at[confirmed[0] : confirmed[-1] + 2] if len(confirmed) else at[:0]
 
 
 def _runs(lead: Ints) -> bool:

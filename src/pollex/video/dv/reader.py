@@ -27,7 +27,7 @@ from pollex.video.evidence import BARELY_CHANGED, COUNTER_CYCLE, UNKNOWN, Eviden
 from pollex.video.source import TILE_PX, FieldOrder, VideoInfo
 
 BATCH_FRAMES = 512  # 74 MB of the file
-_MAX_MAPPED_BYTES = 1 << 30
+_MAX_MAPPED_BYTES = 90 << 20
 _SAMPLED_BLOCKS = 9
 _FLAG_VOTERS = 15
 
@@ -93,7 +93,7 @@ class DvReader:
     def __init__(self, path: Path, container: InputContainer) -> None:
         index = index_frames(path, container)
         self._path, self._layout, self._offsets = path, index.layout, index.offsets
-        self._is_whole = index.sizes >= self._layout.frame_bytes
+        self._is_whole = index.is_whole
         if not self._is_whole.any():
             raise PollexError(f"{path.name} holds no whole DV frame. Copy or capture it again.")
         self._carrier = Carrier(self._layout)
@@ -111,7 +111,8 @@ class DvReader:
     def batches(self, frames: Ints, first_number: int) -> Iterator[DvBatch]:
         for group in self._groups(frames):
             mapped = self._map(group)
-            if group[-1] - group[0] < BATCH_FRAMES and not self._is_noted[group].all():
+            is_stretch = group[-1] - group[0] < 2 * len(group)
+            if is_stretch and not self._is_noted[group].all():
                 self._note(group, mapped)
             yield DvBatch(group + first_number, mapped, self._layout, self._carrier)
 
@@ -125,7 +126,7 @@ class DvReader:
         return self._evidence
 
     def _groups(self, frames: Ints) -> Iterator[Ints]:
-        """Whole frames, in groups whose pages and whose span of the file are both bounded."""
+        """Whole frames, in groups that lie close together in the file."""
         frames = frames[self._is_whole[frames]]
         while len(frames):
             group = frames[:BATCH_FRAMES]

@@ -1,0 +1,161 @@
+"""Other codecs, through full decoding."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from pollex.video import general, open_video, read_fields
+from tests.video.captures import (
+    decoded_by_ffmpeg,
+    kinds_of,
+    noisy_picture,
+    slots_of,
+    timing_of,
+    transcode,
+)
+
+PICTURES = [noisy_picture(seed, 64, 96) for seed in range(60)]
+DRIFTING = [np.roll(PICTURES[0], step, axis=1) for step in range(60)]  # so that B-frames pay
+
+
+@pytest.mark.parametrize(("order", "parities"), [("tff", [0, 1]), ("bff", [1, 0]), (None, [])])
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [
+        ("a.mp4", "libx264"),
+        ("a.mts", "libx264"),
+        ("a.mkv", "ffv1"),
+        ("a.avi", "ffv1"),
+        ("a.mpg", "mpeg2video"),
+    ],
+)
+def test_fields_come_in_the_order_of_the_flags(tmp_path, name, codec, order, parities):
+    path = transcode(tmp_path / name, DRIFTING[:8], codec, order=order)
+    frames = decoded_by_ffmpeg(path)
+    expected = [frame[parity::2] for frame in frames for parity in parities] or frames
+    times_s, fields = zip(*read_fields(path), strict=True)
+    np.testing.assert_array_equal(fields, expected)
+    np.testing.assert_allclose(times_s, np.linspace(0, 8 / 25, len(expected), endpoint=False))
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.mts", "a.avi", "a.h264"])
+def test_seeking_gives_the_frames_of_a_straight_decode(tmp_path, name):
+    path = transcode(tmp_path / name, DRIFTING, "libx264", g="10", bf="2")
+    wanted = np.array([0, 9, 10, 33, 34, 51, 59])
+    numbers, pictures = zip(*open_video([path]).pictures(wanted), strict=True)
+    assert list(numbers) == wanted.tolist()
+    np.testing.assert_array_equal(pictures, decoded_by_ffmpeg(path)[wanted])
+    timing = timing_of(path)
+    assert slots_of(timing) == list(range(60))
+    assert not timing.findings
+
+
+@pytest.mark.parametrize(
+    ("codec", "pix_fmt"),
+    [
+        ("ffv1", "yuv422p10le"),
+        ("ffv1", "yuv444p16le"),
+        ("rawvideo", "uyvy422"),
+        ("ffv1", "yuv411p"),
+    ],
+)
+def test_deep_and_packed_luma_keeps_its_levels(tmp_path, codec, pix_fmt):
+    ramp = np.arange(256, dtype=np.uint8)[None].repeat(16, axis=0)
+    ((_, luma),) = read_fields(transcode(tmp_path / "a.avi", [ramp], codec, pix_fmt=pix_fmt))
+    np.testing.assert_allclose(luma.astype(int), ramp, atol=1)
+
+
+@pytest.mark.parametrize(
+    ("codec", "pix_fmt"),
+    [("ffv1", "bgr0"), ("ffv1", "gray"), ("png", "rgb24"), ("rawvideo", "bgr24")],
+)
+def test_rgb_and_grey_give_their_brightness(tmp_path, codec, pix_fmt):
+    ramp = np.arange(16, 236, dtype=np.uint8)[:, None].repeat(16, axis=1)
+    ((_, luma),) = read_fields(transcode(tmp_path / "a.avi", [ramp], codec, pix_fmt=pix_fmt))
+    np.testing.assert_allclose(luma, (ramp - 16.0) * 255 / 219, atol=3)
+
+
+@pytest.mark.parametrize("rate", [Fraction(30000, 1001), Fraction(60), Fraction(120)])
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4"])
+def test_rounded_timestamps_give_an_exact_grid_with_its_drops(tmp_path, name, rate):
+    kept = [n for n in range(60) if n not in (20, 21, 40)]
+    ticks = 1000 * np.array(kept)
+    path = transcode(tmp_path / name, PICTURES[:57], "libx264", rate=rate, ticks=ticks)
+    timing = timing_of(path)
+    assert slots_of(timing, float(1 / rate)) == kept
+    assert kinds_of(timing) == ["dropped_frames"] * 2
+
+
+def test_a_variable_rate_keeps_its_timestamps(tmp_path):
+    ticks = np.cumsum(np.r_[0, np.random.default_rng(1).integers(24, 56, 29) * 25])
+    timing = timing_of(transcode(tmp_path / "a.mkv", PICTURES[:30], "ffv1", ticks=ticks))
+    np.testing.assert_allclose(timing.time_s, ticks / 25000, atol=1e-9)
+    assert "variable_frame_rate" in kinds_of(timing)
+
+
+def test_duplicates_are_left_out_in_any_batch(tmp_path, monkeypatch):
+    monkeypatch.setattr(general, "MAX_BATCH_FRAMES", 4)
+    shown = [0, 1, 2, 3, 3, 5, 6, 6, 6, 9, 10, 11]
+    timing = timing_of(transcode(tmp_path / "a.mkv", [PICTURES[n] for n in shown], "ffv1"))
+    assert slots_of(timing) == sorted(set(shown))
+
+
+def test_a_compressed_still_scene_is_no_duplicate(tmp_path):
+    timing = timing_of(transcode(tmp_path / "a.mp4", PICTURES[:1] * 40, "libx264", g="10"))
+    assert timing.usable.all()
+
+
+def test_a_damaged_packet_costs_the_frames_up_to_the_next_key_frame(tmp_path):
+    path = transcode(tmp_path / "a.mp4", PICTURES, "mpeg4", g="10", sc_threshold="1000000000")
+    expected = decoded_by_ffmpeg(path)
+    data = bytearray(path.read_bytes())
+    at = len(data) * 4 // 10
+    data[at : at + 200] = bytes(200)
+    path.write_bytes(data)
+    timing = timing_of(path)
+    assert kinds_of(timing) == ["unreadable_frames"]
+    assert 50 <= timing.usable.sum() < 60
+    for number, luma in open_video([path]).pictures(np.flatnonzero(timing.usable)):
+        np.testing.assert_array_equal(luma, expected[number])
+        assert timing.time_s[number] == pytest.approx(number / 25)
+
+
+def test_parts_that_each_count_from_zero_have_a_break_between(tmp_path):
+    parts = [transcode(tmp_path / f"{n}.mkv", PICTURES[5 * n :][:5], "ffv1") for n in range(2)]
+    assert timing_of(*parts).breaks.tolist() == [5]
+    assert [b.frames.tolist() for b in open_video(parts).batches(np.array([4, 6]))] == [[4], [6]]
+
+
+def test_timestamps_that_run_back_are_a_break(tmp_path):
+    halves = [transcode(tmp_path / f"{n}.ts", DRIFTING[:20], "libx264") for n in range(2)]
+    joined = tmp_path / "a.ts"
+    joined.write_bytes(b"".join(half.read_bytes() for half in halves))
+    timing = timing_of(joined)
+    assert timing.breaks.tolist() == [20]
+    assert timing.time_s[-1] == pytest.approx(39 / 25)
+
+
+def test_a_packet_for_each_field_is_not_taken_for_twice_the_rate(tmp_path, monkeypatch):
+    # No free encoder writes field pictures, so the second fields' packets are added to the index.
+    def with_second_fields(path, container):
+        index = index_packets(path, container)
+        half = np.diff(index.pts)[0] // 2
+        return replace(
+            index,
+            pts=(index.pts[:, None] + [0, half]).ravel(),
+            stamps_s=(index.stamps_s[:, None] + [0, 0.02]).ravel(),
+            key_frames=2 * index.key_frames,
+        )
+
+    index_packets = general.index_packets
+    monkeypatch.setattr(general, "index_packets", with_second_fields)
+    path = transcode(tmp_path / "a.mts", DRIFTING[:12], "libx264", order="tff")
+    np.testing.assert_allclose([time_s for time_s, _ in read_fields(path)], np.arange(24) / 50)
+
+
+def test_a_real_recording_of_a_lamp_keeps_all_its_frames(real):
+    timing = timing_of(real / "motion" / "lamp.mov")
+    assert timing.usable.sum() == 20739
+    assert not timing.findings
