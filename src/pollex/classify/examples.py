@@ -32,6 +32,14 @@ class Examples:
             groups=self.groups[rows],
         )
 
+    def leading(self) -> "Examples":
+        """Each point in its strongest class only, with that membership as its weight.
+
+        A class that leads nowhere keeps what it has.
+        """
+        leads = self.memberships == self.memberships.max(axis=1, keepdims=True)
+        return replace(self, memberships=self.memberships * (leads | ~leads.any(axis=0)))
+
     def finite(self) -> "Examples":
         return self.select(np.all(np.isfinite(self.points), axis=1))
 

@@ -15,6 +15,7 @@ CELL_SIGMAS = 2.4  # the longest diagonal of a cell; widths go in steps of √2
 NEAR_SIGMAS = 1.5  # further from all points the window's flank is steep, and cells are finer
 FINEST_LEVEL = -24  # cells 1/4096 as wide as the training set; beyond it, the points themselves
 UNCONDENSED = FINEST_LEVEL - 1
+WORTHWHILE = 0.6  # cells for each point; with more, they cost memory and save little time
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class KernelSums:
         self._points, self._memberships = points, memberships
         self._tree = KDTree(points, balanced_tree=False)
         self._levels = {UNCONDENSED: _Cells(points, np.c_[memberships, 0 * memberships])}
+        self._too_fine = UNCONDENSED
         self.extent = float(np.ptp(points, axis=0).max()) or 1.0
 
     def __call__(self, queries: Floats, sigmas: Floats, *, exact: bool) -> Floats:
@@ -46,16 +48,19 @@ class KernelSums:
         tail = (EXACT_TAIL if exact else CONDENSED_TAIL) / len(self._points)
         reach = np.sqrt(nearest**2 - 2 * np.log(tail) * sigmas**2) * (1 + EXACT_TAIL)
         sums = np.empty((3, len(queries), self._memberships.shape[1]))
-        for level in np.unique(levels):
+        for level in np.unique(levels)[::-1]:
             rows = levels == level
             sums[:, rows] = _sum_cells(queries[rows], sigmas[rows], reach[rows], self._cells(level))
         return sums
 
     def _cells(self, level: int) -> _Cells:
-        if level not in self._levels:
-            width = self.extent * 2 ** (level / 2)
-            self._levels[level] = _condense(self._points, self._memberships, width)
-        return self._levels[level]
+        if level > self._too_fine and level not in self._levels:
+            cells = _condense(self._points, self._memberships, self.extent * 2 ** (level / 2))
+            if len(cells.centres) > WORTHWHILE * len(self._points):
+                self._too_fine = level
+            else:
+                self._levels[level] = cells
+        return self._levels.get(level, self._levels[UNCONDENSED])
 
 
 def _condense(points: Floats, memberships: Floats, width: float) -> _Cells:

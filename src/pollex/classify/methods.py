@@ -38,11 +38,11 @@ def _estimator(settings: ClassifierSettings, covariance: Floats) -> Classifier:
         case "min_distance":
             return classify.MinimumDistance(settings.prototypes, scheme)
         case "svm":
-            return classify.SupportVectorMachine(settings.kernel, degree, **boundary)
+            return classify.SupportVectorMachine(settings.kernel, degree or 2, **boundary)
         case "least_squares":
-            return classify.LeastSquares(degree, **boundary)
+            return classify.LeastSquares(degree or 1, **boundary)
         case "perceptron":
-            return classify.Perceptron(degree, **boundary)
+            return classify.Perceptron(degree or 1, **boundary)
         case "parzen":
             # Scott's rule would count near-copies as independent, and make the window too narrow.
             scatter = np.sqrt(np.diag(covariance).mean())

@@ -111,14 +111,16 @@ def train_model(examples: Examples, settings: ClassifierSettings) -> Model:
                 f"Position {name!r} has no field to learn from. "
                 "Label a rest there in which both cameras see the marker."
             )
-    stray = stray_points(examples, settings.min_scatter_mm)
-    findings = _stray_findings(len(np.unique(examples.groups[stray])))
-    examples = examples.select(~stray)
-    centres, covariances = class_spreads(examples, settings.min_scatter_mm)
+    # A small share in a distant class is doubt about the name, and must not stretch that class.
+    leading = examples.leading()
+    stray = stray_points(leading, settings.min_scatter_mm)
+    centres, covariances = class_spreads(leading.select(~stray), settings.min_scatter_mm)
     if settings.method in GAUSSIAN_METHODS:
         kept = examples.select(np.arange(0))
     else:
-        kept = examples.thinned(TRAINING_POINTS)
+        stray &= examples.memberships.max(axis=1) == 1  # a fuzzy point may well lie between
+        kept = examples.select(~stray).thinned(TRAINING_POINTS)
+    findings = _stray_findings(len(np.unique(examples.groups[stray])))
     return Model(
         settings, examples.classes, centres, covariances, kept.points, kept.memberships, findings
     )

@@ -53,7 +53,7 @@ class ModelFile(BaseModel):
         _check_shape("points", self.points, len(self.points), len(self.centres[0]))
         _check_shape("memberships", self.memberships, len(self.points), len(self.classes))
         memberships = np.reshape(self.memberships, (-1, len(self.classes)))
-        if (memberships < 0).any() or not np.allclose(memberships.sum(axis=1), 1):
+        if (memberships < 0).any() or not np.allclose(memberships.sum(axis=1), 1, rtol=1e-7):
             raise ValueError("each point's memberships must be shares that sum to 1")
         if self.settings.method not in GAUSSIAN_METHODS and not memberships.any(axis=0).all():
             raise ValueError(f"{self.settings.method} needs training points of every class")

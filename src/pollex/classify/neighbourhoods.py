@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from pollex.arrays import Floats, Ints
 
 PAIRS = 120_000  # in one block: enough to hide Python's overhead, and within the cache
-SKETCH_NEIGHBOURS = 6
+SKETCH_NEIGHBOURS = 12  # place a radius to about a tenth
 
 
 def neighbourhoods(
@@ -25,20 +25,22 @@ def neighbourhoods(
     A block holds at least every point within `reach` (n,) of its queries. A query with no such
     point may be in no block.
     """
+    columns = np.ascontiguousarray(queries.T)  # features in rows: each step runs along memory
     pending = [(np.arange(len(queries)), np.arange(len(points)), np.ascontiguousarray(points.T))]
     while pending:
         rows, near, coordinates = pending.pop()
-        block = queries[rows]
-        low, high = block.min(axis=0)[:, None], block.max(axis=0)[:, None]
-        gaps = coordinates - np.minimum(np.maximum(coordinates, low), high)
-        within = np.einsum("dm,dm->m", gaps, gaps) <= reach[rows].max() ** 2
-        near, coordinates = near[within], coordinates.compress(within, axis=1)
+        block = columns.take(rows, axis=1)
+        low, high = block.min(axis=1, keepdims=True), block.max(axis=1, keepdims=True)
+        gaps = coordinates.clip(low, high)
+        gaps -= coordinates
+        within = np.flatnonzero(np.einsum("dm,dm->m", gaps, gaps) <= reach[rows].max() ** 2)
+        near, coordinates = near.take(within), coordinates.take(within, axis=1)
         if len(rows) > 1 and len(rows) * len(near) > PAIRS:
             middle = len(rows) // 2
-            order = rows[np.argpartition(block[:, np.argmax(high - low)], middle)]
+            order = rows[np.argpartition(block[np.argmax(high - low)], middle)]
             pending += [(order[:middle], near, coordinates), (order[middle:], near, coordinates)]
         elif len(near):
-            yield rows, near, cdist(block, points.take(near, axis=0), "sqeuclidean")
+            yield rows, near, cdist(queries[rows], points.take(near, axis=0), "sqeuclidean")
 
 
 def rough_radii(queries: Floats, points: Floats, count: float) -> Floats:

@@ -15,7 +15,7 @@ from pollex.classify.normal import class_moments
 
 EXACT_POINTS = 5000  # a training set up to this size is never condensed
 # A condensed sum's logarithm is trusted to this share of its scale of error, plus a constant.
-TRUSTED_SHARE = 0.15
+TRUSTED_SHARE = 0.25
 TRUSTED_TO = 0.003
 
 WIDENINGS = (2**0.5, 2.0, 2**1.5, 4.0)

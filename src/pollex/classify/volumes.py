@@ -9,7 +9,7 @@ from pollex.arrays import Floats, Ints
 from pollex.classify.neighbourhoods import neighbourhoods, rough_radii
 from pollex.classify.nonparametric import ROUNDING, Nonparametric, first_best
 
-GROWTH = 1.4  # of the search radius, from one round to the next
+GROWTH = 1.3  # of the search radius, from one round to the next
 LEAST_REACH = 1e-4  # of the training set's extent: a search that starts from zero must grow
 ZERO_RADIUS = 1e-150  # beats any true radius, and leaves two such balls to their numerators
 

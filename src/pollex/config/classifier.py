@@ -37,8 +37,8 @@ class ClassifierSettings(Section):
     """Prototypes for each position, for min_distance."""
     kernel: Literal["linear", "poly", "rbf"] = "linear"
     """Kernel of svm."""
-    degree: Annotated[int, Field(ge=1, le=5)] = 1
-    """Degree of the polynomial for least_squares, perceptron and the poly kernel."""
+    degree: Annotated[int, Field(ge=1, le=5)] | None = None
+    """Of the polynomial. Empty: 1 for least_squares and perceptron, 2 for the poly kernel."""
     sigma_mm: Annotated[float, Field(ge=0.001, le=1000)] | None = None
     """Width of the window of parzen. Empty: the scatter of the positions."""
     k: Annotated[float, Field(ge=1)] | None = None
