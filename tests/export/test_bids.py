@@ -172,6 +172,7 @@ def test_a_legal_name_is_kept_whoever_joins():
 def test_runs_keep_their_numbers_only_if_those_tell_them_apart():
     assert run_indices(["run-2", "run 05"]) == {"run-2": 2, "run 05": 5}
     assert run_indices(["a-2", "b-2", "rest"]) == {"a-2": 1, "b-2": 2, "rest": 3}
+    assert run_indices(["practice", "run-1"]) == {"practice": 2, "run-1": 1}
 
 
 @pytest.mark.parametrize("name", ["test.bdf", "test.vhdr", "S001*.edf"])

@@ -1,6 +1,6 @@
 """C3D and TRC, read back by readers that did not write them, and the choice of frame."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import c3d
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from pollex.errors import PollexError
-from pollex.motion.results import Motion
+from pollex.motion.results import Motion, Track
 from pollex.simulate.scenario import Scenario
 from pollex.stages.export import write_paths
 from pollex.stages.store import load, save
@@ -134,3 +134,12 @@ def test_a_frame_that_the_data_do_not_fix_is_refused(tmp_path, store, frame, pla
     run = store(tmp_path / "work", Scenario(positions_mm=places_mm, scatter_mm=0))
     with pytest.raises(PollexError, match=cause):
         export(tmp_path, "trc", frame, first=run)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:c3d")
+def test_c3d_has_no_event_for_pulses_after_camera_1_stopped(tmp_path, store):
+    run = store(tmp_path / "work", replace(NAMED, trials=140))
+    track = Track(*(column[:1000] for column in astuple(run.track)[:4]))
+    save(run.files.motion, replace(load(run.files.motion, Motion), track=track))
+    _, _, _, events = read_c3d(export(tmp_path, "c3d", first=run) / "first.c3d")
+    assert (events["label"] == "Pulse").sum() == (run.trials["pulse_s"] < 20).sum()

@@ -1,5 +1,6 @@
 """C3D: the marker as a point, and each trial's pulse and onset as events."""
 
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -19,6 +20,8 @@ REST_BEFORE_PULSE_S = 1.5  # a part begins this long before a pulse, where the t
 
 def write_c3d(folder: Path, run: ExportRun) -> None:
     """Write <run>.c3d, or <run>/part-1.c3d and so on where one file cannot hold the run."""
+    # Camera 2 may have seen pulses from before or after camera 1's fields.
+    run = replace(run, trials=run.trials[run.trials["pulse_s"].between(0, run.track.time_s[-1])])
     parts = list(pairwise(_cuts(run)))
     for number, (first, stop) in enumerate(parts, start=1):
         path = folder / (f"{run.name}/part-{number}.c3d" if len(parts) > 1 else f"{run.name}.c3d")

@@ -36,5 +36,5 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 
 def _cell(value: object) -> object:
     # Some readers take a double quotation mark to open a cell of several lines, and some do not.
-    text = re.sub(r"\s+", " ", str(value)).strip().replace('"', "'")
+    text = re.sub(r"[^\S ]", " ", str(value)).strip().replace('"', "'")
     return as_text(text) or None

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import count
 
 TASK = "thumb"
 
@@ -23,12 +24,12 @@ def subject_labels(names: Collection[str]) -> dict[str, str]:
 
 
 def run_indices(names: Sequence[str]) -> dict[str, int]:
-    """The number that each name ends in if those are distinct, or else 1, 2, 3 in order."""
-    endings = [re.search(r"[0-9]{1,9}$", name) for name in names]
-    numbers = [int(ending[0]) for ending in endings if ending]
-    if len(set(numbers)) < len(names):
-        numbers = list(range(1, len(names) + 1))
-    return dict(zip(names, numbers, strict=True))
+    """The number that a name ends in, if no other does. The rest count on from the highest."""
+    endings = {name: int(found[0]) for name in names if (found := re.search(r"[0-9]{1,9}$", name))}
+    uses = Counter(endings.values())
+    own = {name: number for name, number in endings.items() if uses[number] == 1}
+    free = count(max(own.values(), default=0) + 1)
+    return {name: own[name] if name in own else next(free) for name in names}
 
 
 def _letters_and_digits(text: str) -> str:
