@@ -79,8 +79,6 @@ class RejectionSettings(Section):
 
     peak_to_peak_uv: Literal["auto"] | PositiveFloat | None = "auto"
     """Largest range in any scalp channel; auto sets it from the subject's trials, null has none."""
-    flat_uv: float = Field(default=0.5, ge=0)
-    """An epoch is rejected if the EEG stays within this range for half a second."""
 
 
 class AnalysisSettings(Section):

@@ -1,13 +1,11 @@
 """A run's pulses and moves as annotations, for a lab's own EEG pipeline."""
 
-from typing import Any
-
 import mne
 import numpy as np
 import pandas as pd
 from mne.io import BaseRaw
 
-from pollex.eeg.reading import pauses_s
+from pollex.eeg.reading import PAUSE, pauses_s
 from pollex.motion.results import Trials
 
 
@@ -18,33 +16,43 @@ def trial_annotations(raw: BaseRaw, trials: Trials) -> mne.Annotations:
     `other_move/<status>`, or `other_move/no_pulse`. A corrected trial's entries end in
     `/corrected`. Each entry's extras hold its trial's number.
     """
-    table, moves = trials.table, trials.moves
-    entries = [(at_s, 0.0, "BAD_pause", None) for at_s in pauses_s(raw)]
-    for trial in table.itertuples():
-        entries.append(_entry(trial.eeg_pulse_s, 0.0, f"pulse/{trial.status}", trial))
-        if trial.status == "ok":  # from the table, where an onset may have been corrected
-            duration_s = trial.offset_s - trial.onset_s
-            entries.append(_entry(trial.eeg_onset_s, duration_s, f"move/{trial.move}", trial))
-    by_number = {trial.trial: trial for trial in table.itertuples()}
-    for move in moves.itertuples():
-        duration_s = move.offset_s - move.onset_s
-        if pd.isna(move.trial):
-            entries.append((move.eeg_onset_s, duration_s, "other_move/no_pulse", None))
-        elif (trial := by_number[move.trial]).status != "ok":
-            text = f"other_move/{trial.status}"
-            entries.append(_entry(move.eeg_onset_s, duration_s, text, trial))
-
-    inside = [entry for entry in entries if 0 <= entry[0] <= raw.times[-1]]
-    onsets_s, durations_s, texts, extras = ([entry[n] for entry in inside] for n in range(4))
+    events = trial_events(trials.table, trials.moves)
+    events = events[events["eeg_s"].between(0, raw.times[-1])]
+    pauses = pauses_s(raw)
     date = raw.info["meas_date"]
     # Dated annotations count from the date, and undated ones from the first sample.
-    onsets = np.add(onsets_s, raw.first_time if date else 0.0)
-    return mne.Annotations(onsets, np.nan_to_num(durations_s), texts, date, extras=extras)
+    onsets_s = np.r_[events["eeg_s"], pauses] + (raw.first_time if date else 0.0)
+    durations_s = np.r_[events["duration_s"].fillna(0), np.zeros(len(pauses))]
+    names = [*events["name"], *[PAUSE] * len(pauses)]
+    numbers = [*events["trial"], *[None] * len(pauses)]
+    extras = [None if pd.isna(number) else {"trial": int(number)} for number in numbers]
+    return mne.Annotations(onsets_s, durations_s, names, date, extras=extras)
 
 
-def _entry(onset_s: float, duration_s: float, text: str, trial: Any) -> tuple[Any, ...]:
-    extras: dict[str, int | str] = {"trial": int(trial.trial)}
-    if pd.notna(trial.corrected):
-        text += "/corrected"
-        extras["corrected"] = str(trial.corrected)
-    return onset_s, duration_s, text, extras
+def trial_events(table: pd.DataFrame, moves: pd.DataFrame) -> pd.DataFrame:
+    """time_s, eeg_s, duration_s, name and trial of every pulse and move."""
+    table, moves = table.astype({"trial": "Int64"}), moves.astype({"trial": "Int64"})
+    good = table[table["status"] == "ok"]  # from the table, where an onset may have been corrected
+    others = moves.loc[
+        ~moves["trial"].isin(good["trial"]), ["trial", "onset_s", "offset_s", "eeg_onset_s"]
+    ]
+    others = others.merge(table[["trial", "status", "corrected"]], on="trial", how="left")
+    pulses = table.assign(
+        onset_s=table["pulse_s"], offset_s=table["pulse_s"], eeg_onset_s=table["eeg_pulse_s"]
+    )
+    rows = pd.concat([pulses, good, others], ignore_index=True)
+    names = [f"pulse/{status}" for status in table["status"]]
+    names += [f"move/{move}" for move in good["move"]]
+    names += [f"other_move/{status}" for status in others["status"].fillna("no_pulse")]
+    return pd.DataFrame(
+        {
+            "time_s": rows["onset_s"],
+            "eeg_s": rows["eeg_onset_s"],
+            "duration_s": rows["offset_s"] - rows["onset_s"],
+            "name": [
+                name if pd.isna(corrected) else f"{name}/corrected"
+                for name, corrected in zip(names, rows["corrected"], strict=True)
+            ],
+            "trial": rows["trial"],
+        }
+    )

@@ -11,7 +11,7 @@ _KINDS = {
     "ecg": re.compile(r"e[ck]g"),
     "misc": re.compile(
         r"trig|stat|stim|^sti\b|mark|event|photo|diode|lamp|light|flash|sync|ttl|aux|resp|gsr"
-        r"|temp|acc|gyro|pleth|^(pd|dc|di|erg|exg)\s*\d*$"
+        r"|temp$|temperature|acc|gyro|pleth|^(pd|dc|di|erg|exg)\s*\d*$"
     ),
 }
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pollex.arrays import Floats, Ints
+from pollex.arrays import Bools, Floats, Ints
 from pollex.findings import Finding
 
 ALPHA = 0.05
 BANDS = ("mu", "beta")
+CONTRASTS = ("baseline", "target", "move")
 TASKS = ("move_vs_rest", "target", "move")
 READINESS_WINDOW_S = (-0.3, 0.0)
 
@@ -42,6 +43,10 @@ class Scalp:
     channels: tuple[str, ...]
     directions: Floats  # (channels, 3) unit vectors to the right, front and top; NaN if unknown
 
+    @property
+    def placed(self) -> bool:
+        return bool(np.isfinite(self.directions).all())
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -70,7 +75,7 @@ class Averages:
     channels: tuple[str, ...]
     times_s: Floats
     mean: Floats  # (conditions, channels, times), or (conditions, channels, frequencies, times)
-    margin: Floats  # like mean: half of the 95% confidence interval, NaN where there is none
+    margin: Floats | None = None  # like mean: half of the 95% confidence interval, or NaN
     frequencies_hz: Floats | None = None
 
     def within(self, window_s: tuple[float, float]) -> Floats:
@@ -124,14 +129,15 @@ class Responses:
     # any but the first two may be absent
     averages: dict[str, Averages]
     tests: tuple[ClusterTest, ...]
-    windows_s: dict[str, Any]  # erd and rebound: start and end
+    erd_window_s: tuple[float, float]
+    rebound_window_s: tuple[float, float]
 
     def metrics(self) -> dict[str, Any]:
         movement = self.averages["movement"]
         figures: dict[str, Any] = {}
         if covered(movement.times_s, READINESS_WINDOW_S).any():
             figures["readiness_uv"] = self._by_channel(movement, READINESS_WINDOW_S)
-        for name, window_s in self.windows_s.items():
+        for name, window_s in (("erd", self.erd_window_s), ("rebound", self.rebound_window_s)):
             figures[f"{name}_percent"] = {
                 band: self._by_channel(self.averages[band], window_s)
                 for band in BANDS
@@ -209,6 +215,6 @@ class GroupAnalysis:
     responses: Responses | None = None  # None if no subject has any
 
 
-def covered(times_s: Floats, window_s: tuple[float, float]) -> Any:
+def covered(times_s: Floats, window_s: tuple[float, float]) -> Bools:
     """Which times lie in a window, both ends included."""
     return (times_s >= window_s[0] - 1e-9) & (times_s <= window_s[1] + 1e-9)

@@ -4,6 +4,7 @@ import mne
 import numpy as np
 import pandas as pd
 
+from pollex.eeg.annotations import trial_events
 from pollex.eeg.reading import PAUSE
 from pollex.export.bids.stretches import Stretch
 from pollex.export.run import ExportRun
@@ -86,32 +87,3 @@ def _finish(events: pd.DataFrame, sampling_hz: float) -> pd.DataFrame:
     events = events.assign(sample=(events["onset"] * sampling_hz).round().astype(int))
     columns = ["onset", "duration", "trial_type", "sample", *TRIAL_COLUMNS]
     return events.sort_values("onset", kind="stable")[columns]
-
-
-def trial_events(table: pd.DataFrame, moves: pd.DataFrame) -> pd.DataFrame:
-    """time_s, eeg_s, duration_s, name and trial of every pulse and move."""
-    table, moves = table.astype({"trial": "Int64"}), moves.astype({"trial": "Int64"})
-    good = table[table["status"] == "ok"]  # from the table, where an onset may have been corrected
-    others = moves.loc[
-        ~moves["trial"].isin(good["trial"]), ["trial", "onset_s", "offset_s", "eeg_onset_s"]
-    ]
-    others = others.merge(table[["trial", "status", "corrected"]], on="trial", how="left")
-    pulses = table.assign(
-        onset_s=table["pulse_s"], offset_s=table["pulse_s"], eeg_onset_s=table["eeg_pulse_s"]
-    )
-    rows = pd.concat([pulses, good, others], ignore_index=True)
-    names = [f"pulse/{status}" for status in table["status"]]
-    names += [f"move/{move}" for move in good["move"]]
-    names += [f"other_move/{status}" for status in others["status"].fillna("no_pulse")]
-    return pd.DataFrame(
-        {
-            "time_s": rows["onset_s"],
-            "eeg_s": rows["eeg_onset_s"],
-            "duration_s": rows["offset_s"] - rows["onset_s"],
-            "name": [
-                name if pd.isna(corrected) else f"{name}/corrected"
-                for name, corrected in zip(names, rows["corrected"], strict=True)
-            ],
-            "trial": rows["trial"],
-        }
-    )

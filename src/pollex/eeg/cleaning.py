@@ -1,0 +1,227 @@
+"""Clean a subject's continuous EEG, with no knowledge of its trials."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import mne
+import numpy as np
+import pandas as pd
+from mne.io import BaseRaw
+
+from pollex.arrays import Floats
+from pollex.config.eeg import CleaningSettings
+from pollex.eeg import cleaning_notes as notes
+from pollex.eeg import filters
+from pollex.eeg.bad_channels import find_bad_channels
+from pollex.eeg.channels import BODY_KINDS, Channels, identify_channels
+from pollex.eeg.conditioning import Conditioned, condition
+from pollex.eeg.epochs import shared_channels
+from pollex.eeg.eyes import fit_eye_removal
+from pollex.eeg.results import Cleaning, Step
+from pollex.eeg.scalp import MIN_SPLINE_CHANNELS, scalp_of, spline_matrix
+from pollex.errors import PollexError
+
+MIN_RATE_HZ = 50.0
+MIN_AVERAGE_CHANNELS = 16
+CHUNK_SAMPLES = 20_000
+
+BadChannels = dict[str, dict[str, str]]  # reasons, by recording and channel
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """How the conditioned channels of each recording become the cleaned ones."""
+
+    kept: list[str]  # the scalp channels, then the EOG, then EMG and ECG
+    matrices: dict[str, Floats]  # (kept, conditioned), by recording
+
+
+def clean_raw(raw: BaseRaw, settings: CleaningSettings | None = None) -> tuple[BaseRaw, Cleaning]:
+    """A cleaned copy of one recording, and what was done to it."""
+    cleaned, record = clean_recordings({"the recording": raw}, settings or CleaningSettings())
+    return cleaned["the recording"], record
+
+
+def clean_recordings(
+    raws: Mapping[str, BaseRaw], settings: CleaningSettings
+) -> tuple[dict[str, BaseRaw], Cleaning]:
+    """Cleaned copies with the same channels and rate, each starting at its first sample.
+
+    Bad channels are found in each recording; eye artefacts are fitted over all of them.
+    Triggers and other channels that are not from the body are left behind.
+    """
+    _check_recordings(raws)
+    picks = dict(zip(raws, shared_channels(list(raws.values())), strict=True))
+    first = next(iter(raws))
+    channels = identify_channels(mne.pick_info(raws[first].info, picks[first]), settings)
+    wanted, info = _wanted(channels, raws, settings)
+    conditioned = {
+        name: condition(raw, [picks[name][row] for row in wanted], info, settings)
+        for name, raw in raws.items()
+    }
+    most = max(filters.SURVEY_WINDOWS // len(raws), 30)
+    surveys = {name: filters.survey(part.raw, most) for name, part in conditioned.items()}
+
+    bad = {}
+    for name, (windows, _) in surveys.items():
+        marked = [raws[name].ch_names[pick] in raws[name].info["bads"] for pick in picks[name]]
+        bad[name] = _bad_channels(windows, conditioned[name], channels, marked, settings)
+    mixing, interpolated = _repair(bad, info)
+    kept_info = mne.pick_info(info, [info["ch_names"].index(name) for name in mixing.kept])
+    reference = _rereference(mixing, info, channels, bad, settings)
+    eyes = _remove_eyes(mixing, surveys, kept_info, settings)
+
+    filter_steps = list(notes.filter_steps(raws, conditioned, settings))
+    findings = tuple(notes.findings(raws, conditioned, channels, bad, surveys))
+    recorded_spectrum = conditioned[first].recorded_spectrum
+    cleaned = {
+        name: _mixed(conditioned.pop(name).raw, mixing.matrices[name], kept_info, settings)
+        for name in raws
+    }
+    repair = notes.bad_channel_step(bad, mixing.kept, interpolated, settings)
+    rows = [(name, *fault) for name, faults in bad.items() for fault in faults.items()]
+    return cleaned, Cleaning(
+        (channels.step, *filter_steps, repair, reference, eyes),
+        channels.table,
+        pd.DataFrame(rows, columns=["recording", "channel", "why"]),
+        notes.spectra(recorded_spectrum, cleaned[first]),
+        findings,
+    )
+
+
+def _check_recordings(raws: Mapping[str, BaseRaw]) -> None:
+    for name, raw in raws.items():
+        if raw.info["sfreq"] < MIN_RATE_HZ or raw.times[-1] < filters.WINDOW_S:
+            raise PollexError(
+                f"{name} holds {raw.times[-1]:.1f} s at {raw.info['sfreq']:g} Hz, but cleaning "
+                f"needs {filters.WINDOW_S:g} s at {MIN_RATE_HZ:g} Hz. Check that it is the EEG."
+            )
+
+
+def _wanted(
+    channels: Channels, raws: Mapping[str, BaseRaw], settings: CleaningSettings
+) -> tuple[list[int], mne.Info]:
+    """The rows of the channel table that are worth reading, and their description."""
+    if not channels.named("eeg"):
+        raise PollexError(
+            f"{next(iter(raws))} has no scalp channel among {', '.join(channels.table['name'])}. "
+            "Name them under cleaning.channel_types."
+        )
+    names = [name for kind in ("eeg", *BODY_KINDS) for name in channels.named(kind)]
+    if not isinstance(settings.reference, str):
+        names = list(dict.fromkeys(names + channels.find(settings.reference, "reference")))
+    rows = [channels.table["name"].tolist().index(name) for name in names]
+    rate_hz = min(raw.info["sfreq"] for raw in raws.values())
+    rate_hz /= np.ceil(rate_hz / settings.max_rate_hz - 1e-3)
+    info = mne.create_info(names, rate_hz, channels.table["type"].iloc[rows].tolist())
+    if channels.positions_m:
+        info.set_montage(mne.channels.make_dig_montage(channels.positions_m, coord_frame="head"))
+    return rows, info
+
+
+def _bad_channels(
+    windows: Floats,
+    part: Conditioned,
+    channels: Channels,
+    marked_in_file: list[bool],
+    settings: CleaningSettings,
+) -> dict[str, str]:
+    names, scalp = part.raw.ch_names, channels.named("eeg")
+    reasons = {}
+    if settings.find_bad_channels:
+        found = find_bad_channels(windows[:, : len(scalp)])
+        reasons = {scalp[index]: why for index, why in found.items()}
+        for index in range(len(scalp), len(names)):
+            if find_bad_channels(windows[:, [index]]):
+                reasons[names[index]] = "flat"
+    reasons |= {name: "carries pulses, not EEG" for name in part.pulsed if name in scalp}
+    reasons |= dict.fromkeys(channels.table["name"][marked_in_file], "marked bad in the file")
+    listed = channels.find(settings.bad_channels, "bad_channels")
+    reasons |= dict.fromkeys(listed, "listed in the config")
+    return {name: reasons[name] for name in names if name in reasons}
+
+
+def _repair(bad: BadChannels, info: mne.Info) -> tuple[Mixing, bool]:
+    """Interpolate bad scalp channels if the montage allows. Drop the others from every run."""
+    names, scalp = info["ch_names"], scalp_of(info)
+    good = {run: ~np.isin(scalp.channels, list(faults)) for run, faults in bad.items()}
+    interpolate = scalp.placed and min(map(sum, good.values())) >= MIN_SPLINE_CHANNELS
+    ever_bad = {name for faults in bad.values() for name in faults}
+    kept = [
+        name
+        for name, kind in zip(names, info.get_channel_types(), strict=True)
+        if kind != "misc" and (name not in ever_bad or (interpolate and kind == "eeg"))
+    ]
+    if not set(kept) & set(scalp.channels):
+        faults = "; ".join(f"{name}: {', '.join(set(f.values()))}" for name, f in bad.items() if f)
+        raise PollexError(
+            f"No scalp channel is good in every EEG file ({faults}). "
+            "Take out the faulty file; its run's video is still analysed."
+        )
+    matrices = {}
+    for run, sound in good.items():
+        matrix = np.eye(len(names))
+        if interpolate and not sound.all():
+            rows, columns = np.flatnonzero(~sound), np.flatnonzero(sound)
+            matrix[rows] = 0
+            spline = spline_matrix(scalp.directions[sound], scalp.directions[~sound])
+            matrix[np.ix_(rows, columns)] = spline
+        matrices[run] = matrix[[names.index(name) for name in kept]]
+    return Mixing(kept, matrices), interpolate
+
+
+def _rereference(
+    mixing: Mixing, info: mne.Info, channels: Channels, bad: BadChannels, settings: CleaningSettings
+) -> Step:
+    count = len(set(mixing.kept) & set(channels.named("eeg")))
+    if settings.reference == "recorded":
+        return Step("Reference", True, "The recording's reference was kept.")
+    if settings.reference == "average":
+        if not channels.positions_m or count < MIN_AVERAGE_CHANNELS:
+            need = f"An average reference needs {MIN_AVERAGE_CHANNELS} channels of a known montage"
+            return Step("Reference", False, f"{need}, so the recording's reference was kept.")
+        for matrix in mixing.matrices.values():
+            matrix[:count] -= matrix[:count].mean(axis=0)
+        return Step("Reference", True, f"The EEG was referred to the average of {count} channels.")
+
+    leads = channels.find(settings.reference, "reference")
+    for run, matrix in mixing.matrices.items():
+        for lead in leads:
+            # The lead that the amplifier was referred to is flat, and rightly so.
+            if (why := bad[run].get(lead, "flat")) != "flat":
+                raise PollexError(f"cleaning.reference: {lead} is bad in {run} ({why}). Change it.")
+        matrix[:count] -= np.isin(info["ch_names"], leads) / len(set(leads))
+    return Step("Reference", True, f"The EEG was referred to {' and '.join(leads)}.")
+
+
+def _remove_eyes(
+    mixing: Mixing,
+    surveys: dict[str, tuple[Floats, float]],
+    info: mne.Info,
+    settings: CleaningSettings,
+) -> Step:
+    scalp = scalp_of(info)
+    count, eyes = len(scalp.channels), info.get_channel_types().count("eog")
+    length = min(windows.shape[2] for windows, _ in surveys.values())
+    sample = np.concatenate(
+        [mixing.matrices[run] @ windows[..., :length] for run, (windows, _) in surveys.items()]
+    )
+    rate_hz = next(iter(surveys.values()))[1]
+    eeg, eog = sample[:, :count], sample[:, count : count + eyes]
+    cleaner, step = fit_eye_removal(eeg, eog, rate_hz, scalp, settings)
+    for matrix in mixing.matrices.values():
+        matrix[:count] = cleaner @ matrix[: count + eyes]
+    return step
+
+
+def _mixed(raw: BaseRaw, matrix: Floats, info: mne.Info, settings: CleaningSettings) -> BaseRaw:
+    data = np.empty((len(matrix), raw.n_times))
+    for start in range(0, raw.n_times, CHUNK_SAMPLES):
+        stop = min(start + CHUNK_SAMPLES, raw.n_times)
+        data[:, start:stop] = matrix @ raw.get_data(start=start, stop=stop)
+    info = info.copy()
+    with info._unlock():  # MNE offers no other way to record a filter that it did not apply
+        info["sfreq"] = raw.info["sfreq"]
+        info["highpass"] = settings.high_pass_hz or 0.0
+        info["lowpass"] = min(settings.low_pass_hz or np.inf, raw.info["sfreq"] / 2)
+    return mne.io.RawArray(data, info, verbose="error").set_annotations(raw.annotations)

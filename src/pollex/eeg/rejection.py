@@ -1,0 +1,102 @@
+"""Follow every pulse to its clean epoch, or to the reason it has none."""
+
+from dataclasses import dataclass
+
+import mne
+import numpy as np
+import pandas as pd
+from mne.io import BaseRaw
+
+from pollex.arrays import Floats
+from pollex.config.eeg import EpochSettings, RejectionSettings
+from pollex.eeg.epochs import Recordings, obstacles
+from pollex.eeg.results import Step
+
+AUTO_LIMITS_UV = (100.0, 500.0)
+AUTO_DEVIATIONS = 4.0
+MAD_TO_SD = 1.4826
+FATE_COLUMNS = ["run", "trial", "pulse_s", "status", "move", "corrected"]
+
+
+@dataclass(frozen=True)
+class Selection:
+    fates: pd.DataFrame  # FATE_COLUMNS, epoch, peak_to_peak_uv, reason: a row for each trial
+    limit_uv: float
+    step: Step
+
+
+def select_trials(
+    raws: Recordings, trials: pd.DataFrame, epochs: EpochSettings, settings: RejectionSettings
+) -> Selection:
+    """A trial keeps both its epochs or neither, so that the two sets match row for row."""
+    anchors_s = trials[["eeg_pulse_s", "eeg_onset_s"]].to_numpy(dtype=float)
+    ok = (trials["status"] == "ok").to_numpy(dtype=bool)
+    start_s, end_s = anchors_s.min(axis=1) + epochs.tmin_s, anchors_s.max(axis=1) + epochs.tmax_s
+    found = inspect(raws, trials["run"][ok], start_s[ok], end_s[ok])
+    limit_uv = peak_to_peak_limit_uv(found["peak_to_peak_uv"].dropna().to_numpy(), settings)
+
+    fates = trials[FATE_COLUMNS].assign(
+        epoch=pd.Series(pd.NA, index=trials.index, dtype="Int64"),
+        peak_to_peak_uv=found["peak_to_peak_uv"].round(1),
+        reason=judge(found, limit_uv),
+    )
+    fates["reason"] = fates["reason"].astype(object).where(ok, "status " + trials["status"])
+    kept = fates["reason"] == ""
+    fates.loc[kept, "epoch"] = np.arange(kept.sum())
+    measured = int(found["peak_to_peak_uv"].notna().sum())
+    return Selection(fates, limit_uv, _step(limit_uv, measured, int(kept.sum()), settings))
+
+
+def inspect(raws: Recordings, runs: pd.Series, start_s: Floats, end_s: Floats) -> pd.DataFrame:
+    """For each stretch: why it is unusable (or ""), else its widest range, and in which channel."""
+    rows = [
+        (reason, np.nan, "") if reason else _measure(raws[run], start, end)
+        for reason, run, start, end in zip(
+            obstacles(raws, runs, start_s, end_s).tolist(), runs, start_s, end_s, strict=True
+        )
+    ]
+    table = pd.DataFrame(rows, index=runs.index, columns=["reason", "peak_to_peak_uv", "channel"])
+    return table.astype({"peak_to_peak_uv": float})
+
+
+def judge(found: pd.DataFrame, limit_uv: float) -> pd.Series:
+    """The reasons from `inspect`, with one for each stretch that is over the limit."""
+    over = [f"over {limit_uv:.0f} µV peak to peak at {channel}" for channel in found["channel"]]
+    return found["reason"].mask(found["peak_to_peak_uv"] > limit_uv, over)
+
+
+def peak_to_peak_limit_uv(ranges_uv: Floats, settings: RejectionSettings) -> float:
+    """By default, where the subject's own ranges become outliers on a log scale."""
+    if settings.peak_to_peak_uv != "auto":
+        return settings.peak_to_peak_uv or np.inf
+    if not len(ranges_uv):
+        return AUTO_LIMITS_UV[1]
+    logs = np.log(ranges_uv.clip(min=1e-6))
+    spread = MAD_TO_SD * np.median(abs(logs - np.median(logs)))
+    # Among few trials the spread can be tiny by chance.
+    limit_uv = np.exp(np.median(logs) + max(AUTO_DEVIATIONS * spread, np.log(1.5)))
+    return float(np.clip(np.ceil(limit_uv), *AUTO_LIMITS_UV))
+
+
+def _measure(raw: BaseRaw, start_s: float, end_s: float) -> tuple[str, float, str]:
+    marks = raw.annotations
+    onset_s = marks.onset - raw.first_time
+    for text in marks.description[(onset_s < end_s) & (onset_s + marks.duration > start_s)]:
+        if text.lower().startswith("bad"):
+            return f"marked {text} in the EEG", np.nan, ""
+    rate_hz, picks = raw.info["sfreq"], mne.pick_types(raw.info, eeg=True)
+    data_uv = 1e6 * raw.get_data(picks, round(start_s * rate_hz), round(end_s * rate_hz) + 1)
+    ranges_uv = np.ptp(data_uv, axis=1)
+    return "", ranges_uv.max(), raw.ch_names[picks[ranges_uv.argmax()]]
+
+
+def _step(limit_uv: float, measured: int, kept: int, settings: RejectionSettings) -> Step:
+    if not settings.peak_to_peak_uv:
+        return Step("Rejection", False, "Switched off by rejection.peak_to_peak_uv.")
+    how = " (a limit set from the subject's own trials)" * (settings.peak_to_peak_uv == "auto")
+    return Step(
+        "Rejection",
+        True,
+        f"Trials with over {limit_uv:.0f} µV peak to peak in any scalp channel{how} were "
+        f"rejected: {measured - kept} of {measured}.",
+    )

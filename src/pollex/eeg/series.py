@@ -1,0 +1,76 @@
+"""Single trials on a coarse time grid, and their averages."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import mne
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from pollex.arrays import Floats
+from pollex.eeg.design import conditions
+from pollex.eeg.results import ALPHA, Averages, covered
+from pollex.errors import PollexError
+
+Window = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Series:
+    values: Floats  # (trials, channels, times)
+    channels: tuple[str, ...]
+    times_s: Floats
+    trials: pd.DataFrame  # run, source, target
+
+    def crop(self, window_s: Window, every: int = 1) -> Self:
+        kept = np.flatnonzero(covered(self.times_s, window_s))[::every]
+        return replace(self, values=self.values[..., kept], times_s=self.times_s[kept])
+
+
+def grid_s(window_s: Window, step_s: float) -> Floats:
+    """The multiples of a step inside a window: the same times for every subject and rate."""
+    first, last = np.divide(window_s, step_s)
+    return np.round(np.arange(np.ceil(first - 1e-6), np.floor(last + 1e-6) + 1) * step_s, 6) + 0.0
+
+
+def require_window(epochs: mne.BaseEpochs, window_s: Window, margin_s: float = 0.0) -> None:
+    start_s, end_s = window_s[0] - margin_s, window_s[1] + margin_s
+    sample_s = 1 / epochs.info["sfreq"]
+    if start_s < epochs.tmin - sample_s or end_s > epochs.tmax + sample_s:
+        raise PollexError(
+            f"The epochs run from {epochs.tmin:.2f} to {epochs.tmax:.2f} s, but this analysis "
+            f"needs {start_s:.2f} to {end_s:.2f} s. Cut them longer, or narrow its window."
+        )
+
+
+def microvolts(epochs: mne.BaseEpochs, kind: str = "eeg") -> Floats:
+    """The good channels of one type, in single precision, which halves every later cost."""
+    picks = mne.pick_types(epochs.info, **{kind: True})
+    data = epochs.get_data(copy=False, verbose="error")
+    result = np.empty((len(data), len(picks), data.shape[2]), dtype=np.float32)
+    for trial, samples in enumerate(data):
+        result[trial] = 1e6 * samples[picks]
+    return result  # type: ignore[return-value]
+
+
+def margin(values: Floats) -> Floats:
+    """Half of the 95% confidence interval of the mean along the first axis."""
+    count = len(values)
+    if count < 2:
+        return np.full(values.shape[1:], np.nan, dtype=values.dtype)
+    scale = float(stdtrit(count - 1, 1 - ALPHA / 2) / np.sqrt(count))
+    return values.std(axis=0, ddof=1) * scale
+
+
+def average(series: Series) -> Averages:
+    """Over all moves, by target and by move."""
+    groups = conditions(series.trials)
+    return Averages(
+        tuple(groups),
+        np.array([rows.sum() for rows in groups.values()]),
+        series.channels,
+        series.times_s,
+        np.array([series.values[rows].mean(axis=0) for rows in groups.values()]),
+        np.array([margin(series.values[rows]) for rows in groups.values()]),
+    )
