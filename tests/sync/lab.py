@@ -15,7 +15,14 @@ PLACES_MM = np.array([[-20.0, 8, 2], [0, -16, -5], [21, 8, 4]])
 LENS = np.array([[1300.0, 0, 360], [0, 1400, 288], [0, 0, 1]])
 RIG = StereoRig(
     tuple(
-        Camera(f"cam{n}", (720, 576), LENS, np.array([-0.2]), np.array([0.1, yaw, 0]), np.r_[0, 0, 620.0])
+        Camera(
+            f"cam{n}",
+            (720, 576),
+            LENS,
+            np.array([-0.2]),
+            np.array([0.1, yaw, 0]),
+            np.r_[0, 0, 620.0],
+        )
         for n, yaw in enumerate((-0.5, 0.5), 1)
     )
 )
@@ -42,7 +49,9 @@ class Recorder:
     def in_file(self, true_s):
         """The time by the file alone; NaN where it did not record."""
         true_s = np.asarray(true_s, float)
-        time_s = np.where((true_s < self.start_s) | (true_s > self.stop_s), np.nan, self.local(true_s))
+        time_s = np.where(
+            (true_s < self.start_s) | (true_s > self.stop_s), np.nan, self.local(true_s)
+        )
         for start_s, length_s, shown in self.losses:
             time_s = time_s - (shown != "count") * length_s * (true_s >= start_s)
             time_s[(true_s >= start_s) & (true_s < start_s + length_s)] = np.nan
@@ -85,7 +94,9 @@ class Lab:
                 true_s = true_s + length_s * (true_s >= start_s)
         true_s, file_s = true_s[true_s < self.end_s], file_s[true_s < self.end_s]
         spots = [RIG.cameras[n].project(thing(true_s)) for thing in things or [self.marker_mm]]
-        spots = np.stack(spots, 1) + self.rng.normal(0, camera.noise_px, (len(true_s), len(spots), 2))
+        spots = np.stack(spots, 1) + self.rng.normal(
+            0, camera.noise_px, (len(true_s), len(spots), 2)
+        )
         since_s = true_s - self.pulse_s[(np.searchsorted(self.pulse_s, true_s + 0.1) - 1).clip(0)]
         opens_s, closes_s = (since_s + side * camera.exposure_s / 2 for side in (-1, 1))
         lit = (closes_s.clip(0, self.flash_s) - opens_s.clip(0, self.flash_s)) / camera.exposure_s
@@ -144,7 +155,10 @@ class Lab:
             marked = ((end_s >= got_s - 1) & (start_s <= got_s + 3)).any()
             clock_ms = 1e3 * (got_s - self.cam1.local(true_s))
             after_s = np.array([0, moved_s])
-            got_eeg_s, eeg_s = timeline.eeg and timeline.eeg.to_eeg(got_s + after_s), self.eeg.in_file(true_s + after_s)
+            got_eeg_s, eeg_s = (
+                timeline.eeg and timeline.eeg.to_eeg(got_s + after_s),
+                self.eeg.in_file(true_s + after_s),
+            )
             eeg_ms = np.nan
             if timeline.eeg and np.isfinite(got_eeg_s).any():
                 wrong_s = np.where(np.isnan(eeg_s), np.inf, np.abs(got_eeg_s - eeg_s))

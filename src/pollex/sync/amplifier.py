@@ -10,17 +10,15 @@ from pollex.findings import Finding
 from pollex.pulses.edges import Edges
 from pollex.pulses.triggers import Triggers
 from pollex.sync.cameras import Cameras
-from pollex.sync.fitting import ClockFit, fit_clock
+from pollex.sync.fitting import fit_clock
 from pollex.sync.links import Links, find_stretches, first_and_last, pulse_links, renumbered
 from pollex.sync.moves import find_moves
+from pollex.sync.reach import SAME_OFFSET_S, Reach
 from pollex.sync.seams import INSIDE_S, moves_in_doubt
 from pollex.sync.timeline import EegClock
 from pollex.sync.trigger_choice import Choice, Lamp
 from pollex.sync.view import Gap, past_gaps, spanning_gaps
 
-SAME_OFFSET_S = 0.015
-NEAR_MISS_S = 1.5  # an unmatched trigger this near to an unmatched flash is a step, not a stray
-LEAST_REACH_S = 30.0  # how far a clock is trusted beyond its outermost trigger
 NOTABLE_JITTER_S = 0.002
 
 
@@ -42,37 +40,31 @@ def join_amplifier(
     links = pulse_links(lamp.edges, events, choice.match.first, choice.match.second)
     links, stretch = _sorted(links, cameras.joins_s, f"{triggers.name} ({choice.train.name})")
     cameras, gaps = _restore_common_loss(cameras, links, stretch)
-    lost_s = past_gaps(links.time_s, gaps) - links.time_s
-    links = replace(
-        links,
-        start_s=links.start_s + lost_s,
-        end_s=links.end_s + lost_s,
-        offset_s=links.offset_s - lost_s,
-    )
-    fit = fit_clock(links, stretch)
-    excess_s = np.maximum(np.abs(fit.residuals_s(links, stretch)) - links.reach_s, 0)
-    jitter_s = 1.5 * float(np.sqrt(np.mean(excess_s**2)))
+    links = links.shifted(past_gaps(links.time_s, gaps) - links.time_s, 0)
+    jitter_s = _jitter_s(links, fit_clock(links, stretch).residuals_s(links, stretch))
     fit = fit_clock(replace(links, sigma_s=np.hypot(links.sigma_s, jitter_s)), stretch)
 
+    cuts_s = np.sort(np.r_[cameras.joins_s, past_gaps(np.array([g.middle_s for g in gaps]), gaps)])
+    stops_s = np.r_[0, triggers.pauses_s, triggers.duration_s]
     flash_s = past_gaps(lamp.edges.time_s, gaps)
-    cuts_s = np.sort(np.r_[cameras.joins_s, _centres_s(gaps, cameras.joins_s)])
-    bounds = _Bounds(links, stretch, fit, triggers, cuts_s, flash_s, events.time_s)
-    pieces = np.concatenate([_pieces(fit, n, *span_s) for n, span_s in enumerate(bounds.spans_s)])
+    pieces, uncertain_s = Reach(links, fit, stops_s, cuts_s, flash_s, events.time_s).pieces(stretch)
     clock = EegClock(choice.train.name, pieces)
     time_s = clock.from_eeg(events.time_s)
     reach_s = events.half_s + 2 * jitter_s + fit.doubt_s.min()
     placed = Edges(time_s - reach_s, time_s + reach_s)[np.isfinite(time_s)]
-    findings = bounds.findings + _pause_findings(triggers, clock)
+    message = "The EEG's clock steps at an unknown place here, as if samples had been lost."
+    findings = tuple(Finding("eeg_step", message, *span_s) for span_s in uncertain_s.tolist())
+    findings += _pause_findings(triggers, clock)
     if jitter_s > NOTABLE_JITTER_S:
         message = f"The EEG's triggers jitter by about {1e3 * jitter_s:.0f} ms against the lamp."
         findings += (Finding("trigger_jitter", message),)
-    return cameras, Amplifier(clock, placed, np.reshape(bounds.uncertain_s, (-1, 2)), findings)
+    return cameras, Amplifier(clock, placed, uncertain_s, findings)
 
 
 def _sorted(links: Links, joins_s: Floats, name: str) -> tuple[Links, Ints]:
     """Without the triggers that are out of line, and the stretch of each that is left."""
     count = len(links)
-    for _ in range(4):
+    while len(links) > max(count / 2, 1):
         forced = np.diff(np.searchsorted(joins_s, links.time_s), prepend=0) > 0
         stretch = find_stretches(links, forced)
         placed, stretch = np.flatnonzero(stretch >= 0), renumbered(stretch[stretch >= 0])
@@ -80,15 +72,25 @@ def _sorted(links: Links, joins_s: Floats, name: str) -> tuple[Links, Ints]:
         offsets_s = np.bincount(stretch, links.offset_s[placed]) / sizes
         returns = np.r_[False, np.abs(offsets_s[2:] - offsets_s[:-2]) < SAME_OFFSET_S, False]
         stray = ((sizes == 1) | ((sizes == 2) & returns[: len(sizes)]))[stretch]
-        if not stray.any() or stray.all():
+        if stray.any():
+            links = links[np.delete(np.arange(len(links)), placed[stray])]
+        elif len(placed) > count / 2 and len(sizes) <= count / 4 + len(joins_s) + 2:
+            return links[placed], stretch
+        else:
             break
-        links = links[np.delete(np.arange(len(links)), placed[stray])]
-    if stray.all() or len(placed) < count / 2 or len(sizes) > count / 4 + len(joins_s) + 2:
-        raise PollexError(
-            f"The triggers in {name} follow the flashes only loosely: no steady clock fits them "
-            "within 20 ms. Name a trigger that comes straight from the lamp under eeg.trigger."
-        )
-    return (links[placed], stretch) if not stray.any() else _sorted(links, joins_s, name)
+    raise PollexError(
+        f"The triggers in {name} follow the flashes only loosely: no steady clock fits them "
+        "within 20 ms. Name a trigger that comes straight from the lamp under eeg.trigger."
+    )
+
+
+def _jitter_s(links: Links, residuals_s: Floats) -> float:
+    """The scatter that the bounds of flashes and triggers do not explain; 0 if they all hold."""
+    excess_s = np.maximum(np.abs(residuals_s) - links.reach_s, 0)
+    if not excess_s.any():
+        return 0.0
+    unexplained = np.mean(residuals_s**2 - links.half_s**2 / 3 - links.sigma_s**2)
+    return float(np.sqrt(max(unexplained, 2 * np.mean(excess_s**2))))
 
 
 def _restore_common_loss(
@@ -119,88 +121,6 @@ def _restore_common_loss(
         Finding(*note, *span_s.tolist()) for note, span_s in zip(notes, where_s, strict=True)
     )
     return replace(mended, findings=mended.findings + found), gaps
-
-
-def _centres_s(gaps: list[Gap], joins_s: Floats) -> Floats:
-    """Where the restored gaps begin on the mended clock, but for those that are joins already."""
-    start_s = past_gaps(np.array([gap.middle_s for gap in gaps]), gaps)
-    return start_s[~(np.abs(start_s[:, None] - joins_s) < 1e-3).any(axis=1)]
-
-
-class _Bounds:
-    """How far each stretch's clock holds beyond its outermost triggers."""
-
-    def __init__(
-        self,
-        links: Links,
-        stretch: Ints,
-        fit: ClockFit,
-        triggers: Triggers,
-        cuts_s: Floats,
-        flash_s: Floats,
-        event_s: Floats,
-    ) -> None:
-        self.uncertain_s: list[tuple[float, float]] = []
-        self.findings: tuple[Finding, ...] = ()
-        self.spans_s: list[tuple[float, float]] = []
-        first, last = first_and_last(stretch)
-        stops_s = np.r_[0, triggers.pauses_s, triggers.duration_s]
-        for n, (a, b) in enumerate(zip(first, last, strict=True)):
-            reach_s = max(LEAST_REACH_S, links.time_s[-1] - links.time_s[0])
-            span_s = []
-            for side, link in ((-1, a), (1, b)):
-                edge_s = links.time_s[link] + side * links.reach_s[link]
-
-                def to_video(eeg_s: Floats, n: int = n) -> Floats:
-                    return eeg_s - fit.offset_s(eeg_s - fit.offsets_s[n], n)
-
-                # Seen from the outermost link, with distances growing outwards.
-                walls_s = side * (np.r_[to_video(stops_s), cuts_s] - links.time_s[link])
-                far_s = min(walls_s[walls_s > 0], default=0.0)
-                flashes_s, events_s = (side * (t - edge_s) for t in (flash_s, to_video(event_s)))
-                if 0 <= link + side < len(links):
-                    far_s = self._up_to_neighbour(links, link, side, far_s, stops_s, cuts_s)
-                far_s = min(far_s, reach_s)
-                if _contradicted(flashes_s, events_s, far_s):
-                    self._doubt(*sorted((edge_s, edge_s + side * far_s)))
-                    far_s = 0.0
-                span_s.append(links.time_s[link] + side * (far_s or links.reach_s[link]))
-            self.spans_s.append((span_s[0], span_s[1]))
-
-    def _up_to_neighbour(
-        self, links: Links, link: int, side: int, far_s: float, stops_s: Floats, cuts_s: Floats
-    ) -> float:
-        pair = sorted((link, link + side))
-        video_s = links.time_s[pair]
-        eeg_s = video_s + links.offset_s[pair]
-        if np.ptp(np.searchsorted(stops_s, eeg_s)) or np.ptp(np.searchsorted(cuts_s, video_s)):
-            return min(far_s, float(np.ptp(video_s)))
-        if side > 0:
-            self._doubt(*video_s)
-        return 0.0
-
-    def _doubt(self, start_s: float, end_s: float) -> None:
-        message = "The EEG's clock steps at an unknown place here, as if samples had been lost."
-        self.uncertain_s.append((start_s, end_s))
-        self.findings += (Finding("eeg_step", message, float(start_s), float(end_s)),)
-
-
-def _contradicted(flashes_s: Floats, events_s: Floats, far_s: float) -> bool:
-    """Whether, beyond the last match, there are both flashes and triggers that fit nothing."""
-    flashes_s, events_s = (t[(t > 0.05) & (t < far_s)] for t in (flashes_s, events_s))
-    apart_s = np.abs(flashes_s[:, None] - events_s)
-    same = apart_s < 2 * SAME_OFFSET_S
-    apart_s = apart_s[~same.any(axis=1)][:, ~same.any(axis=0)]
-    return min(apart_s.shape) >= 2 or bool((apart_s < NEAR_MISS_S).any())
-
-
-def _pieces(fit: ClockFit, stretch: int, start_s: float, end_s: float) -> Floats:
-    """One straight line between each two knots."""
-    knots_s = fit.knots_s[1:]
-    time_s = np.r_[start_s, knots_s[(knots_s > start_s) & (knots_s < end_s)], end_s]
-    eeg_s = time_s + fit.offset_s(time_s, stretch)
-    rate = np.diff(eeg_s) / np.diff(time_s)
-    return np.c_[time_s[:-1], time_s[1:], eeg_s[:-1] - rate * time_s[:-1], rate]
 
 
 def _pause_findings(triggers: Triggers, clock: EegClock) -> tuple[Finding, ...]:

@@ -11,9 +11,10 @@ from pollex.stereo.rig import StereoRig
 from pollex.sync.ends import Ends, loose_ends
 from pollex.sync.fitting import ClockFit, fit_clock
 from pollex.sync.links import Links, first_and_last, renumbered
-from pollex.sync.moves import find_moves, move_links
-from pollex.sync.seams import Seam, find_seams, sort_links
+from pollex.sync.moves import find_moves
+from pollex.sync.seams import INSIDE_S, Seam, find_seams, sort_links
 from pollex.sync.view import Gap, View, past_gaps, retimed, spanning_gaps
+from pollex.sync.witnesses import find_witnesses
 
 LAMP_SIGMAS = 4  # how far the moves may take the clock from where the flashes put it,
 LAMP_ALLOWANCE_S = 0.002  # and this much more, as the marker's row is not exposed with the lamp's
@@ -50,20 +51,17 @@ class Cameras:
 def join_cameras(views: tuple[View, View], rough: Links, rig: StereoRig) -> Cameras:
     """Find the drops and pauses of each camera, then fit camera 2's clock between them."""
     moves = find_moves(views[0]), find_moves(views[1])
-    by_moves, ends_alike = move_links(views, moves, rig, rough)
-    links = by_moves.merged(rough[~rough.is_move])
+    links, sound = find_witnesses(views, moves, rig, rough)
     if not len(links):
         raise PollexError(
             f"{views[0].name} and {views[1].name} share no flash, and no move looks the same in "
             "both. Check that they belong to this run and that both show the marker."
         )
-    alike = np.ones((len(links), 2), bool)
-    alike[links.is_move] = ends_alike
     kept, stretch = sort_links(views, links)
-    links, alike = links[kept], alike[kept]
+    links, sound = links[kept], sound[kept]
     linked = links[links.is_move]
     loose = moves[0].without(linked.first), moves[1].without(linked.second)
-    seams = find_seams(views, loose, links, stretch, alike)
+    seams = find_seams(views, loose, links, stretch, sound)
     return _mend(views, links, stretch, seams, loose_ends(views, loose, links))
 
 
@@ -73,13 +71,7 @@ def _mend(
     gaps = [[seam.gaps[n] for seam in seams if seam.gaps[n].lost_s] for n in (0, 1)]
     require_short(gaps[0], views[0])
     lost_s = np.cumsum([(0, 0), *([gap.lost_s for gap in seam.gaps] for seam in seams)], axis=0)
-    own_s, other_s = lost_s[stretch].T
-    links = replace(
-        links,
-        start_s=links.start_s + own_s,
-        end_s=links.end_s + own_s,
-        offset_s=links.offset_s + other_s - own_s,
-    )
+    links = links.shifted(*lost_s[stretch].T)
     shifted = np.array([not seam.whole_frames for seam in seams], bool)
     piece = np.cumsum(np.r_[0, shifted])[stretch]
     fit, findings = _fit_within_flashes(links, piece)
@@ -103,13 +95,14 @@ def _mend(
     joins_s = [past_gaps(ends.joins_s, gaps[0])]
     for seam in seams:
         doubtful_s = np.r_[placed(0, seam.doubtful_s[0]), placed(1, seam.doubtful_s[1])]
-        uncertain_s.append(doubtful_s)
+        if len(doubtful_s):  # the rests between doubtful moves may be paired wrongly, too
+            uncertain_s.append(np.array([[doubtful_s.min(), doubtful_s.max()]]))
         loser = int(seam.gaps[1].lost_s > seam.gaps[0].lost_s)
         gap = seam.gaps[loser]
-        where_s = placed(loser, np.array([gap.after_s - 1e-6, gap.before_s + 1e-6]))[0]
+        where_s = placed(loser, np.array([gap.after_s - INSIDE_S, gap.before_s + INSIDE_S]))[0]
         findings += (_describe(seam, loser, views[loser], where_s, len(doubtful_s) > 0),)
         if seam.open_ended:
-            joins_s.append(doubtful_s[:, 0].max(keepdims=True) + 0.1)
+            joins_s.append(doubtful_s[:, 0].max(keepdims=True) + INSIDE_S)
     second = views[1].between(*ends.second_span_s).with_gaps(gaps[1]).retimed(to_first)
     return Cameras(
         views=(views[0].with_gaps(gaps[0]), second),
@@ -162,7 +155,7 @@ def _ill_fitted(links: Links, piece: Ints, fit: ClockFit) -> Floats:
 def _describe(seam: Seam, loser: int, view: View, where_s: Floats, doubtful: bool) -> Finding:
     lost_s = seam.gaps[loser].lost_s
     if seam.open_ended:
-        kind, text = "pause", "Both cameras paused here; they were synchronised anew after it."
+        kind, text = "pause", "Both cameras broke off here. Only the EEG can tell for how long."
     elif seam.at_break:
         kind, text = "pause", f"Camera {loser + 1} paused for {lost_s:.2f} s, by the other camera."
     else:

@@ -1,15 +1,18 @@
 """One list of flashes from all recorders: each narrows the others' bounds, and none is dropped."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from pollex.arrays import Bools, Ints
+from pollex.arrays import Bools, Floats, Ints
 from pollex.findings import Finding
 from pollex.pulses.edges import Edges, nearest
-from pollex.sync.view import SHARP_PERIODS, View
+from pollex.sync.view import SHARP_PERIODS, View, within
 
-AGREEMENT_S = 0.015  # bounds may miss each other by this, as through a rolling shutter
+CAMERAS_AGREE_S = 0.003  # by which bounds may miss each other
+TRIGGER_AGREES_S = 0.008
+SAME_TRIGGER_S = 0.15  # a trigger further from a flash is a stray
 SAME_FLASH_S = 0.5  # edges further apart are two flashes
 IN_RHYTHM = 0.7  # of the short intervals: no real flash comes sooner after another
 
@@ -30,7 +33,7 @@ def filmed(views: tuple[View, View]) -> Sightings:
     own = Sightings(views[0].flashes, np.arange(len(views[0].flashes))[None])
     intervals_s = np.diff(max((view.flashes.late_s for view in views), key=len))
     within_s = min(SAME_FLASH_S, np.median(intervals_s) / 3) if len(intervals_s) else SAME_FLASH_S
-    return _merged(own, views[1].flashes, within_s)
+    return _merged(own, views[1].flashes, within_s, _by_both_cameras)
 
 
 def is_sharp(edges: Edges, views: tuple[View, View]) -> Bools:
@@ -40,15 +43,15 @@ def is_sharp(edges: Edges, views: tuple[View, View]) -> Bools:
 
 
 def settle(
-    views: tuple[View, View], triggers: Edges | None
+    views: tuple[View, View], uncertain_s: Floats, triggers: Edges | None
 ) -> tuple[Sightings, tuple[Finding, ...]]:
     """Add the EEG's triggers, and leave out what is no flash."""
     seen = filmed(views)
     if triggers is not None:
-        seen = _merged(seen, triggers, AGREEMENT_S)
+        seen = _merged(seen, triggers, SAME_TRIGGER_S, _by_film_and_trigger)
     time_s, witnesses = seen.edges.time_s, (seen.index >= 0).sum(axis=0)
     on_film = (seen.index[:2] >= 0).any(axis=0)
-    fits = _in_rhythm(seen.edges, witnesses > 1, on_film)
+    fits = _in_rhythm(seen.edges, witnesses > 1, on_film) | (on_film & within(time_s, uncertain_s))
     width_s = max(np.nanmax([0.0, *(view.flash_width_s for view in views)]) / 2, views[0].period_s)
     watched = np.any([view.watches(time_s, time_s + width_s) for view in views], axis=0)
     during = (time_s > views[0].time_s[0]) & (time_s < views[0].time_s[-1])
@@ -71,17 +74,43 @@ def settle(
     return seen[real], findings
 
 
-def _merged(known: Sightings, new: Edges, within_s: float) -> Sightings:
-    """Intersect the bounds of edges that agree. Where they do not, span both."""
+def _by_both_cameras(first: Edges, second: Edges) -> tuple[Floats, Floats]:
+    """Where the cameras disagree the earlier is right: what covers a lamp can only delay it."""
+    earlier = first.late_s < second.late_s
+    bounds_s = np.where(earlier, [first.early_s, first.late_s], [second.early_s, second.late_s])
+    return _common(first, second, CAMERAS_AGREE_S, bounds_s)
+
+
+def _by_film_and_trigger(first: Edges, second: Edges) -> tuple[Floats, Floats]:
+    """Where lamp and trigger disagree, the flash is as doubtful as that."""
+    bounds_s = np.minimum(first.early_s, second.early_s), np.maximum(first.late_s, second.late_s)
+    return _common(first, second, TRIGGER_AGREES_S, np.array(bounds_s))
+
+
+def _common(
+    first: Edges, second: Edges, miss_s: float, otherwise_s: Floats
+) -> tuple[Floats, Floats]:
+    """The time that both allow, or the point between bounds that just miss each other."""
+    early_s, late_s = (
+        np.maximum(first.early_s, second.early_s),
+        np.minimum(first.late_s, second.late_s),
+    )
+    middle_s = (early_s + late_s) / 2
+    common_s = np.minimum(early_s, middle_s), np.maximum(late_s, middle_s)
+    early_s, late_s = np.where(early_s - late_s < miss_s, common_s, otherwise_s)
+    return early_s, late_s
+
+
+def _merged(
+    known: Sightings,
+    new: Edges,
+    within_s: float,
+    combine: Callable[[Edges, Edges], tuple[Floats, Floats]],
+) -> Sightings:
+    """Add one more recorder's edges."""
     i, j = _partners(known.edges, new, within_s)
     early_s, late_s = known.edges.early_s.copy(), known.edges.late_s.copy()
-    inner_s = np.maximum(early_s[i], new.early_s[j]), np.minimum(late_s[i], new.late_s[j])
-    outer_s = np.minimum(early_s[i], new.early_s[j]), np.maximum(late_s[i], new.late_s[j])
-    middle_s = (inner_s[0] + inner_s[1]) / 2
-    agree = inner_s[0] - inner_s[1] < AGREEMENT_S
-    early_s[i] = np.where(agree, np.minimum(inner_s[0], middle_s), outer_s[0])
-    late_s[i] = np.where(agree, np.maximum(inner_s[1], middle_s), outer_s[1])
-
+    early_s[i], late_s[i] = combine(known.edges[i], new[j])
     alone = np.setdiff1d(np.arange(len(new)), j)
     index = np.full((len(known.index) + 1, len(early_s) + len(alone)), -1)
     index[:-1, : len(early_s)] = known.index

@@ -1,6 +1,6 @@
 """Events that two recorders both saw, and the stretches in which their clocks keep step."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -11,7 +11,8 @@ EDGE_NOISE_S = 0.0005  # of the bounds of a flash: the lamp's noise and the esti
 RATES = np.arange(-2000, 2001, 50) * 1e-6  # 1000 ppm is 30 against 29.97 frames/s
 RATE_PER_STEP = 500e-6  # a rate this far off is as unlikely as one drop
 RATE_DOUBT = 50e-6
-SLACKS_S = np.array([0.002, 0.005, 0.012])  # for triggers that jitter
+SLACKS_S = (0.002, 0.005, 0.012)  # tried in turn, for triggers that jitter
+LEAST_STEP_S = 0.014
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,13 @@ class Links:
     def __getitem__(self, which: Bools | Ints) -> "Links":
         return Links(*(getattr(self, field.name)[which] for field in fields(self)))
 
+    def shifted(self, first_s: Floats, second_s: Floats | float) -> "Links":
+        """After each link's time on the first clock and on the second was made later."""
+        start_s, end_s = self.start_s + first_s, self.end_s + first_s
+        return replace(
+            self, start_s=start_s, end_s=end_s, offset_s=self.offset_s + second_s - first_s
+        )
+
     def merged(self, other: "Links") -> "Links":
         """Both sets, in time order."""
         both = Links(*(np.r_[getattr(self, f.name), getattr(other, f.name)] for f in fields(self)))
@@ -61,19 +69,29 @@ def find_stretches(links: Links, forced: Bools) -> Ints:
     A stretch also begins at each `forced` link. Beside a step, the links that would fit on either
     side get -1: they do not say where the step is.
     """
-    rate, slack_s = (grid.ravel() for grid in np.meshgrid(RATES, SLACKS_S))
-    steps = _steps(links, forced, rate, slack_s)
-    slack_cost = np.searchsorted(SLACKS_S, slack_s) * max(1.5, len(links) / 50)
-    best = np.argmin(steps.sum(axis=0) + np.abs(rate) / RATE_PER_STEP + slack_cost)
-    latest = np.cumsum(steps[:, best])
+    for slack_s in SLACKS_S:
+        steps = _steps(links, forced, RATES, slack_s)
+        best = np.argmin(steps.sum(axis=0) + np.abs(RATES) / RATE_PER_STEP)
+        latest = np.cumsum(steps[:, best])
+        if not _jitters(links, latest, RATES[best], forced):
+            break
     backwards = links[np.arange(len(links))[::-1]]
-    reverse = _steps(backwards, np.roll(forced[::-1], 1), rate[[best]], slack_s[[best]])[:, 0]
+    reverse = _steps(backwards, np.roll(forced[::-1], 1), RATES[[best]], slack_s)[:, 0]
     earliest = reverse.sum() - np.cumsum(reverse)[::-1]
     return np.where(latest == earliest, latest, -1)
 
 
-def _steps(links: Links, forced: Bools, rate: Floats, slack_s: Floats) -> Bools:
-    """(n, trials) whether each link contradicts those since the last step, for each trial."""
+def _jitters(links: Links, stretch: Ints, rate: float, forced: Bools) -> bool:
+    """Whether some step between two stretches is too small to be a drop."""
+    weight, first = links.reach_s**-2, first_and_last(stretch)[0]
+    level_s = np.add.reduceat(weight * (links.offset_s - rate * links.time_s), first)
+    small = np.abs(np.diff(level_s / np.add.reduceat(weight, first))) < LEAST_STEP_S
+    several = np.bincount(stretch) > 1
+    return bool((small & several[1:] & several[:-1] & ~forced[first[1:]]).any())
+
+
+def _steps(links: Links, forced: Bools, rate: Floats, slack_s: float) -> Bools:
+    """(n, rates) whether each link contradicts those since the last step, at each rate."""
     time_s = links.time_s
     widening_s = RATE_DOUBT * np.abs(np.diff(time_s, prepend=time_s[0]))
     low, high = np.full(len(rate), -np.inf), np.full(len(rate), np.inf)

@@ -5,13 +5,14 @@ from itertools import product
 
 import numpy as np
 
-from pollex.arrays import Bools, Floats
+from pollex.arrays import Bools, Floats, true_spans
 from pollex.errors import PollexError
 from pollex.findings import Finding
 from pollex.pulses.edges import nearest
 from pollex.stereo.rig import StereoRig
+from pollex.sync.lags import SAME_POINT_PX
 from pollex.sync.links import Links
-from pollex.sync.moves import SAME_POINT_PX
+from pollex.sync.pairing import is_placed, roughly_on_second
 from pollex.sync.resampling import resample
 from pollex.sync.view import View
 from pollex.tracking.scan import Scan
@@ -19,6 +20,8 @@ from pollex.tracking.scan import Scan
 GLANCE_S = 0.1  # spots are compared at this spacing
 FITTING_SHARE = 0.7  # of the time that both cameras see them, for two spots to be one thing
 RESPONSE_S = 2.0  # after a flash, in which the thumb moves; as long before it, it rests
+LEAST_PATH_S = 1.0  # a shorter spot may lie on the epipolar line by chance
+JUMP_PX = 10.0  # change of step from one field to the next
 CLEARLY_MORE = 1.4
 LEAST_GATE_PX = 1.0
 GATE_SIGMAS = 6
@@ -76,7 +79,7 @@ def choose_marker(
     )
     why = "moves most after the flashes" if rivals else "is the one that both cameras agree on"
     message = f"More than one bright thing moves. The marker, near {best} in camera 1, {why}."
-    return (first, second), (Finding("second_object", message),)
+    return _completed(scans, (first, second), rough, rig), (Finding("second_object", message),)
 
 
 def _things(
@@ -98,6 +101,7 @@ def _things(
     things = []
     for i, j in product(range(len(spots[0])), range(len(spots[1]))):
         points_px = np.stack([spots[0][i], spots[1][j]])
+        points_px[:, ~is_placed(own_s, rough)] = np.nan
         fitting = np.abs(rig.epipolar_px(points_px)) < SAME_POINT_PX
         before_px, after_px = np.linalg.norm(np.diff(points_px[:, around], axis=1), axis=-1).mean(0)
         gain_px = (after_px - before_px)[np.isfinite(after_px + before_px)]
@@ -105,9 +109,37 @@ def _things(
     return things
 
 
-def roughly_on_second(time_s: Floats, rough: Links) -> Floats:
-    """Camera 2's time by the nearest reading: good enough while the marker rests."""
-    return time_s + rough.offset_s[nearest(rough.time_s, time_s)]
+def _completed(
+    scans: tuple[Scan, Scan], views: tuple[View, View], rough: Links, rig: StereoRig
+) -> tuple[View, View]:
+    """Take over the stretches in which one camera followed the marker as another spot."""
+    backwards = rough.shifted(rough.offset_s, -rough.offset_s)
+    completed = list(views)
+    for n, (scan, links) in enumerate(zip(scans, (rough, backwards), strict=True)):
+        other_px = completed[1 - n].points_at(roughly_on_second(scan.time_s, links))
+        points_px = completed[n].points_px.copy()
+        own, *spots = (
+            np.abs(rig.epipolar_px(np.stack([spot_px, other_px][:: 1 - 2 * n])))
+            for spot_px in (points_px, *scan.candidates_px.swapaxes(0, 1))
+        )
+        for spot_px, error_px in zip(scan.candidates_px.swapaxes(0, 1), spots, strict=True):
+            for rows in _unbroken_paths(spot_px):
+                seen = np.isfinite(error_px[rows]).sum()
+                fitting = (error_px[rows] < SAME_POINT_PX / 2).sum()
+                needless = (own[rows] < SAME_POINT_PX).sum() > (1 - FITTING_SHARE) / 3 * seen
+                if (
+                    fitting > max(FITTING_SHARE * seen, LEAST_PATH_S / scan.period_s)
+                    and not needless
+                ):
+                    points_px[rows] = spot_px[rows]
+        completed[n] = replace(completed[n], points_px=points_px)
+    return completed[0], completed[1]
+
+
+def _unbroken_paths(spot_px: Floats) -> list[slice]:
+    """The stretches in which a spot is seen and makes no jump."""
+    jerk_px = np.pad(np.hypot(*np.diff(spot_px, 2, axis=0).T), 1)
+    return [slice(*span) for span in true_spans(np.isfinite(spot_px[:, 0]) & ~(jerk_px > JUMP_PX))]
 
 
 def false_detections(epipolar_px: Floats) -> Bools:

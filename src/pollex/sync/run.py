@@ -17,9 +17,9 @@ from pollex.sync.amplifier import Amplifier, join_amplifier
 from pollex.sync.cameras import Cameras, join_cameras
 from pollex.sync.flashes import Sightings, filmed, is_sharp, settle
 from pollex.sync.links import Links
-from pollex.sync.marker import choose_marker, false_detections, roughly_on_second
+from pollex.sync.marker import choose_marker, false_detections
 from pollex.sync.moves import find_moves
-from pollex.sync.pairing import rough_links
+from pollex.sync.pairing import is_placed, rough_links, roughly_on_second
 from pollex.sync.timeline import Timeline
 from pollex.sync.trigger_choice import Lamp, choose_trigger
 from pollex.sync.view import View, union, within
@@ -49,10 +49,14 @@ def build_timeline(
     sizes_px = [scan.size_px for scan in scans]
     check_sizes(rig, sizes_px)
     views = View.of(scans[0]), View.of(scans[1])
-    findings = _check_lamp(views)
-    rough = rough_links(views, for_run(sync.cam2_start_s, run))
-    views, chosen = choose_marker(scans, views, rough, rig)
-    findings += chosen + _check_geometry(views, rough, rig, sizes_px)
+    _check_lamp(views)
+    views, rough = rough_links(views, for_run(sync.cam2_start_s, run))
+    views, findings = choose_marker(scans, views, rough, rig)
+    message = "Camera {} does not see the lamp, and was synchronised by the marker's motion."
+    findings += tuple(
+        Finding("no_lamp", message.format(n + 1)) for n in (0, 1) if not len(views[n].flashes)
+    )
+    findings += _check_geometry(views, rough, rig, sizes_px)
     cameras, amplifier = join_cameras(views, rough, rig), None
     if triggers is not None:
         lamp = _lamp(cameras)
@@ -61,7 +65,7 @@ def build_timeline(
     return _assemble(cameras, amplifier, rig, findings)
 
 
-def _check_lamp(views: tuple[View, View]) -> tuple[Finding, ...]:
+def _check_lamp(views: tuple[View, View]) -> None:
     counts = [len(view.flashes) for view in views]
     if not any(len(view.sharp_flashes) for view in views):
         raise PollexError(
@@ -73,8 +77,6 @@ def _check_lamp(views: tuple[View, View]) -> tuple[Finding, ...]:
             f"{views[int(np.argmax(counts))].name} shows {max(counts)} flashes; the limit is "
             f"{MOST_FLASHES} in a run. Check that the lamp was found rightly, or split the run."
         )
-    message = "Camera {} does not see the lamp, and was synchronised by the marker's motion."
-    return tuple(Finding("no_lamp", message.format(n + 1)) for n in (0, 1) if not counts[n])
 
 
 def _check_geometry(
@@ -83,7 +85,7 @@ def _check_geometry(
     every = max(round(CHECKED_EVERY_S / views[0].period_s), 1)
     time_s = views[0].time_s[::every]
     other_s = roughly_on_second(time_s, rough)
-    still = np.ones(len(time_s), bool)
+    still = is_placed(time_s, rough)
     for view, own_s in zip(views, (time_s, other_s), strict=True):
         moves = find_moves(view)
         still &= ~within(own_s, np.c_[moves.start_s - SETTLED_S, moves.end_s + SETTLED_S])
@@ -112,7 +114,9 @@ def _assemble(
         )
         findings += (Finding("false_detections", message),)
 
-    flashes, about_flashes = settle(views, amplifier.triggers if amplifier else None)
+    flashes, about_flashes = settle(
+        views, cameras.uncertain_s, amplifier.triggers if amplifier else None
+    )
     vague = flashes.edges[~is_sharp(flashes.edges, views)]
     vague_s = np.c_[vague.early_s, vague.late_s]
     message = "No recorder saw when this flash began."

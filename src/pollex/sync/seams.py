@@ -36,14 +36,17 @@ class Seam:
 def sort_links(views: tuple[View, View], links: Links) -> tuple[Ints, Ints]:
     """The links to trust, and the stretch of each. One link alone seldom makes a stretch."""
     kept = np.arange(len(links))
-    for _ in range(3):
+    if len(links) > 2 and not all(view.counts_frames for view in views):
+        # An outermost move has no later link to back it, so it must itself show a lost frame.
+        blunt = links.is_move & (links.reach_s > min(view.frame_s for view in views) / 2)
+        kept = np.setdiff1d(kept, kept[[0, -1]][blunt[[0, -1]]])
+    while True:
         stretch = find_stretches(links[kept], _both_paused(views, links[kept]))
         placed, stretch = kept[stretch >= 0], renumbered(stretch[stretch >= 0])
         lone = placed[_untrusted(views, links[placed], stretch)]
-        if not len(lone) or len(lone) == len(placed):
-            break
+        if len(lone) in (0, len(placed)):
+            return placed, stretch
         kept = np.setdiff1d(kept, lone)
-    return placed, stretch
 
 
 def _parts(views: tuple[View, View], links: Links) -> Ints:
@@ -61,15 +64,19 @@ def _both_paused(views: tuple[View, View], links: Links) -> Bools:
 
 
 def _untrusted(views: tuple[View, View], links: Links, stretch: Ints) -> Bools:
-    """A lone flash may have been covered, and a lone move must be exact and a frame away."""
+    """A lone link counts if it is clearly a frame away and a drop is possible there.
+
+    A lone flash between other links does not: its first fields may be what was dropped.
+    """
     lone = np.bincount(stretch)[stretch] == 1
     frame_s = min(view.frame_s for view in views)
     steps_s = np.abs(np.diff(links.offset_s, prepend=np.inf, append=np.inf))
-    convincing = np.minimum(steps_s[:-1], steps_s[1:]) > np.maximum(0.7 * frame_s, links.reach_s)
+    convincing = np.minimum(steps_s[:-1], steps_s[1:]) > np.maximum(0.55 * frame_s, links.reach_s)
     if all(view.counts_frames for view in views):
         broken = np.diff(_parts(views, links)).any(axis=0)
         convincing &= np.r_[False, broken] | np.r_[broken, False] | (links.reach_s < frame_s / 8)
-    return lone & ~(links.is_move & convincing)
+    convincing[1:-1] &= links.is_move[1:-1]
+    return lone & ~convincing
 
 
 def find_seams(
@@ -77,16 +84,16 @@ def find_seams(
     loose: tuple[Moves, Moves],
     links: Links,
     stretch: Ints,
-    ends_alike: Bools,
+    sound: Bools,
 ) -> list[Seam]:
-    """`loose` are the moves that are no links; `ends_alike` is (n, 2), as from `move_links`."""
+    """`loose` are the moves that are no links; `sound` is (n, 2), as from `find_witnesses`."""
     fit = fit_clock(links, stretch)
     first, last = first_and_last(stretch)
     seams = []
     for n, (left, right) in enumerate(zip(last[:-1], first[1:], strict=True)):
         ends_s = np.array([links.end_s[left] + INSIDE_S, links.start_s[right] - INSIDE_S])
         # A move whose views differ at the near end may have lost its first or last frames.
-        sure = np.array([ends_alike[left, 1], ends_alike[right, 0]]) & (ends_s[0] < ends_s[1])
+        sure = np.array([sound[left, 1], sound[right, 0]]) & (ends_s[0] < ends_s[1])
         far_s = np.array([links.start_s[left] + INSIDE_S, links.end_s[right] - INSIDE_S])
         own_s = np.where(sure, ends_s, far_s)
         ranges_s = own_s, np.sort(own_s + links.offset_s[[left, right]])
@@ -123,10 +130,10 @@ def _seam(
     if whole_frames:
         lost_s[loser] = in_frames_s
     bounds_s = [b[[0, -1]] if len(b) else r for b, r in zip(breaks_s, ranges_s, strict=True)]
-    if open_ended:
+    if open_ended and abs(step_s) > WHOLE_FRAME_S:
         # Both stood still for at least as long as it takes to keep before and after apart.
         stops_s, starts_s = np.array([bounds_s[0], bounds_s[1] - offset_s]).T
-        lost_s += max(stops_s.max() - (starts_s + lost_s).min(), 0) + 2 * MARGIN_S
+        lost_s += max(stops_s.max() - (starts_s + lost_s).min(), 0)
     rounded_s = round(lost_s[0] / views[0].period_s) * views[0].period_s
     gaps = Gap(*bounds_s[0], rounded_s), Gap(*bounds_s[1], lost_s[1])
 

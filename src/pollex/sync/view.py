@@ -75,6 +75,10 @@ class View:
         """(m, 2) the marker between fields."""
         return resample(self.time_s, self.points_px, self.period_s, time_s)
 
+    def unbroken(self, first_s: Floats, second_s: Floats) -> Bools:
+        """Whether no break lies between each two times."""
+        return np.searchsorted(self.breaks_s, first_s) == np.searchsorted(self.breaks_s, second_s)
+
     def watches(self, start_s: Floats, end_s: Floats) -> Bools:
         """Whether the lamp was in sight at some time within each stretch."""
         watched_s = self.time_s[self.watched]
@@ -97,6 +101,11 @@ class View:
             flashes=Edges(clock(self.flashes.early_s), clock(self.flashes.late_s)),
             findings=retimed(self.findings, clock),
         )
+
+    def without_lamp(self) -> "View":
+        """As a camera that does not see the lamp."""
+        none = self.flashes[np.empty(0, int)]
+        return replace(self, flashes=none, flash_width_s=np.nan, watched=self.watched & False)
 
     def blanked(self, stretches_s: Floats) -> "View":
         """Without the marker in the (m, 2) stretches."""
