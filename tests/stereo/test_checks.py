@@ -79,6 +79,13 @@ def test_a_bump_within_the_run_is_placed(at_s, turn_deg):
     assert float(words[5]) - 6 <= at_s <= float(words[8]) + 6
 
 
+def test_a_step_is_not_blamed_where_the_calibration_never_fitted():
+    xyz_mm, noise_px = recording()
+    before_px, after_px = (seen_px(xyz_mm, bumped([tilt_deg, 0, 0])) for tilt_deg in (1, 1.1))
+    with pytest.raises(PollexError, match="does not fit this run"):
+        check(np.where((TIME_S > 60)[:, None], after_px, before_px) + noise_px)
+
+
 def test_swapped_cameras_are_named():
     xyz_mm, noise_px = recording()
     with pytest.raises(PollexError, match="swapped"):

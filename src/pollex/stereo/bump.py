@@ -39,6 +39,8 @@ def find_bump(rest_px: Floats, error_px: Floats, limit_px: float) -> Bump | None
     # At one place alone, a reflection or a finger may have spoilt the marker.
     if not all(map(_has_two_places, np.split(rest_px[:, kept], [split], axis=1))):
         return None
+    if all(np.median(abs(side)) > limit_px for side in np.split(error_px[kept], [split])):
+        return None  # the calibration never fitted, which is another fault
     # The constant step that would explain as much.
     step_px = float(np.sqrt(max(whole - left, 0) * len(kept) / (split * (len(kept) - split))))
     freedom = max(len(kept) - 6, 1)
