@@ -125,7 +125,7 @@ def test_the_positions_frame_is_the_same_whatever_the_calibration(tmp_path, stor
 @pytest.mark.parametrize(
     ("frame", "places_mm", "cause"),
     [
-        ("board", Scenario().positions_mm, "shows no board"),
+        ("board", Scenario().positions_mm, "not made from a board"),
         ("positions", {"A": (0, 0, 0), "B": (30, 0, 0)}, "only in A, B"),
         ("positions", {"A": (0, 0, 0), "B": (20, 1, 0), "C": (40, 0, 0)}, "one line"),
     ],

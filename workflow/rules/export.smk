@@ -57,7 +57,7 @@ rule export_paths:
     log:
         result("{subject}/logs/export_{kind}.log"),
     resources:
-        mem_mb=500,
+        mem_mb=300,
         runtime=5,
     threads: 1
     script:
@@ -82,7 +82,7 @@ rule export_eeglab:
     log:
         result("{subject}/logs/export_{kind}.log"),
     resources:
-        mem_mb=2500,
+        mem_mb=2000,
         runtime=10,
     threads: 1
     script:
@@ -109,7 +109,7 @@ rule export_bids_subject:
     log:
         result("{subject}/logs/export_bids.log"),
     resources:
-        mem_mb=2500,
+        mem_mb=3500,
         runtime=10,
     threads: 1
     script:

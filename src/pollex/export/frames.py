@@ -25,7 +25,7 @@ def board_frame(calibration: Calibration) -> Pose:
     """From the calibration's frame to the board's."""
     if calibration.board_pose is None:
         raise PollexError(
-            f"export.frame is board, but the calibration ({calibration.source}) shows no board. "
+            "export.frame is board, but the calibration was not made from a board here. "
             "Set export.frame to calibration or positions."
         )
     return calibration.board_pose.inverse()

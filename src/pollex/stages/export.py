@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from pollex.config.eeg import CleaningSettings
+from pollex.errors import PollexError
 from pollex.export.bids.dataset import Participant, write_dataset
 from pollex.export.frames import DESCRIPTIONS, board_frame, positions_frame
 from pollex.export.run import SIMULATED, ExportRun
@@ -96,6 +97,8 @@ def gather_bids(
     bids_dir: Path,
 ) -> None:
     """After a failure `subjects` and `subject_dirs` hold only those who finished."""
+    if not subjects:
+        raise PollexError("No subject was finished, so there is no BIDS dataset.")
     write_dataset(bids_dir, {name: participants[name] for name in subjects}, subject_dirs)
 
 
