@@ -7,7 +7,7 @@ from tests.classify.rests import overlapping
 
 POINTS, LABELS = overlapping(300, shares=(0.6, 0.3, 0.1))
 QUERIES, _ = overlapping(5000, seed=1)  # more than one block
-OWN = [POINTS[LABELS == label] for label in range(3)]
+OWN = [POINTS[label == LABELS] for label in range(3)]
 
 
 @pytest.mark.parametrize(

@@ -4,28 +4,37 @@ Each is imported when first named, as scikit-learn takes a second and most jobs 
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-_MODULES = {
-    "GaussianBayes": "gaussian",
-    "GaussianDiscriminant": "gaussian",
-    "FisherDiscriminant": "fisher",
-    "MinimumDistance": "prototypes",
-    "SupportVectorMachine": "borrowed",
-    "LeastSquares": "borrowed",
-    "Perceptron": "borrowed",
-    "ParzenWindow": "parzen",
-    "ParzenQNN": "parzen",
-    "KNearestVolume": "volumes",
-    "QNearestVolume": "volumes",
-}
-__all__ = list(_MODULES)
+if TYPE_CHECKING:
+    from pollex.classify.borrowed import LeastSquares, Perceptron, SupportVectorMachine
+    from pollex.classify.fisher import FisherDiscriminant
+    from pollex.classify.gaussian import GaussianBayes, GaussianDiscriminant
+    from pollex.classify.parzen import ParzenQNN, ParzenWindow
+    from pollex.classify.prototypes import MinimumDistance
+    from pollex.classify.volumes import KNearestVolume, QNearestVolume
+
+__all__ = [
+    "FisherDiscriminant",
+    "GaussianBayes",
+    "GaussianDiscriminant",
+    "KNearestVolume",
+    "LeastSquares",
+    "MinimumDistance",
+    "ParzenQNN",
+    "ParzenWindow",
+    "Perceptron",
+    "QNearestVolume",
+    "SupportVectorMachine",
+]
+_MODULES = ("gaussian", "fisher", "prototypes", "parzen", "volumes", "borrowed")  # slowest last
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    modules = (import_module(f"{__name__}.{module}") for module in _MODULES)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 
 def __dir__() -> list[str]:

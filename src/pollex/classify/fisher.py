@@ -11,7 +11,7 @@ from pollex.arrays import Floats
 from pollex.classify.base import feature_scales
 from pollex.classify.gaussian import floored
 from pollex.classify.normal import class_moments
-from pollex.classify.schemes import BoundaryClassifier
+from pollex.classify.schemes import BoundaryClassifier, nearness
 
 # The least variance in S_W, as a share of the total. A direction in which no class varies
 # then decides alone if it parts the classes, and counts for nothing if it does not.
@@ -27,9 +27,7 @@ class _Pooled:
     whiten: Floats  # (d, d) S_W⁻¹ = whiten @ whiten.T
 
     def __call__(self, points: Floats) -> Floats:
-        origin = self.centroids.mean(axis=0)
-        white = (self.centroids - origin) @ self.whiten
-        return (points - origin) @ (self.whiten @ white.T) - (white**2).sum(axis=1) / 2
+        return nearness(points, self.centroids, self.whiten @ self.whiten.T).T
 
     def boundary(self, first: int, second: int) -> tuple[Floats, float, float]:
         """w, the threshold and J(w) between two of the classes."""

@@ -34,18 +34,17 @@ class KernelSums:
         self._too_fine = UNCONDENSED
         self.extent = float(np.ptp(points, axis=0).max()) or 1.0
 
-    def __call__(self, queries: Floats, sigmas: Floats, *, exact: bool) -> Floats:
+    def __call__(self, queries: Floats, sigmas: Floats, coarseness: float) -> Floats:
         """(3, n, k) for each query, with its own σ, and each class:
 
         ln Σ q exp(−d² / 2σ²); its derivative by ln σ; and the scale of its error.
+        `coarseness` scales the cells: 1 for the widest, 0 for the exact sum.
         """
         nearest = self._tree.query(queries)[0]
         diagonals = CELL_SIGMAS * sigmas / np.maximum(nearest / sigmas / NEAR_SIGMAS, 1)
-        widths = diagonals / np.sqrt(queries.shape[1])
-        levels = np.floor(2 * np.log2(widths / self.extent)).clip(UNCONDENSED, 0).astype(int)
-        if exact:
-            levels[:] = UNCONDENSED
-        tail = (EXACT_TAIL if exact else CONDENSED_TAIL) / len(self._points)
+        widths = coarseness * diagonals / np.sqrt(queries.shape[1]) / self.extent
+        levels = np.floor(2 * np.log2(widths + 1e-300)).clip(UNCONDENSED, 0).astype(int)
+        tail = (EXACT_TAIL + CONDENSED_TAIL * coarseness**2) / len(self._points)
         reach = np.sqrt(nearest**2 - 2 * np.log(tail) * sigmas**2) * (1 + EXACT_TAIL)
         sums = np.empty((3, len(queries), self._memberships.shape[1]))
         for level in np.unique(levels)[::-1]:

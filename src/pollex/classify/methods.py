@@ -1,14 +1,19 @@
 """From the config's `classifier` section to a fitted estimator."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from pollex import classify
 from pollex.arrays import Floats, Ints
 from pollex.classify.base import Classifier
+from pollex.classify.borrowed import LeastSquares, Perceptron, SupportVectorMachine
 from pollex.classify.examples import UNDECIDED
+from pollex.classify.fisher import FisherDiscriminant
+from pollex.classify.parzen import ParzenQNN, ParzenWindow
+from pollex.classify.prototypes import MinimumDistance
 from pollex.classify.schemes import BoundaryClassifier
+from pollex.classify.volumes import KNearestVolume, QNearestVolume
 from pollex.config.classifier import ClassifierSettings
 
 
@@ -30,27 +35,27 @@ def fit_method(
 def _estimator(settings: ClassifierSettings, covariance: Floats) -> Classifier:
     """With equal priors and one scale for all features. `covariance` is that of a usual class."""
     k, q, degree, scheme = settings.k, settings.q, settings.degree, settings.scheme
-    boundary = {"scheme": scheme, "scale": "common"}
-    density = {"priors": "equal", "scale": 1.0}
+    boundary: dict[str, Any] = {"scheme": scheme, "scale": "common"}
+    density: dict[str, Any] = {"priors": "equal", "scale": 1.0}
     match settings.method:
         case "fisher":
-            return classify.FisherDiscriminant(scheme, covariance_floor=covariance)
+            return FisherDiscriminant(scheme, covariance_floor=covariance)
         case "min_distance":
-            return classify.MinimumDistance(settings.prototypes, scheme)
+            return MinimumDistance(settings.prototypes, scheme)
         case "svm":
-            return classify.SupportVectorMachine(settings.kernel, degree or 2, **boundary)
+            return SupportVectorMachine(settings.kernel, degree or 2, **boundary)
         case "least_squares":
-            return classify.LeastSquares(degree or 1, **boundary)
+            return LeastSquares(degree or 1, **boundary)
         case "perceptron":
-            return classify.Perceptron(degree or 1, **boundary)
+            return Perceptron(degree or 1, **boundary)
         case "parzen":
             # Scott's rule would count near-copies as independent, and make the window too narrow.
             scatter = np.sqrt(np.diag(covariance).mean())
-            return classify.ParzenWindow(settings.sigma_mm or scatter, **density)
+            return ParzenWindow(settings.sigma_mm or scatter, **density)
         case "knn":
-            return classify.KNearestVolume(k, **density)
+            return KNearestVolume(k, **density)
         case "qnn":
-            return classify.QNearestVolume(k, q, **density)
+            return QNearestVolume(k, q, **density)
         case "hybrid":
-            return classify.ParzenQNN(k, q, settings.sigma_rule, **density)
+            return ParzenQNN(k, q, settings.sigma_rule, **density)
     raise ValueError(f"{settings.method} needs no estimator")

@@ -67,15 +67,16 @@ class Normals:
 
     def posteriors(self, points: Floats) -> Floats:
         """(n, k) p(x | r) P(r) / p(x)."""
-        return _posteriors(self.squared_distances(points).T + self._offsets).T
+        densities = _densities(self.squared_distances(points).T + self._offsets)
+        return (densities / densities.sum(axis=0)).T
 
     def largest_posterior(self, points: Floats) -> Ints:
-        """(n,) the class by Bayes's rule."""
-        return self._choose(points, lambda costs: _first_best(_posteriors(costs), np.maximum))
+        """(n,) the class by Bayes's rule. All classes share p(x), so it is not needed."""
+        return self._choose(points, lambda costs: best_rows(_densities(costs), np.maximum))
 
     def largest_discriminant(self, points: Floats) -> Ints:
         """(n,) the same class, found with no exponential."""
-        return self._choose(points, lambda costs: _first_best(costs, np.minimum))
+        return self._choose(points, lambda costs: best_rows(costs, np.minimum))
 
     def _choose(self, points: Floats, rule: Callable[[Floats], Ints]) -> Ints:
         chosen = np.empty(len(points), np.int64)
@@ -94,17 +95,15 @@ class Normals:
             yield rows, self._sum_by_class @ white
 
 
-def _posteriors(costs: Floats) -> Floats:
-    """Densities are taken relative to the largest, which therefore never underflows."""
+def _densities(costs: Floats) -> Floats:
+    """p(x | r) P(r), relative to the largest, which therefore never underflows."""
     densities = costs.min(axis=0) - costs
     densities *= 0.5
-    np.exp(densities, out=densities)
-    densities /= densities.sum(axis=0)
-    return densities
+    return np.exp(densities, out=densities)
 
 
-def _first_best(scores: Floats, better: np.ufunc) -> Ints:
-    """Like argmax(axis=0), which is several times slower on a few long rows."""
+def best_rows(scores: Floats, better: np.ufunc) -> Ints:
+    """(n,) the first best of k scores (k, n). argmax is several times slower on this shape."""
     best = better.reduce(scores, axis=0)
     beaten = scores[0] != best
     index = beaten.astype(np.min_scalar_type(len(scores)))

@@ -14,6 +14,7 @@ from pollex.classify.nonparametric import ROUNDING, Nonparametric
 from pollex.classify.normal import class_moments
 
 EXACT_POINTS = 5000  # a training set up to this size is never condensed
+COARSENESS = (1.0, 0.35, 0.12, 0.0)  # close calls pass to finer cells, at last to the exact sum
 # A condensed sum's logarithm is trusted to this share of its scale of error, plus a constant.
 TRUSTED_SHARE = 0.25
 TRUSTED_TO = 0.003
@@ -23,7 +24,8 @@ REACHABLE = 0.99  # of a class's size: its sum reaches the whole only at an infi
 LEAST_SIGMA = 1e-9  # of the training set's extent; stands for zero, where points coincide
 # Newton's method in ln σ. The last step is taken along the tangent, so it leaves its square.
 LONGEST_STEP = 1.5
-LAST_STEP = {True: 1e-5, False: 0.08}  # by whether the sums are exact
+LAST_STEP = 0.08  # times the coarseness
+LAST_EXACT_STEP = 1e-5
 MAX_STEPS = 200
 
 
@@ -31,15 +33,22 @@ class _Windows(Nonparametric):
     exact: bool
 
     @abstractmethod
-    def _evaluate(self, sums: KernelSums, queries: Floats, exact: bool) -> tuple[Floats, Bools]:
-        """Log scores (n, k), and (n,) where condensing may have changed the winner."""
+    def _windows(self, sums: KernelSums, queries: Floats, coarseness: float) -> Floats:
+        """(2, w, n, k) log sums and their scales of error, for each of w windows to choose from."""
 
     def _log_scores(self, queries: Floats) -> Floats:
         sums = KernelSums(self._points, self._memberships)
         exact = self.exact or len(self._points) <= EXACT_POINTS
-        scores, close = self._evaluate(sums, queries, exact)
-        if not exact and close.any():
-            scores[close] = self._evaluate(sums, queries[close], True)[0]
+        scores = np.empty((len(queries), len(self.classes_)))
+        rows = np.arange(len(queries))
+        for coarseness in COARSENESS[-1:] if exact else COARSENESS:
+            log_sums, errors = self._windows(sums, queries[rows], coarseness)
+            shares = softmax(log_sums + self._log_weights, axis=2)
+            clearest = _margins(shares).max(axis=2).argmax(axis=0)
+            scores[rows] = log_sums[clearest, np.arange(len(rows))] + self._log_weights
+            rows = rows[_close_calls(shares, TRUSTED_SHARE * errors + TRUSTED_TO * coarseness**2)]
+            if not len(rows):
+                break
         return scores
 
 
@@ -83,10 +92,9 @@ class ParzenWindow(_Windows):
         variance = (within if within > ROUNDING * total else total) / self._dimensions
         return np.sqrt(variance) * self._sizes.mean() ** (-1 / (self._dimensions + 4))
 
-    def _evaluate(self, sums: KernelSums, queries: Floats, exact: bool) -> tuple[Floats, Bools]:
-        log_sums, _, errors = sums(queries, np.full(len(queries), float(self.sigma_)), exact=exact)
-        scores = log_sums + self._log_weights
-        return scores, _close_calls(scores[None], errors[None])
+    def _windows(self, sums: KernelSums, queries: Floats, coarseness: float) -> Floats:
+        log_sums, _, errors = sums(queries, np.full(len(queries), float(self.sigma_)), coarseness)
+        return np.array([[log_sums], [errors]])
 
 
 class ParzenQNN(_Windows):
@@ -127,17 +135,15 @@ class ParzenQNN(_Windows):
         super()._fit(points, memberships)
         self.quotas_ = np.minimum(self._quotas(self.k, self.q), REACHABLE * self._sizes)
 
-    def _evaluate(self, sums: KernelSums, queries: Floats, exact: bool) -> tuple[Floats, Bools]:
-        sigmas, narrowest = self._smallest_window(sums, queries, exact)
+    def _windows(self, sums: KernelSums, queries: Floats, coarseness: float) -> Floats:
+        sigmas, narrowest = self._smallest_window(sums, queries, coarseness)
         widenings = WIDENINGS if self.sigma_rule == "margin" else ()
-        windows = [narrowest, *(sums(queries, sigmas * by, exact=exact) for by in widenings)]
+        windows = [narrowest, *(sums(queries, sigmas * by, coarseness) for by in widenings)]
         log_sums, _, errors = np.stack(windows, axis=1)
-        scores = log_sums + self._log_weights
-        clearest = _margins(softmax(scores, axis=2)).max(axis=2).argmax(axis=0)
-        return scores[clearest, np.arange(len(queries))], _close_calls(scores, errors)
+        return np.array([log_sums, errors])
 
     def _smallest_window(
-        self, sums: KernelSums, queries: Floats, exact: bool
+        self, sums: KernelSums, queries: Floats, coarseness: float
     ) -> tuple[Floats, Floats]:
         """σ(x) (n,) and the sums there, by Newton's method within a shrinking bracket."""
         log_quotas = np.log(self.quotas_) - ROUNDING
@@ -150,7 +156,7 @@ class ParzenQNN(_Windows):
         rows = np.arange(len(queries))
         for _ in range(MAX_STEPS):
             now = log_sigmas[rows]
-            found[:, rows] = log_sums, slopes, _ = sums(queries[rows], np.exp(now), exact=exact)
+            found[:, rows] = log_sums, slopes, _ = sums(queries[rows], np.exp(now), coarseness)
             with np.errstate(divide="ignore", over="ignore"):
                 step = ((log_quotas - log_sums) / np.maximum(slopes, 1e-300)).min(axis=1)
             low[rows], high[rows] = np.where(step > 0, (now, high[rows]), (low[rows], now))
@@ -159,7 +165,7 @@ class ParzenQNN(_Windows):
             log_sigmas[rows] = np.where(inside, goal, (low[rows] + high[rows]) / 2)
             step = log_sigmas[rows] - now
             found[0, rows] += slopes * step[:, None]
-            rows = rows[np.abs(step) > LAST_STEP[exact]]
+            rows = rows[np.abs(step) > LAST_STEP * coarseness + LAST_EXACT_STEP]
             if not len(rows):
                 break
         return np.exp(log_sigmas), found
@@ -172,11 +178,9 @@ def _margins(shares: Floats) -> Floats:
     return shares - np.where(shares == best, second, best)
 
 
-def _close_calls(log_scores: Floats, errors: Floats) -> Bools:
-    """(n,) whether errors in scores (windows, n, k) could give another class the widest margin."""
-    shares = softmax(log_scores, axis=2)
-    doubts = shares * (1 - shares) * (TRUSTED_SHARE * errors + TRUSTED_TO)
-    doubt = 2 * doubts.sum(axis=2, keepdims=True)
+def _close_calls(shares: Floats, errors: Floats) -> Bools:
+    """(n,) whether relative errors in shares (w, n, k) could give another the widest margin."""
+    doubt = 2 * (shares * (1 - shares) * errors).sum(axis=2, keepdims=True)
     margins = _margins(shares)
     assured = (margins - doubt).max(axis=(0, 2))
     return ((margins + doubt).max(axis=0) >= assured[:, None]).sum(axis=1) > 1

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from pollex.arrays import Floats
 from pollex.classify.base import check_positive
 from pollex.classify.normal import class_moments
-from pollex.classify.schemes import BoundaryClassifier
+from pollex.classify.schemes import BoundaryClassifier, nearness
 
 
 @dataclass(frozen=True)
@@ -17,8 +16,9 @@ class _Nearest:
     prototypes: list[Floats]  # (m, d) for each class
 
     def __call__(self, points: Floats) -> Floats:
-        squares = [cdist(own, points, "sqeuclidean").min(axis=0) for own in self.prototypes]
-        return -np.column_stack(squares)
+        scores = nearness(points, np.concatenate(self.prototypes), np.eye(points.shape[1]))
+        ends = np.cumsum([len(own) for own in self.prototypes])
+        return np.array([own.max(axis=0) for own in np.split(scores, ends[:-1])]).T
 
 
 class MinimumDistance(BoundaryClassifier):

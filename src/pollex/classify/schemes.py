@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 
 from pollex.arrays import Bools, Floats, Ints
 from pollex.classify.base import Classifier, check_choice
+from pollex.classify.normal import best_rows
 
 SCHEMES = ("largest", "one_vs_rest", "one_vs_one")
+LINEAR_BLOCK = 16_384  # points at a time, so that their scores stay in the processor's cache
 
 Discriminants = Callable[[Floats], Floats]  # points (n, d) to one function for each class, (n, k)
 
@@ -51,7 +53,8 @@ class BoundaryClassifier(Classifier):
             self.discriminants_.append(self._fit_discriminants(points[involved], sides[involved]))
 
     def _choose(self, points: Floats) -> Ints:
-        return self._scores(points).argmax(axis=1)
+        blocks = np.array_split(points, len(points) // LINEAR_BLOCK + 1)
+        return np.concatenate([best_rows(self._scores(b).T, np.maximum) for b in blocks], dtype=int)
 
     def _scores(self, points: Floats) -> Floats:
         if self.scheme == "largest":
@@ -64,6 +67,18 @@ class BoundaryClassifier(Classifier):
             worst[first] = np.minimum(worst[first], lead)
             worst[second] = np.minimum(worst[second], -lead)
         return worst.T
+
+
+def nearness(points: Floats, prototypes: Floats, metric: Floats) -> Floats:
+    """(m, n) −½ (x − p)ᵀ metric (x − p) for prototypes (m, d), less the term that all share.
+
+    What is left is linear in x, so it still tells the prototypes apart from far away.
+    """
+    origin = prototypes.mean(axis=0)
+    slopes = (prototypes - origin) @ metric
+    scores = slopes @ points.T
+    scores -= (slopes * (prototypes + origin)).sum(axis=1, keepdims=True) / 2
+    return scores
 
 
 def contests(memberships: Floats, scheme: str) -> list[Floats]:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pollex import classify  # loads scikit-learn late: a report only reads these results
 from pollex.arrays import Bools, Floats, Ints
 from pollex.classify.examples import Examples
 from pollex.classify.model import Model
@@ -58,8 +57,11 @@ def plane_of_centres(models: list[Model], examples: Examples) -> Plane:
 
 
 def fisher_projection(model: Model, examples: Examples) -> Projection:
+    # Late, so that a report can read these results without importing scikit-learn.
+    from pollex.classify.fisher import FisherDiscriminant
+
     within = model.covariances.mean(axis=0)
-    fisher = classify.FisherDiscriminant(covariance_floor=within)
+    fisher = FisherDiscriminant(covariance_floor=within)
     axes = fisher.fit(examples.points, memberships=examples.memberships).axes_[:, :2]
     axes = axes / np.sqrt(np.einsum("ia,ij,ja->a", axes, within, axes).clip(np.finfo(float).tiny))
     means, _ = examples.by_group()
