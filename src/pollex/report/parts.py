@@ -1,7 +1,8 @@
 """The parts that a report is built from. All text is plain: the page escapes it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -24,6 +25,17 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Widget:
+    """A part with markup of its own: templates/<name>.html, which sees `data`."""
+
+    name: str
+    data: Mapping[str, Any]
+
+
+Part = str | Chart | Table | Widget  # a string is a paragraph
+
+
+@dataclass(frozen=True)
 class Section:
     title: str
-    content: Sequence[str | Chart | Table]  # a string is a paragraph
+    content: Sequence[Part]

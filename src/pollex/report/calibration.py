@@ -1,0 +1,78 @@
+"""The report's section on the calibration."""
+
+import numpy as np
+import pandas as pd
+
+from pollex.report.metrics import Metrics
+from pollex.report.parts import Chart, Part, Section, Table
+from pollex.report.results import SubjectResults
+from pollex.report.style import GREY, INK, fixed, new_figure
+from pollex.stereo.result import Quality
+from pollex.stereo.rig import StereoRig
+
+
+def calibration_section(subject: SubjectResults, metrics: Metrics) -> Section:
+    content: list[Part] = []
+    for number, (runs, calibration) in enumerate(subject.calibrations, start=1):
+        figures = metrics["runs"][runs[0]]["calibration"]
+        content.append(_table(runs, figures))
+        if calibration.quality:
+            name = "calibration" if number == 1 else f"calibration-{number}"
+            content.append(_chart(name, calibration.quality, calibration.rig))
+        else:
+            content.append(
+                "This calibration was made elsewhere. The epipolar error of the resting marker "
+                "shows whether it fits these videos, but not whether its scale is right."
+            )
+    return Section("Calibration", content)
+
+
+def _table(runs: list[str], figures: Metrics) -> Table:
+    row = {
+        "Baseline (mm)": fixed(figures["baseline_mm"], 1),
+        "Angle (°)": fixed(figures["angle_deg"], 1),
+        "fx, fy (px)": "; ".join(f"{fx:.0f}, {fy:.0f}" for fx, fy in figures["focal_px"]),
+    }
+    if "held_out_mm" in figures:
+        row |= {
+            "Views used": figures["views_used"],
+            "Views rejected": figures["views_rejected"],
+            "Reprojection (px)": fixed(figures["reprojection_px"], 3),
+            "Held-out error (mm)": fixed(figures["held_out_mm"], 3),
+            "Uncertainty (mm)": fixed(figures["uncertainty_mm"], 3),
+            "Coverage (%)": "; ".join(f"{100 * share:.0f}" for share in figures["coverage"]),
+        }
+    return Table(f"For {', '.join(runs)}, from the {figures['source']}.", pd.DataFrame([row]))
+
+
+def _chart(name: str, quality: Quality, rig: StereoRig) -> Chart:
+    views = pd.DataFrame(
+        {
+            "view": np.arange(len(quality.view_names)) + 1,
+            "name": quality.view_names,
+            "used": quality.view_used,
+            "reprojection_px": quality.view_reprojection_px,
+            "held_out_mm": quality.view_held_out_mm,
+        }
+    )
+    figure = new_figure(2.6)
+    errors, *pictures = figure.subplots(1, 3, width_ratios=[1.5, 1, 1])
+    errors.plot(views["view"], views["held_out_mm"], "o", color=INK, ms=4, clip_on=False)
+    rejected = views["view"][~views["used"]]
+    errors.plot(rejected, np.zeros(len(rejected)), "x", color=GREY, clip_on=False)
+    errors.set(xlabel="View", ylabel="Held-out error (mm)")
+    errors.set_ylim(0, 1.15 * max(views["held_out_mm"].fillna(0).max(), 0.01))
+    errors.locator_params(axis="x", integer=True)
+    tables = [views]
+    for number, (panel, corners_px) in enumerate(zip(pictures, quality.corners_px, strict=True), 1):
+        width, height = rig.cameras[number - 1].size_px
+        panel.plot(*corners_px.T, ".", color=GREY, ms=2, mew=0, rasterized=True)
+        panel.set(xlim=(0, width), ylim=(height, 0), xlabel="x (px)", ylabel="y (px)")
+        panel.set_title(f"Camera {number}")
+        panel.spines[:].set_visible(True)
+        tables.append(pd.DataFrame(corners_px, columns=["x_px", "y_px"]).assign(camera=number))
+    caption = (
+        "Left: the 3-D error of each view, by a fit that left it out; crosses are rejected views. "
+        "Right: where the corners lay in each picture. They should surround the thumb."
+    )
+    return Chart(name, caption, figure, pd.concat(tables).convert_dtypes())

@@ -1,0 +1,160 @@
+"""The report's section on time: each run's timeline, and how well its three clocks agree."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from pollex.arrays import Bools, Floats, true_spans
+from pollex.report.metrics import Metrics, rms
+from pollex.report.parts import Chart, Section, Table
+from pollex.report.results import RECORDERS, RunResults, SubjectResults
+from pollex.report.style import GREY, INK, PALE, fixed, new_figure, titled_panels
+
+# Greys and a dark red, as the palette's colours belong to the positions.
+SPAN_COLOURS = {
+    "recorded": "#E2E2E2",
+    "marker not measured": "#8A8A8A",
+    "dropped or paused": "#000000",
+    "time in doubt": "#A3201B",
+}
+PULSE_MARKS = {"ok trial": "|", "other trial": "x"}
+RECORDER_MARKS = {
+    "cam1": {"marker": "o", "color": GREY, "mfc": "none"},
+    "cam2": {"marker": "+", "color": GREY},
+    "eeg": {"marker": ".", "color": INK},
+}
+TIME_LABEL = "Time on camera 1's clock (s)"
+LANE_IN = 0.22
+
+
+def clock_section(subject: SubjectResults, metrics: Metrics) -> Section:
+    runs = subject.runs
+    return Section("Clocks", [_timelines(runs), _table(metrics), _residuals(runs), _epipolar(runs)])
+
+
+def _table(metrics: Metrics) -> Table:
+    rows = [
+        {
+            "Run": name,
+            "Recorder": RECORDERS[recorder],
+            "Offset (s)": fixed(clock["offset_s"], 4),
+            "Rate (ppm)": fixed(clock["rate_ppm"], 1),
+            "Pulses": clock["pulses"],
+            "Residual (ms RMS)": fixed(clock["residual_rms_ms"], 2),
+            "Set by": clock["method"],
+        }
+        for name, run in metrics["runs"].items()
+        for recorder, clock in run["clocks"].items()
+    ]
+    caption = "Each recorder's time when camera 1's is zero, and how much faster it runs."
+    return Table(caption, pd.DataFrame(rows))
+
+
+def _timelines(runs: tuple[RunResults, ...]) -> Chart:
+    data = pd.DataFrame(
+        [(run.name, *span) for run in runs for span in _spans(run)],
+        columns=["run", "lane", "what", "start_s", "end_s"],
+    )
+    lanes = data[["run", "lane"]].drop_duplicates()
+    heights = np.arange(len(lanes)) + 0.7 * pd.factorize(lanes["run"])[0]
+    height_of = dict(zip(lanes.itertuples(index=False, name=None), heights, strict=True))
+    figure = new_figure(LANE_IN * heights[-1] + 1.2)
+    panel = figure.subplots()
+    for (run, lane, what), own in data.groupby(["run", "lane", "what"], sort=False):
+        y = height_of[run, lane]
+        if what in PULSE_MARKS:
+            panel.plot(own["start_s"], np.full(len(own), y), PULSE_MARKS[what], color=INK, ms=5)
+        else:  # the edge keeps a single field visible
+            bars = np.c_[own["start_s"], own["end_s"] - own["start_s"]]
+            panel.broken_barh(bars, (y - 0.33, 0.66), color=SPAN_COLOURS[what], linewidth=0.8)
+    panel.set_yticks(heights, [f"{run}: {lane}" for run, lane in height_of])
+    panel.set(xlabel=TIME_LABEL, ylim=(heights[-1] + 0.7, -0.7), xmargin=0.005)
+    panel.spines["left"].set_visible(False)
+    panel.tick_params(left=False)
+    keys = [
+        *(Patch(color=colour, label=what) for what, colour in SPAN_COLOURS.items()),
+        *(Line2D([], [], ls="", marker=m, color=INK, label=w) for w, m in PULSE_MARKS.items()),
+    ]
+    figure.legend(handles=keys, loc="outside upper right", ncols=len(keys))
+    return Chart("timeline", "The course of each run.", figure, data)
+
+
+def _spans(run: RunResults) -> Iterator[tuple[str, str, float, float]]:
+    """Lane, what, start and end, in the order of drawing."""
+    timeline, table = run.timeline, run.trials.table
+    edges_s = np.r_[timeline.time_s, timeline.time_s[-1] + run.motion.track.period_s]
+
+    def times_s(mask: Bools) -> Floats:
+        return edges_s[true_spans(mask)]
+
+    stretches_s = {}
+    for number, has_field in enumerate(timeline.field_index >= 0):
+        running = np.maximum.accumulate(has_field) & np.maximum.accumulate(has_field[::-1])[::-1]
+        unseen = has_field & np.isnan(timeline.points_px[number, :, 0])
+        stretches_s[f"camera {number + 1}", "recorded"] = times_s(running)
+        stretches_s[f"camera {number + 1}", "marker not measured"] = times_s(unseen)
+        stretches_s[f"camera {number + 1}", "dropped or paused"] = times_s(running & ~has_field)
+    if timeline.eeg:
+        stretches_s["EEG", "recorded"] = times_s(np.isfinite(timeline.eeg.to_eeg(timeline.time_s)))
+    stretches_s["pulses", "time in doubt"] = timeline.uncertain_s.clip(0, edges_s[-1])
+    for what, own in zip(PULSE_MARKS, (True, False), strict=True):
+        pulse_s = table["pulse_s"][(table["status"] == "ok") == own]
+        stretches_s["pulses", what] = np.c_[pulse_s, pulse_s]
+    for (lane, what), spans_s in stretches_s.items():
+        yield from ((lane, what, start_s, end_s) for start_s, end_s in spans_s)
+
+
+def _residuals(runs: tuple[RunResults, ...]) -> Chart:
+    data = pd.concat([run.timeline.residuals.assign(run=run.name) for run in runs])
+    figure, panels = titled_panels([run.name for run in runs], 2.0)
+    for panel, run in zip(panels, runs, strict=True):
+        panel.axhline(0, color=PALE, linewidth=0.8)
+        for recorder, own in run.timeline.residuals.groupby("recorder"):
+            panel.plot(own["pulse_s"], own["residual_ms"], ls="", ms=5, **RECORDER_MARKS[recorder])
+        panel.set(xlabel=TIME_LABEL)
+    for panel in panels[::2]:
+        panel.set(ylabel="Residual (ms)")
+    keys = [
+        Line2D([], [], ls="", label=RECORDERS[recorder], **RECORDER_MARKS[recorder])
+        for recorder in sorted(set(data["recorder"]))
+    ]
+    figure.legend(handles=keys, loc="outside upper right", ncols=3)
+    caption = (
+        "When each recorder saw each pulse, less the joint estimate. A fast shutter spreads a "
+        "camera's over half a field either way. A step or a slope would be a fault."
+    )
+    return Chart("clock-residuals", caption, figure, data[["run", *data.columns[:-1]]])
+
+
+def _epipolar(runs: tuple[RunResults, ...]) -> Chart:
+    figure, panels = titled_panels([run.name for run in runs], 1.8)
+    tables = [_epipolar_table(run) for run in runs]
+    marks = {"rest": {"marker": "_", "color": GREY}, "move": {"marker": ".", "color": INK}}
+    for panel, table in zip(panels, tables, strict=True):
+        for during, mark in marks.items():
+            own = table[table["during"] == during]
+            panel.plot(own["start_s"], own["epipolar_rms_px"], ls="", **mark)
+        panel.set(xlabel=TIME_LABEL)
+    for panel in panels[::2]:
+        panel.set(ylabel="Error (px RMS)")
+    panels[0].set_ylim(bottom=0)
+    keys = [Line2D([], [], ls="", label=during, **mark) for during, mark in marks.items()]
+    figure.legend(handles=keys, loc="outside upper right", ncols=2)
+    caption = (
+        "Epipolar error: how far the two views disagree. At rest it tests the calibration; "
+        "what a move adds to that comes from blur, or from an error between the cameras' clocks."
+    )
+    return Chart("epipolar-error", caption, figure, pd.concat(tables))
+
+
+def _epipolar_table(run: RunResults) -> pd.DataFrame:
+    spans = [("move", move.onset_s, move.offset_s) for move in run.motion.moves]
+    spans += [("rest", *span) for span in run.positions.rests[["start_s", "end_s"]].dropna().values]
+    rows = [
+        (run.name, during, start_s, rms(run.timeline.epipolar_px[run.rows_within(start_s, end_s)]))
+        for during, start_s, end_s in spans
+    ]
+    return pd.DataFrame(rows, columns=["run", "during", "start_s", "epipolar_rms_px"])

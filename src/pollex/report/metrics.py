@@ -1,0 +1,169 @@
+"""The content of metrics.json. The verdicts and the tables of both reports are made from it."""
+
+from collections.abc import Iterator
+from importlib.metadata import version
+from math import isfinite
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pollex.arrays import Bools, Floats, true_spans
+from pollex.findings import Finding
+from pollex.motion.results import STATUSES
+from pollex.report.results import RunResults, SubjectResults
+from pollex.report.speed import median_speed
+
+Metrics = dict[str, Any]
+
+KINEMATICS = ("reaction_s", "duration_s", "amplitude_mm", "path_mm", "peak_speed_mm_s")
+LIBRARIES = (
+    *("pollex", "snakemake", "av", "opencv-python-headless"),
+    *("numpy", "scipy", "pandas", "scikit-learn", "mne"),
+)
+LONGEST_DROP_S = 2.0  # a longer hole in a capture is a pause
+SIGNIFICANT_DIGITS = 6
+
+
+def measure(subject: SubjectResults) -> Metrics:
+    """Every figure of a subject, in JSON's own types, with None for the unknown."""
+    return plain(
+        {
+            "subject": subject.name,
+            "simulated": subject.simulated,
+            "trials": _trials(subject.trials),
+            "runs": {run.name: _run(run) for run in subject.runs},
+            "positions": _positions(subject),
+            "classifier": subject.comparison.metrics(),
+            **(subject.analysis.metrics() if subject.analysis else {"eeg": None}),
+            "speed": median_speed(subject),
+            "findings": [
+                {"stage": stage, "run": run, **vars(finding)}
+                for stage, run, finding in _findings(subject)
+            ],
+            "versions": {library: version(library) for library in LIBRARIES},
+        }
+    )
+
+
+def plain(value: Any) -> Any:
+    """The same in JSON's own types. Digits that only show the order of a sum are dropped."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float):
+        digits = SIGNIFICANT_DIGITS + 3 * (abs(value) >= 100)  # late times keep their milliseconds
+        return float(f"{value:.{digits}g}") if isfinite(value) else None
+    return None if value is pd.NA else value
+
+
+def rms(values: Floats) -> float:
+    known = values[np.isfinite(values)]
+    return float(np.sqrt(np.mean(known**2))) if len(known) else np.nan
+
+
+def percent(part: float, whole: float) -> float:
+    return 100 * part / whole if whole else np.nan
+
+
+def _trials(table: pd.DataFrame) -> Metrics:
+    ok = table[table["status"] == "ok"]
+    return {
+        "total": len(table),
+        "corrected": table["corrected"].notna().sum(),
+        "by_status": _by_status(table),
+        "by_move": [
+            {"from": source, "to": target, "trials": len(own), **_medians(own)}
+            for (source, target), own in ok.groupby(["from_position", "to_position"])
+        ],
+        "median": _medians(ok),
+    }
+
+
+def _by_status(table: pd.DataFrame) -> Metrics:
+    return {status: (table["status"] == status).sum() for status in reversed(STATUSES)}
+
+
+def _medians(table: pd.DataFrame) -> Metrics:
+    return table[list(KINEMATICS)].median().to_dict()
+
+
+def _run(run: RunResults) -> Metrics:
+    timeline, track = run.timeline, run.motion.track
+    filmed = (timeline.field_index >= 0).all(axis=0)
+    doubtful_s = np.diff(timeline.uncertain_s.clip(0, timeline.time_s[-1])).sum()
+    on_eeg = run.trials.table["eeg_pulse_s"].notna()
+    return {
+        "duration_s": timeline.time_s[-1],
+        "trials": _by_status(run.trials.table),
+        "cameras": {f"cam{n + 1}": _camera(run, n) for n in range(len(run.scans))},
+        "unmeasured_percent": percent((filmed & ~track.measured).sum(), filmed.sum()),
+        "filled_fields": track.filled.sum(),
+        "jitter_mm": _jitter_mm(track.xyz_mm, run.resting),
+        "calibration": run.calibration.metrics(),
+        "epipolar_rest_px": rms(timeline.epipolar_px[run.resting]),
+        "epipolar_moving_px": rms(timeline.epipolar_px[run.moving]),
+        "clocks": timeline.clocks.set_index("recorder").to_dict("index"),
+        "time_in_doubt_percent": percent(doubtful_s, timeline.time_s[-1]),
+        "trigger": timeline.eeg.trigger if timeline.eeg else None,
+        "pulses_on_eeg_percent": percent(on_eeg.sum(), len(on_eeg)) if timeline.eeg else None,
+    }
+
+
+def _camera(run: RunResults, number: int) -> Metrics:
+    scan, period_s = run.scans[number], run.motion.track.period_s
+    has_field = run.timeline.field_index[number] >= 0
+    holes = np.diff(true_spans(~np.trim_zeros(has_field))).ravel()
+    dropped = holes[holes * period_s <= LONGEST_DROP_S].sum()
+    return {
+        "file": scan.name,
+        "size_px": scan.size_px,
+        "fields_per_s": 1 / scan.period_s,
+        "field_order": scan.scene.field_order,
+        "dropped_percent": percent(dropped, dropped + has_field.sum()),
+        "marker_seen_percent": 100 * np.isfinite(scan.candidates_px[:, :1, 0]).any(axis=1).mean(),
+        "marker_radius_px": scan.scene.marker_px[2],
+        "lamp_px": scan.scene.lamp_px,
+        "reflections": len(scan.scene.reflections_px),
+    }
+
+
+def _jitter_mm(xyz_mm: Floats, resting: Bools) -> float:
+    """The noise of a position, from second differences, to which a slow sway adds nothing."""
+    steps_mm = np.diff(np.where(resting[:, None], xyz_mm, np.nan), 2, axis=0)
+    return rms(np.linalg.norm(steps_mm, axis=1)) / np.sqrt(6)
+
+
+def _positions(subject: SubjectResults) -> Metrics:
+    layout = subject.layout
+    rests = pd.concat([run.positions.rests["position"] for run in subject.runs])
+    return {
+        "naming": layout.naming,
+        "camera_1_axes": subject.runs[0].calibration.rig.cameras[0].pose.matrix,
+        "classes": {
+            name: {"rests": (rests == name).sum(), "centre_mm": centre, "covariance_mm2": spread}
+            for name, centre, spread in zip(
+                layout.names, layout.centres_mm, layout.covariances_mm2, strict=True
+            )
+        },
+    }
+
+
+def _findings(subject: SubjectResults) -> Iterator[tuple[str, str | None, Finding]]:
+    """Each finding of each stage once, with its stage and, where it has one, its run."""
+    for run in subject.runs:
+        # The timeline repeats the scans' findings on its own clock, behind the camera's name.
+        of_scans = tuple(finding.message for scan in run.scans for finding in scan.findings)
+        for finding in run.timeline.findings:
+            yield "tracking" if finding.message.endswith(of_scans) else "clocks", run.name, finding
+        yield from (("tracking", run.name, each) for each in run.motion.track.findings)
+        yield from (("trials", run.name, each) for each in run.trials.findings)
+    for runs, calibration in subject.calibrations:
+        own = runs[0] if len(runs) == 1 else None
+        yield from (("calibration", own, each) for each in calibration.findings)
+    yield from (("positions", None, each) for each in subject.layout.findings)
+    if subject.analysis:
+        yield from (("eeg", None, each) for each in subject.analysis.findings)

@@ -1,0 +1,67 @@
+"""Video pictures, small enough to lie inside the page."""
+
+import io
+from base64 import b64encode
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from pollex.arrays import Floats, Luma
+from pollex.stereo.camera import Camera
+
+SHAPE = 4 / 3  # of a close-up, as the eye sees it
+CLOSE_UP_MARGIN = 1.7  # leaves room for the thumb around the marker
+# Shares of the full width, and JPEG qualities, tried in turn until a picture is small enough.
+_ECONOMIES = ((1, 75), (1, 45), (0.7, 45), (0.5, 45), (0.35, 40), (0.2, 30))
+
+
+@dataclass(frozen=True)
+class Crop:
+    """A part of a camera's picture, shown with square pixels."""
+
+    corner_px: Floats  # (2,) left and top, from the picture's outer corner
+    size_px: Floats  # (2,)
+    shape: float  # width over height, as the eye sees it
+
+    @classmethod
+    def whole(cls, camera: Camera) -> "Crop":
+        width, height = camera.size_px
+        return cls(np.zeros(2), np.array([width, height], float), _aspect(camera) * width / height)
+
+    @classmethod
+    def around(cls, camera: Camera, points_px: Floats) -> "Crop":
+        """A close-up of (n, 2) points, which a few stray ones do not widen."""
+        picture_px = np.array(camera.size_px, float)
+        low_px, high_px = np.nanquantile(points_px, [0.002, 0.998], axis=0)
+        unit_px = np.array([SHAPE / _aspect(camera), 1])
+        rows = max(CLOSE_UP_MARGIN * ((high_px - low_px) / unit_px).max(), picture_px[1] / 4)
+        size_px = np.minimum(rows * unit_px, picture_px)
+        corner_px = ((low_px + high_px - size_px) / 2).clip(0, picture_px - size_px)
+        return cls(corner_px, size_px, _aspect(camera) * size_px[0] / size_px[1])
+
+    def place(self, points_px: Floats) -> Floats:
+        """(..., 2) pixels as percent of the crop's height, from its top left corner."""
+        return (points_px + 0.5 - self.corner_px) / self.size_px * [100 * self.shape, 100]
+
+    def encode(self, picture: Luma, width_px: int, most_bytes: float) -> str:
+        """The crop as a data address."""
+        box = np.r_[self.corner_px, self.corner_px + self.size_px - 1e-3].tolist()
+        source = Image.fromarray(picture)
+        for share, quality in _ECONOMIES:
+            size = round(share * width_px), round(share * width_px / self.shape)
+            file = io.BytesIO()
+            scaled = source.resize(size, Image.Resampling.BILINEAR, tuple(box))
+            scaled.save(file, "JPEG", quality=quality, optimize=True)
+            if file.tell() <= most_bytes:
+                break
+        return data_address("image/jpeg", file.getvalue())
+
+
+def data_address(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{b64encode(content).decode()}"
+
+
+def _aspect(camera: Camera) -> float:
+    """A pixel's width over its height."""
+    return float(camera.matrix[1, 1] / camera.matrix[0, 0])

@@ -1,0 +1,72 @@
+"""All that the stages found out about one subject, as the report receives it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pollex.arrays import Bools
+from pollex.classify.comparison import Comparison
+from pollex.config.settings import Settings
+from pollex.eeg.results import SubjectAnalysis
+from pollex.motion.results import Layout, Motion, Positions, Trials
+from pollex.stereo.result import Calibration
+from pollex.sync.timeline import Timeline
+from pollex.tracking.scan import Scan
+
+RECORDERS = {"cam1": "Camera 1", "cam2": "Camera 2", "eeg": "EEG"}
+
+
+@dataclass(frozen=True)
+class RunResults:
+    name: str
+    videos: list[list[Path]]  # each camera's parts
+    calibration: Calibration  # one object for all runs that share it
+    scans: tuple[Scan, ...]
+    timeline: Timeline
+    motion: Motion
+    positions: Positions
+    trials: Trials
+
+    def rows_within(self, start_s: float, end_s: float) -> slice:
+        """The fields of a stretch of time."""
+        time_s = self.timeline.time_s
+        return slice(*np.searchsorted(time_s, [start_s, end_s + 1e-9]).tolist())
+
+    @property
+    def moving(self) -> Bools:
+        """(n,) measured in transit."""
+        return self.motion.track.measured & (self.motion.rest < 0)
+
+    @property
+    def resting(self) -> Bools:
+        """(n,) measured at rest."""
+        return self.motion.track.measured & (self.motion.rest >= 0)
+
+
+@dataclass(frozen=True)
+class SubjectResults:
+    name: str
+    simulated: bool
+    settings: Settings
+    runs: tuple[RunResults, ...]
+    layout: Layout
+    comparison: Comparison
+    analysis: SubjectAnalysis | None  # None without EEG
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """The rows of every run's trials.csv, with `run`."""
+        tables = [run.trials.table.assign(run=run.name) for run in self.runs]
+        return pd.concat(tables, ignore_index=True)
+
+    @property
+    def calibrations(self) -> list[tuple[list[str], Calibration]]:
+        """Each calibration once, with the runs that use it."""
+        distinct = {id(run.calibration): run.calibration for run in self.runs}
+        return [
+            ([run.name for run in self.runs if run.calibration is calibration], calibration)
+            for calibration in distinct.values()
+        ]

@@ -1,0 +1,49 @@
+// A trial's marks, and the corrections.csv that they make. An unused mark is false or "".
+
+const ACTIONS = ["exclude", "relabel", "onset"];
+const NO_MARKS = { exclude: false, relabel: "", onset: "", reason: "" };
+const DECIMALS = 5; // as in trials.csv
+
+// The corrections that made this report, so that a new file keeps them.
+function marksInForce(trial) {
+  const actions = trial.corrected?.split("+") ?? [];
+  return {
+    exclude: actions.includes("exclude"),
+    relabel: actions.includes("relabel") ? `${trial.from_position}-${trial.to_position}` : "",
+    onset: actions.includes("onset") ? String(Number(trial.onset_s.toFixed(DECIMALS))) : "",
+    reason: trial.reason ?? "",
+  };
+}
+
+const actionsOf = (trial) => ACTIONS.filter((action) => trial.marks[action]);
+
+// What the workflow would refuse.
+function problemOf(trial) {
+  if (!trial.marks.onset) return "";
+  const [first, last] = [trial.window_s[0], Math.min(trial.window_s[1], trial.offset_s ?? Infinity)];
+  const onset = Number(trial.marks.onset);
+  if (first <= onset && onset < last) return "";
+  return `The onset of trial ${trial.trial} must lie from ${first.toFixed(2)} to ${last.toFixed(2)} s.`;
+}
+
+// The leading ' keeps a spreadsheet from running the cell; pollex strips it when it reads.
+function csvCell(text) {
+  const inert = text.trim().replace(/^(?=[=+\-@])/, "'");
+  return /[",;\n]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
+}
+
+function correctionRows(trial) {
+  const { relabel, onset, reason } = trial.marks;
+  const values = { exclude: "", relabel: csvCell(relabel), onset: Number(onset).toFixed(DECIMALS) };
+  const pulse = trial.pulse_s.toFixed(DECIMALS);
+  return actionsOf(trial).map((action) => [pulse, action, values[action], csvCell(reason)].join());
+}
+
+function correctionsCsv(trials) {
+  return ["pulse_s,action,value,reason", ...trials.flatMap(correctionRows), ""].join("\n");
+}
+
+function downloadCsv(text) {
+  const file = new Blob(["\ufeff", text], { type: "text/csv" }); // Excel needs the mark for accents
+  html("a", { href: URL.createObjectURL(file), download: "corrections.csv" }).click();
+}
