@@ -46,6 +46,9 @@ class Recorder:
     def local(self, true_s):
         return (true_s - self.start_s) * (1 + self.ppm * 1e-6)
 
+    def true(self, local_s):
+        return self.start_s + local_s / (1 + self.ppm * 1e-6)
+
     def in_file(self, true_s):
         """The time by the file alone; NaN where it did not record."""
         true_s = np.asarray(true_s, float)
@@ -84,7 +87,7 @@ class Lab:
         """`things` are functions of true time that give millimetres; by default, the marker."""
         camera = (self.cam1, self.cam2)[n]
         file_s = np.arange(0, camera.local(min(self.end_s, camera.stop_s)), camera.period_s)
-        true_s, breaks = camera.start_s + file_s / (1 + camera.ppm * 1e-6), []
+        true_s, breaks = camera.true(file_s), []
         for start_s, length_s, shown in sorted(camera.losses):
             if shown == "count":
                 kept = (true_s < start_s) | (true_s >= start_s + length_s)
@@ -164,17 +167,10 @@ class Lab:
                 wrong_s = np.where(np.isnan(eeg_s), np.inf, np.abs(got_eeg_s - eeg_s))
                 eeg_ms = 1e3 * wrong_s[np.isfinite(got_eeg_s)].max()
             fields = np.flatnonzero((timeline.time_s > got_s) & (timeline.time_s < got_s + moved_s))
-            # Camera 1's fields are true to within whole fields; the pulse has its own error.
-            fields_s = self._true_s(timeline, fields, true_s - got_s)
+            # Frames lost before the first flash move the clock's zero, and nothing else.
+            shift_s = round(clock_ms / 40) * 0.04
+            fields_s = self.cam1.true(timeline.time_s[fields] - shift_s)
             apart_mm = np.linalg.norm(xyz_mm[fields] - self.marker_mm(fields_s), axis=1)
             path_mm = np.sqrt(np.nanmean(apart_mm**2)) if np.isfinite(apart_mm).any() else np.nan
             rows.append((marked, clock_ms, eeg_ms, path_mm))
         return np.rec.fromrecords(rows, names="marked,clock_ms,eeg_ms,path_mm")
-
-    def _true_s(self, timeline, fields, shift_s):
-        """The instants at which camera 1 took the fields that the timeline's pulse implies."""
-        camera, rough_s = self.cam1, timeline.time_s[fields] + shift_s
-        phase_s = sum(n * (rough_s >= t) for t, n, shown in camera.losses if shown != "count")
-        period_s = camera.period_s / (1 + camera.ppm * 1e-6)
-        first_s = camera.start_s + phase_s
-        return first_s + np.round((rough_s - first_s) / period_s) * period_s

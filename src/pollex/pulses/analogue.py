@@ -11,7 +11,7 @@ from pollex.arrays import Floats, Ints, true_spans
 LAG_S = 0.02  # one period of 50 Hz mains, and long enough for a slow photodiode
 QUIET_S = 0.1  # before the leading edge of a pulse
 NOISE_MULTIPLE = 8
-ONSET_SHARE = 0.25  # of the step's height, at which it is dated
+ONSET_SHARE = 0.2  # of the step's height, at which it is dated
 LEAST_SHARE = 0.03  # of the channel's large steps; less is ringing or a flickering last bit
 NOISE_SAMPLES = 2000
 MOST_STEPS_PER_S = 60
@@ -42,14 +42,14 @@ def find_steps(signal: Floats, rate_hz: float) -> tuple[Ints, Floats]:
     sign = np.sign(change[start])
     rising = change[window] * sign[:, None]
     height = rising.max(axis=1)
-    below = rising < ONSET_SHARE * height[:, None]
+    below = rising < np.maximum(ONSET_SHARE * height, 3 * noise)[:, None]
     below &= np.arange(window.shape[1]) < rising.argmax(axis=1)[:, None]
     onset = np.where(below, window + 1, window[:, :1]).max(axis=1)
     return onset + lag, sign * height
 
 
-def leading_steps(samples: Ints, heights: Floats, rate_hz: float) -> tuple[Ints, Floats, Floats]:
-    """The steps that end a quiet stretch, their heights, and how long that stretch was (s)."""
+def leading_steps(samples: Ints, heights: Floats, rate_hz: float) -> tuple[Ints, Floats]:
+    """The steps that end a quiet stretch, and their heights."""
     sizes = np.abs(heights)
     large = sizes >= LEAST_SHARE * np.sort(sizes)[-5:][0]
     order = np.flatnonzero(large)[np.argsort(samples[large], kind="stable")]
@@ -57,6 +57,5 @@ def leading_steps(samples: Ints, heights: Floats, rate_hz: float) -> tuple[Ints,
     # A small swing just before a step is the ringing of the amplifier's filter.
     ringing = (np.diff(samples) < QUIET_S * rate_hz) & (sizes[:-1] < ONSET_SHARE * sizes[1:])
     samples, heights = samples[~np.r_[ringing, False]], heights[~np.r_[ringing, False]]
-    quiet_s = np.diff(samples, prepend=-np.inf) / rate_hz
-    leading = quiet_s > QUIET_S
-    return samples[leading], heights[leading], quiet_s[leading]
+    leading = np.diff(samples, prepend=-np.inf) > QUIET_S * rate_hz
+    return samples[leading], heights[leading]

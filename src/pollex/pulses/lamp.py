@@ -107,4 +107,6 @@ def _bound_by_width(
     if fixed:
         short = rise_seen & fall_seen & (fall_s - late_s < usual_s - 1.5 * period_s)
         early_s[short] = fall_s[short] - longest_s
+        latest_s = np.maximum(fall_s - usual_s + period_s, early_s + 2 * period_s)
+        late_s[lost & fall_seen] = np.minimum(late_s, latest_s)[lost & fall_seen]
     return Edges(early_s, late_s)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pollex.arrays import Floats, Ints
+from pollex.arrays import Bools, Floats, Ints
 from pollex.pulses.analogue import find_steps, lag_samples, leading_steps
 from pollex.pulses.edges import Edges, before_samples
 
@@ -22,6 +22,7 @@ LONGEST_CHUNK_S = 60
 PORT_NAMES = ("status", "trig", "sti", "marker", "event")
 PORT_LINES = 16  # a BioSemi reports its own state in the bits above
 MOST_CODES = 256  # of one port, or texts of annotations; more are counters, not kinds of event
+RETURN = "return to idle"  # the lamp lighting, if it is lit for most of the time
 NOT_EVENTS = ("bad", "edge", "boundary", "new segment")
 
 
@@ -33,9 +34,6 @@ class Train:
     detail: str  # such as "code 1" or "rising edge"; empty for an annotation
     edges: Edges
     analogue: bool = False
-    # For a return to the line's usual level: how long it then stays there. Such an edge is the
-    # lamp lighting only if the lamp is lit for most of the time.
-    idle_s: float | None = None
 
     @property
     def name(self) -> str:
@@ -136,13 +134,12 @@ def _codes(samples: Ints, values: Floats) -> tuple[Ints, Ints] | None:
 def _port_trains(
     name: str, samples: Ints, codes: Ints, length: int, rate_hz: float
 ) -> Iterator[Train]:
-    held_s = np.diff(samples, append=length) / rate_hz
-    idle = int(np.bincount(codes, held_s).argmax())
+    idle = int(np.bincount(codes, np.diff(samples, append=length)).argmax())
     after_start = samples > 0
 
-    def train(detail: str, state: np.ndarray, idle_s: float | None = None) -> Train:
+    def train(detail: str, state: Bools) -> Train:
         entered = state & ~np.roll(state, 1) & after_start
-        return Train(name, detail, before_samples(samples[entered], rate_hz), idle_s=idle_s)
+        return Train(name, detail, before_samples(samples[entered], rate_hz))
 
     for code in _commonest(codes[codes != idle]):
         yield train(f"code {code ^ idle if code & idle == idle else code}", codes == code)
@@ -150,16 +147,12 @@ def _port_trains(
     for line in range(PORT_LINES):
         yield train(f"bit {line}", (codes ^ idle) >> line & 1 == 1)
     yield Train(name, "any change", before_samples(samples[after_start], rate_hz))
-    yield train("return to idle", codes == idle, float(np.median(held_s[codes == idle])))
+    yield train(RETURN, codes == idle)
 
 
 def _analogue_trains(name: str, samples: Ints, heights: Floats, rate_hz: float) -> Iterator[Train]:
     if not len(samples):
         return
-    samples, heights, quiet_s = leading_steps(samples, heights, rate_hz)
-    signs = {"rising edge": heights > 0, "falling edge": heights < 0}
-    calm_s = {detail: float(np.median(quiet_s[s])) for detail, s in signs.items() if s.any()}
-    for detail in calm_s:
-        # A pulse begins after the longer quiet, whichever its sign.
-        idle_s = max(calm_s.values()) if calm_s[detail] < max(calm_s.values()) else None
-        yield Train(name, detail, before_samples(samples[signs[detail]], rate_hz), True, idle_s)
+    samples, heights = leading_steps(samples, heights, rate_hz)
+    for detail, chosen in (("rising edge", heights > 0), ("falling edge", heights < 0)):
+        yield Train(name, detail, before_samples(samples[chosen], rate_hz), analogue=True)

@@ -111,7 +111,9 @@ def _restore_common_loss(
         else:
             notes.append(("unplaced_drop", f"By the EEG, both cameras lost {step_s:.2f} s here."))
         doubtful_s += [moves_in_doubt(find_moves(v), after_s, before_s) for v in cameras.views]
-        gaps.append(Gap(after_s, before_s, round(step_s / view.period_s) * view.period_s))
+        gaps.append(
+            Gap(after_s, before_s, view.in_fields(step_s, np.hypot(*fit.doubt_s[n : n + 2])))
+        )
     if not gaps:
         return cameras, gaps
     doubting = replace(cameras, uncertain_s=np.concatenate([cameras.uncertain_s, *doubtful_s]))

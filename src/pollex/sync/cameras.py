@@ -62,7 +62,8 @@ def join_cameras(views: tuple[View, View], rough: Links, rig: StereoRig) -> Came
     linked = links[links.is_move]
     loose = moves[0].without(linked.first), moves[1].without(linked.second)
     seams = find_seams(views, loose, links, stretch, sound)
-    return _mend(views, links, stretch, seams, loose_ends(views, loose, links))
+    ends = loose_ends(views, loose, links, any(not seam.at_break for seam in seams))
+    return _mend(views, links, stretch, seams, ends)
 
 
 def _mend(

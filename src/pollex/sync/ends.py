@@ -12,6 +12,8 @@ from pollex.sync.seams import INSIDE_S, moves_in_doubt
 from pollex.sync.view import View, union
 
 SAME_FLASH_S = 0.03
+CUT_OFF = "A pause or drop cuts this stretch off, and it is too short to be placed."
+UNCONFIRMED = "Neither a frame count nor the other camera confirms this move's time."
 
 
 @dataclass(frozen=True)
@@ -24,42 +26,48 @@ class Ends:
     findings: tuple[Finding, ...]
 
 
-def loose_ends(views: tuple[View, View], loose: tuple[Moves, Moves], links: Links) -> Ends:
-    """`loose` are the moves that are no links."""
-    spans_s, uncertain_s, findings = [], [np.empty((0, 2))], []
+def loose_ends(
+    views: tuple[View, View], loose: tuple[Moves, Moves], links: Links, drops_hidden: bool
+) -> Ends:
+    """`loose` are the moves that are no links; `drops_hidden`, whether this run had such drops."""
+    limits_s, findings = [], []
     for side, link, edge_s in ((-1, 0, links.start_s[0]), (1, -1, links.end_s[-1])):
         edge_s, offset_s = edge_s + side * INSIDE_S, links.offset_s[link]
         breaks_s = np.r_[views[0].breaks_s, views[1].breaks_s - offset_s]
         limit_s = side * min(side * breaks_s[side * breaks_s > side * edge_s], default=np.inf)
-        if _flashes_disagree(views, *sorted((edge_s, limit_s)), offset_s):
+        if _flashes_disagree(views, *np.sort([edge_s, limit_s]), offset_s):
             limit_s = edge_s
-        spans_s.append(limit_s + offset_s)
+        limits_s.append(limit_s + offset_s)
         far_s = views[0].time_s[link]
         if side * limit_s < side * far_s:
-            start_s, end_s = sorted((limit_s, far_s))
-            uncertain_s.append(np.array([[start_s, end_s]]))
-            message = "A pause or drop cuts this stretch off, and it is too short to be placed."
-            findings.append(Finding("unplaced_stretch", message, start_s, end_s))
-        if not all(view.counts_frames for view in views):
-            shared_s = side * min(side * far_s, side * (views[1].time_s[link] - offset_s))
-            for start_s, end_s in _unchecked(loose, edge_s, shared_s, side, offset_s):
-                uncertain_s.append(np.array([[start_s, end_s]]))
-                message = "Neither a frame count nor the other camera confirms this move's time."
-                findings.append(Finding("unconfirmed_move", message, start_s, end_s))
+            findings.append(Finding("unplaced_stretch", CUT_OFF, *np.sort([limit_s, far_s])))
+        shared_s = side * min(side * np.array([far_s, limit_s, views[1].time_s[link] - offset_s]))
+        if side * shared_s > side * edge_s and not all(view.counts_frames for view in views):
+            moves_s = _unconfirmed(loose, np.sort([edge_s, shared_s]), offset_s, drops_hidden)
+            findings += [Finding("unconfirmed_move", UNCONFIRMED, *span_s) for span_s in moves_s]
     own_s = views[0].breaks_s
     joins_s = own_s[(own_s < links.start_s[0]) | (own_s > links.end_s[-1])]
-    return Ends((spans_s[0], spans_s[1]), np.concatenate(uncertain_s), joins_s, tuple(findings))
+    uncertain_s = np.array([(f.start_s, f.end_s) for f in findings], float).reshape(-1, 2)
+    return Ends((limits_s[0], limits_s[1]), uncertain_s, joins_s, tuple(findings))
 
 
-def _unchecked(
-    loose: tuple[Moves, Moves], edge_s: float, shared_s: float, side: int, offset_s: float
+def _unconfirmed(
+    loose: tuple[Moves, Moves], span_s: Floats, offset_s: float, drops_hidden: bool
 ) -> Floats:
-    """The moves of either camera between the outermost link and the end of what both filmed."""
-    if side * shared_s <= side * edge_s:
-        return np.empty((0, 2))
-    start_s, end_s = sorted((edge_s, shared_s))
-    other_s = moves_in_doubt(loose[1], start_s + offset_s, end_s + offset_s) - offset_s
-    return union(np.r_[moves_in_doubt(loose[0], start_s, end_s), other_s])
+    """The moves that the cameras saw differently. Being partly hidden is reason enough for that,
+    unless the capture is known to drop frames without a trace."""
+    moves_s = union(
+        np.r_[
+            moves_in_doubt(loose[0], *span_s),
+            moves_in_doubt(loose[1], *(span_s + offset_s)) - offset_s,
+        ]
+    )
+    seen_whole = [
+        loose[0].whole[loose[0].overlapping(*move_s)].all()
+        and loose[1].whole[loose[1].overlapping(*(move_s + offset_s))].all()
+        for move_s in moves_s
+    ]
+    return moves_s[np.array(seen_whole, bool) | drops_hidden]
 
 
 def _flashes_disagree(

@@ -23,7 +23,6 @@ RESPONSE_S = 2.0  # after a flash, in which the thumb moves; as long before it, 
 LEAST_PATH_S = 1.0  # a shorter spot may lie on the epipolar line by chance
 JUMP_PX = 10.0  # change of step from one field to the next
 CLEARLY_MORE = 1.4
-LEAST_GATE_PX = 1.0
 GATE_SIGMAS = 6
 
 
@@ -142,7 +141,7 @@ def _unbroken_paths(spot_px: Floats) -> list[slice]:
     return [slice(*span) for span in true_spans(np.isfinite(spot_px[:, 0]) & ~(jerk_px > JUMP_PX))]
 
 
-def false_detections(epipolar_px: Floats) -> Bools:
+def false_detections(epipolar_px: Floats, tolerance_px: float) -> Bools:
     """The fields in which the two cameras cannot both have measured the marker."""
     known = np.isfinite(epipolar_px)
     if not known.any():
@@ -150,6 +149,5 @@ def false_detections(epipolar_px: Floats) -> Bools:
     size_px = np.abs(epipolar_px - np.median(epipolar_px[known]))
     usual_px, often_px = np.quantile(size_px[known], [0.5, 0.85])
     # A calibration's error differs between positions, and must not cost the whole of one.
-    return size_px > max(LEAST_GATE_PX, GATE_SIGMAS * 1.48 * usual_px) + min(
-        often_px, LEAST_GATE_PX
-    )
+    gate_px = max(tolerance_px, GATE_SIGMAS * 1.48 * usual_px) + min(often_px, tolerance_px)
+    return size_px > gate_px

@@ -21,6 +21,7 @@ JITTER_S = 0.012  # of an interval, beyond the edges' own bounds: drift and slow
 NEIGHBOURHOOD_S = 0.25  # over which the chance of an interval is averaged
 ANCHOR_S = 1.0
 SURE = 5.0  # 150 to 1
+RIVAL_SHARE = 0.4
 NO_BREAKS = np.empty(0)
 
 
@@ -84,7 +85,9 @@ class _Aligner:
             return Match(i, j, False)
         barred[i, j] = True
         rival, rival_i, rival_j = self._best_chain(barred)
-        rival_s = self.b[rival_j[0]] - self.a[rival_i[0]] if rival > evidence - SURE else None
+        # Where a list of intervals repeats, the longest overlap need not be the true one.
+        close = rival > min(evidence - SURE, max(RIVAL_SHARE * evidence, self.luck + SURE))
+        rival_s = self.b[rival_j[0]] - self.a[rival_i[0]] if close else None
         return Match(i, j, True, self.b[j[0]] - self.a[i[0]], rival_s)
 
     def near(self, anchor_s: float) -> Match:

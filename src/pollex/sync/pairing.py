@@ -1,6 +1,7 @@
 """A first, rough alignment of the two cameras: by the lamp, or else by the moves."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -18,7 +19,7 @@ NAME_THE_START = "Give the moment at which camera 2 starts under sync.cam2_start
 
 
 def rough_links(
-    views: tuple[View, View], cam2_start_s: float | None
+    views: tuple[View, View], candidates_px: list[Floats], cam2_start_s: float | None
 ) -> tuple[tuple[View, View], Links]:
     """The flashes that both cameras saw or, failing that, the moves.
 
@@ -36,11 +37,20 @@ def rough_links(
     if by_lamp.sure:
         i, j = views[0].sharp_flashes[by_lamp.first], views[1].sharp_flashes[by_lamp.second]
         return views, pulse_links(views[0].flashes, views[1].flashes, i, j)
-    moves = [find_moves(view) for view in views]
-    first, second = (found.edges[found.whole] for found in moves)
-    by_moves = match_trains(first, second, breaks_s, anchor_s)
-    if not by_moves.sure:
-        raise PollexError(_why_not(views, by_lamp, by_moves, min(len(first), len(second))))
+    # Until the clocks agree, nothing tells which spot is the marker.
+    spots = [
+        [find_moves(replace(view, points_px=points_px)) for points_px in spots_px.swapaxes(0, 1)]
+        for view, spots_px in zip(views, candidates_px, strict=True)
+    ]
+    failures = []
+    for moves in product(*spots):
+        first, second = (found.edges[found.whole] for found in moves)
+        by_moves = match_trains(first, second, breaks_s, anchor_s)
+        if by_moves.sure:
+            break
+        failures.append(_why_not(views, by_lamp, by_moves, min(len(first), len(second))))
+    else:
+        raise PollexError(failures[0])
     links = pulse_links(first, second, by_moves.first, by_moves.second)
     links = replace(links, is_move=np.ones(len(links), bool))
     if not all(len(view.sharp_flashes) for view in views):
@@ -96,5 +106,5 @@ def _why_not(views: tuple[View, View], by_lamp: Match, by_moves: Match, moves: i
     return (
         f"{both} do not match: at best {len(by_lamp.first)} of {flashes} flashes and "
         f"{len(by_moves.first)} of {moves} moves line up. Check that both videos belong to this "
-        f"run. If they do and the run is very short: {NAME_THE_START}"
+        "run; a very short one needs sync.cam2_start_s."
     )

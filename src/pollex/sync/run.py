@@ -50,7 +50,9 @@ def build_timeline(
     check_sizes(rig, sizes_px)
     views = View.of(scans[0]), View.of(scans[1])
     _check_lamp(views)
-    views, rough = rough_links(views, for_run(sync.cam2_start_s, run))
+    views, rough = rough_links(
+        views, [scan.candidates_px for scan in scans], for_run(sync.cam2_start_s, run)
+    )
     views, findings = choose_marker(scans, views, rough, rig)
     message = "Camera {} does not see the lamp, and was synchronised by the marker's motion."
     findings += tuple(
@@ -69,8 +71,8 @@ def _check_lamp(views: tuple[View, View]) -> None:
     counts = [len(view.flashes) for view in views]
     if not any(len(view.sharp_flashes) for view in views):
         raise PollexError(
-            f"No flashing lamp was found in {views[0].name} or {views[1].name}. At least one camera "
-            "must see it; if one does, give its place under tracking.cam1.lamp_px or cam2.lamp_px."
+            f"No flashing lamp was found in {views[0].name} or {views[1].name}. If a camera does "
+            "see it, give its place under tracking.cam1.lamp_px or tracking.cam2.lamp_px."
         )
     if max(counts) > MOST_FLASHES:
         raise PollexError(
@@ -106,7 +108,7 @@ def _assemble(
     time_s = np.arange(round(views[0].time_s[-1] / views[0].period_s) + 1) * views[0].period_s
     points_px = np.stack([view.blanked(cameras.uncertain_s).points_at(time_s) for view in views])
     epipolar_px = rig.epipolar_px(points_px)
-    false = false_detections(epipolar_px)
+    false = false_detections(epipolar_px, rig.tolerance_px)
     points_px[:, false], epipolar_px[false] = np.nan, np.nan
     if false.any():
         message = (

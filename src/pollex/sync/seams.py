@@ -35,11 +35,7 @@ class Seam:
 
 def sort_links(views: tuple[View, View], links: Links) -> tuple[Ints, Ints]:
     """The links to trust, and the stretch of each. One link alone seldom makes a stretch."""
-    kept = np.arange(len(links))
-    if len(links) > 2 and not all(view.counts_frames for view in views):
-        # An outermost move has no later link to back it, so it must itself show a lost frame.
-        blunt = links.is_move & (links.reach_s > min(view.frame_s for view in views) / 2)
-        kept = np.setdiff1d(kept, kept[[0, -1]][blunt[[0, -1]]])
+    kept = np.setdiff1d(np.arange(len(links)), _unbacked(views, links))
     while True:
         stretch = find_stretches(links[kept], _both_paused(views, links[kept]))
         placed, stretch = kept[stretch >= 0], renumbered(stretch[stretch >= 0])
@@ -47,6 +43,20 @@ def sort_links(views: tuple[View, View], links: Links) -> tuple[Ints, Ints]:
         if len(lone) in (0, len(placed)):
             return placed, stretch
         kept = np.setdiff1d(kept, lone)
+
+
+def _unbacked(views: tuple[View, View], links: Links) -> list[int]:
+    """An outermost move that hints at a lost frame but is too blunt to prove it."""
+    half_frame_s = min(view.frame_s for view in views) / 2
+    if len(links) < 3 or all(view.counts_frames for view in views):
+        return []
+    return [
+        link
+        for link, others in ((0, slice(1, 6)), (len(links) - 1, slice(-6, -1)))
+        if links.is_move[link]
+        and links.reach_s[link] > half_frame_s
+        and abs(links.offset_s[link] - np.median(links.offset_s[others])) > half_frame_s
+    ]
 
 
 def _parts(views: tuple[View, View], links: Links) -> Ints:
@@ -134,8 +144,7 @@ def _seam(
         # Both stood still for at least as long as it takes to keep before and after apart.
         stops_s, starts_s = np.array([bounds_s[0], bounds_s[1] - offset_s]).T
         lost_s += max(stops_s.max() - (starts_s + lost_s).min(), 0)
-    rounded_s = round(lost_s[0] / views[0].period_s) * views[0].period_s
-    gaps = Gap(*bounds_s[0], rounded_s), Gap(*bounds_s[1], lost_s[1])
+    gaps = Gap(*bounds_s[0], views[0].in_fields(lost_s[0], doubt_s)), Gap(*bounds_s[1], lost_s[1])
 
     doubtful_s = [np.empty((0, 2)), np.empty((0, 2))]
     for n, gap in enumerate(gaps):

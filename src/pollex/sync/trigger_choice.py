@@ -9,7 +9,7 @@ import numpy as np
 from pollex.arrays import Floats
 from pollex.errors import PollexError
 from pollex.pulses.edges import Edges
-from pollex.pulses.triggers import Train, Triggers
+from pollex.pulses.triggers import RETURN, Train, Triggers
 from pollex.sync.matching import Match, is_periodic, match_trains
 
 SAME_EVENT_S = 0.006
@@ -53,7 +53,7 @@ def choose_trigger(
     PollexError
         If none matches, or if two alignments or two trains fit and disagree.
     """
-    trains = [_debounced(train, lamp) for train in _eligible(triggers, lamp, wanted)]
+    trains = [_debounced(train, lamp) for train in _eligible(triggers, wanted)]
     anchor_s = None if first_flash_s is None else first_flash_s - lamp.edges.time_s[0]
     breaks_s = lamp.joins_s, triggers.pauses_s
     tried = [
@@ -63,7 +63,7 @@ def choose_trigger(
     ]
     sure = [choice for choice in tried if choice.match.sure]
     if not sure:
-        raise PollexError(_why_not(triggers, lamp, tried))
+        raise PollexError(_why_not(triggers, lamp, tried, anchor_s is not None))
     lags_s = np.array([_lag_s(choice, max(sure, key=lambda c: c.pairs), lamp) for choice in sure])
     lags_s -= lags_s.min()
     earliest = [choice for choice, lag_s in zip(sure, lags_s, strict=True) if lag_s < SAME_EVENT_S]
@@ -83,7 +83,7 @@ def choose_trigger(
     return best
 
 
-def _eligible(triggers: Triggers, lamp: Lamp, wanted: str | None) -> list[Train]:
+def _eligible(triggers: Triggers, wanted: str | None) -> list[Train]:
     trains = list(triggers.trains)
     if wanted is not None:
         key = _plain(wanted)
@@ -97,11 +97,7 @@ def _eligible(triggers: Triggers, lamp: Lamp, wanted: str | None) -> list[Train]
                 f'{triggers.name} has no trigger "{wanted}". Correct eeg.trigger; '
                 + (f'the nearest are "{nearest}".' if names else "the file holds no events.")
             )
-    return [
-        train
-        for train in trains
-        if train.idle_s is None or abs(train.idle_s - lamp.width_s) < WIDTH_TOLERANCE_S
-    ]
+    return trains
 
 
 def _plain(name: str) -> str:
@@ -109,7 +105,7 @@ def _plain(name: str) -> str:
 
 
 def _debounced(train: Train, lamp: Lamp) -> Train:
-    """Without the events that follow another within a flash: a bounce, or one mark for on and off."""
+    """Without events that follow another within a flash: a bounce, or one mark for on and off."""
     flash_s = np.nan_to_num(lamp.width_s) + WIDTH_TOLERANCE_S
     fresh = np.diff(train.edges.time_s, prepend=-np.inf) > flash_s
     # With a lamp that is lit for most of the time, the next flash is that near to an off mark.
@@ -139,10 +135,11 @@ def _lag_s(choice: Choice, reference: Choice, lamp: Lamp) -> float:
 def _ends_the_flash(later: Train, first: Train, lag_s: float, lamp: Lamp) -> bool:
     named = SAYS_OFF.search(later.name) and not SAYS_OFF.search(first.name)
     reset = lag_s < RESET_S and not (later.analogue or first.analogue)
-    return bool(named or reset or abs(lag_s - lamp.width_s) < WIDTH_TOLERANCE_S)
+    other_edge = later.source == first.source and (later.analogue or later.detail == RETURN)
+    return bool(named or reset or other_edge or abs(lag_s - lamp.width_s) < WIDTH_TOLERANCE_S)
 
 
-def _why_not(triggers: Triggers, lamp: Lamp, tried: list[Choice]) -> str:
+def _why_not(triggers: Triggers, lamp: Lamp, tried: list[Choice], anchored: bool) -> str:
     if not triggers.trains:
         return (
             f"{triggers.name} holds no trigger: no annotation, no code and no channel with pulses. "
@@ -152,21 +149,19 @@ def _why_not(triggers: Triggers, lamp: Lamp, tried: list[Choice]) -> str:
         if (rival_s := choice.match.rival_offset_s) is not None:
             first_s, second_s = sorted(lamp.edges.time_s[0] + [choice.match.offset_s, rival_s])
             return (
-                f"{triggers.name} fits the video in two ways: the first flash is at {first_s:.1f} s "
-                f"or at {second_s:.1f} s ({choice.train.name}). {NAME_THE_FLASH}"
+                f"{triggers.name} fits the video in two ways: the first flash is at "
+                f"{first_s:.1f} s or at {second_s:.1f} s ({choice.train.name}). {NAME_THE_FLASH}"
             )
-    if is_periodic(lamp.edges) and all(np.isnan(choice.match.offset_s) for choice in tried):
+    if is_periodic(lamp.edges) and not anchored:
         return (
             f"{triggers.name} cannot be aligned: the lamp flashes at even intervals, so that any "
             f"flash fits any trigger. {NAME_THE_FLASH}"
         )
-    best = max(tried, key=lambda choice: choice.pairs, default=None)
-    line_up = (
-        f"at best {best.pairs} of {len(lamp.edges)} pulses line up ({best.train.name})"
-        if best
-        else "no train of events lines up with the flashes"
-    )
+    lined_up = "no train of events lines up with the flashes"
+    if best := max(tried, key=lambda choice: choice.pairs, default=None):
+        lined_up = f"at best {best.pairs} of {len(lamp.edges)} pulses line up ({best.train.name})"
+    remedy = "check eeg.first_flash_s" if anchored else "name the trigger under eeg.trigger"
     return (
-        f"{triggers.name} does not match the video: {line_up}. Check that this EEG file belongs to "
-        "this run, or name the trigger under eeg.trigger."
+        f"{triggers.name} does not match the video: {lined_up}. Check that this EEG file belongs "
+        f"to this run, or {remedy}."
     )

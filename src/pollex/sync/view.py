@@ -12,6 +12,7 @@ from pollex.pulses.lamp import find_flashes
 from pollex.sync.resampling import resample
 from pollex.tracking.scan import Scan
 
+IN_PHASE_S = 0.0005
 SHARP_PERIODS = 1.25  # bounds that are further apart do not date a flash
 
 
@@ -74,6 +75,11 @@ class View:
     def points_at(self, time_s: Floats) -> Floats:
         """(m, 2) the marker between fields."""
         return resample(self.time_s, self.points_px, self.period_s, time_s)
+
+    def in_fields(self, lost_s: float, doubt_s: float) -> float:
+        """A whole number of fields if it may be one, so that the fields after it stay as taken."""
+        whole_s = round(lost_s / self.period_s) * self.period_s
+        return whole_s if abs(whole_s - lost_s) < 2 * doubt_s + IN_PHASE_S else lost_s
 
     def unbroken(self, first_s: Floats, second_s: Floats) -> Bools:
         """Whether no break lies between each two times."""

@@ -1,0 +1,220 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pollex.errors import PollexError
+from pollex.findings import Finding
+from tests.sync.lab import Lab
+
+
+def changed(lab, camera, **changes):
+    setattr(lab, camera, replace(getattr(lab, camera), **changes))
+    return lab
+
+
+def kinds(timeline):
+    return [finding.kind for finding in timeline.findings]
+
+
+def assert_right(lab, timeline, marked=(), clock_ms=6, path_mm=0.04):
+    """No trial but those named is in doubt, and all that are not in doubt are right."""
+    errors = lab.errors(timeline)
+    assert set(np.flatnonzero(errors.marked)) <= set(marked)
+    sure = errors[~errors.marked]
+    assert np.abs(sure.clock_ms).max() < clock_ms
+    assert np.nanmax(sure.path_mm) < path_mm
+    assert not (sure.eeg_ms > 10).any()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("exposure_s", [0.001, 0.004, 0.02])
+def test_a_clean_run(seed, exposure_s):
+    lab = Lab(seed, trials=24)
+    for camera in ("cam1", "cam2"):
+        changed(lab, camera, exposure_s=exposure_s)
+    timeline = lab.timeline()
+    assert_right(lab, timeline, path_mm=0.025)
+    assert np.sqrt(np.mean(lab.errors(timeline).clock_ms ** 2)) < 2.5
+    assert timeline.clocks.rate_ppm[1] == pytest.approx(lab.cam2.ppm - lab.cam1.ppm, abs=3)
+    assert not timeline.findings
+
+
+@pytest.mark.parametrize("camera", ["cam1", "cam2"])
+@pytest.mark.parametrize("period_s", [1001 / 60000, 0.04])
+def test_cameras_of_different_rates(camera, period_s):
+    lab = changed(Lab(4), camera, period_s=period_s)
+    assert_right(lab, lab.timeline())
+
+
+@pytest.mark.parametrize("camera", ["cam1", "cam2"])
+@pytest.mark.parametrize("frames", [1, 12])
+@pytest.mark.parametrize("after_flash_s", [-2, 0.1])
+def test_a_drop_that_the_file_hides_is_placed_while_the_thumb_rests(camera, frames, after_flash_s):
+    lab = Lab(5)
+    lab.onset_s[8], lab.bows_mm[8] = lab.pulse_s[8] + 1, (0, 2, 0)
+    changed(lab, camera, losses=((lab.pulse_s[8] + after_flash_s, 0.04 * frames, "nothing"),))
+    timeline = lab.timeline(triggers=None)
+    assert_right(lab, timeline, clock_ms=10)
+    assert kinds(timeline) == ["hidden_drop"]
+    rows = np.diff(np.flatnonzero(timeline.field_index[int(camera == "cam2")] >= 0))
+    assert (rows - 1).sum() == pytest.approx(2 * frames, abs=1)
+
+
+@pytest.mark.parametrize("camera", ["cam1", "cam2"])
+@pytest.mark.parametrize("trial", [8, 19])
+@pytest.mark.parametrize("share", [0.15, 0.5])
+def test_a_hidden_drop_within_a_move_marks_that_trial(camera, trial, share):
+    lab = Lab(6)
+    at_s = lab.onset_s[trial] + share * lab.duration_s[trial]
+    timeline = changed(lab, camera, losses=((at_s, 0.08, "nothing"),)).timeline()
+    assert_right(lab, timeline, marked=[trial])
+    assert lab.errors(timeline).marked[trial]
+
+
+def test_only_the_eeg_shows_a_drop_in_both_cameras():
+    lab = Lab(7)
+    for camera in ("cam1", "cam2"):
+        changed(lab, camera, losses=((lab.pulse_s[9] + 3, 0.2, "nothing"),))
+    timeline = lab.timeline()
+    assert_right(lab, timeline, marked=[9])
+    assert kinds(timeline) == ["unplaced_drop"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_many_hidden_drops_leave_no_trial_wrong(seed):
+    lab = Lab(seed)
+    for camera in ("cam1", "cam2"):
+        starts_s = np.sort(lab.rng.uniform(lab.pulse_s[1], lab.pulse_s[-2], 3))
+        losses = [(at_s, 0.04 * lab.rng.integers(1, 13), "nothing") for at_s in starts_s]
+        changed(lab, camera, losses=losses)
+    timeline = lab.timeline()
+    assert_right(lab, timeline, marked=range(20), clock_ms=10)
+    assert lab.errors(timeline).marked.sum() <= 6
+
+
+@pytest.mark.parametrize("camera", ["cam1", "cam2"])
+@pytest.mark.parametrize("trial", [0, 8, 16])
+def test_the_other_camera_measures_a_pause(camera, trial):
+    lab = Lab(8)
+    timeline = changed(lab, camera, losses=((lab.pulse_s[trial] + 2, 11.313, "break"),)).timeline()
+    assert_right(lab, timeline, path_mm=0.06)
+    assert kinds(timeline) == ["pause"]
+
+
+def test_the_eeg_measures_a_pause_of_both_cameras_and_keeps_its_flashes():
+    lab = Lab(9)
+    changed(lab, "cam1", losses=((lab.pulse_s[7] + 2, 14.111, "break"),))
+    changed(lab, "cam2", losses=((lab.pulse_s[7] + 3, 12.777, "break"),))
+    timeline = lab.timeline()
+    assert_right(lab, timeline, marked=[7, 8, 9, 10], path_mm=0.5)  # 2 ms off the true clock
+    assert kinds(timeline).count("unfilmed_flash") == 2
+
+
+def test_parts_that_follow_on_are_joined():
+    lab = Lab(10)
+    changed(lab, "cam1", losses=((lab.pulse_s[7] + 2, 0, "break"),))
+    changed(lab, "cam2", losses=((lab.pulse_s[7] + 4, 0, "break"),))
+    assert_right(lab, lab.timeline())
+
+
+def test_an_end_that_cannot_be_placed_is_marked():
+    lab = Lab(11)
+    timeline = changed(lab, "cam2", losses=((lab.pulse_s[-1] - 1, 3, "break"),)).timeline()
+    assert lab.errors(timeline).marked.tolist() == [False] * 19 + [True]
+
+
+@pytest.mark.parametrize("camera", ["cam1", "cam2"])
+def test_a_camera_without_the_lamp_follows_the_motion(camera):
+    lab = changed(Lab(12), camera, lamp=False)
+    changed(lab, "cam2", losses=((lab.pulse_s[5] - 2, 0.12, "nothing"),))
+    timeline = lab.timeline()
+    assert_right(lab, timeline)
+    assert kinds(timeline) == ["no_lamp", "hidden_drop"]
+
+
+def test_another_blinking_light_is_not_the_lamp():
+    lab = Lab(13)
+    first, second = lab.scan(0), lab.scan(1)
+    timeline = lab.timeline(None, (replace(first, lamp=1.0 * (first.time_s % 2.3 < 0.2)), second))
+    assert_right(lab, timeline, clock_ms=10)
+    assert kinds(timeline) == ["no_lamp"]
+
+
+def test_no_lamp_in_either_camera():
+    with pytest.raises(PollexError, match="No flashing lamp"):
+        changed(changed(Lab(0), "cam1", lamp=False), "cam2", lamp=False).timeline()
+
+
+def test_videos_of_two_runs():
+    with pytest.raises(PollexError, match="do not match"):
+        Lab(0).timeline(scans=(Lab(0).scan(0), Lab(1).scan(1)))
+
+
+def test_swapped_cameras():
+    lab = Lab(0)
+    with pytest.raises(PollexError, match="swapped"):
+        lab.timeline(scans=(lab.scan(1), lab.scan(0)))
+
+
+def test_an_even_lamp_is_settled_by_the_moves_or_by_hand():
+    lab = Lab(14, jitter_s=0)
+    assert_right(lab, lab.timeline(None), clock_ms=10)
+    lab.onset_s, lab.duration_s[:] = lab.pulse_s + 0.3, 0.4
+    with pytest.raises(PollexError, match="cam2_start_s"):
+        lab.timeline(None)
+    start_s = lab.cam1.local(lab.cam2.start_s) + 0.6
+    assert_right(lab, lab.timeline(None, cam2_start_s=start_s), clock_ms=10)
+
+
+def test_moves_along_the_epipolar_lines_do_not_pull_the_clock():
+    lab = Lab(15, places_mm=np.array([[-20.0, 0, 0], [20, 0, 0]]), bow_mm=0)
+    for camera in ("cam1", "cam2"):
+        changed(lab, camera, exposure_s=0.02, noise_px=0.1)
+    offset_s = lab.timeline().clocks.offset_s[1]
+    assert offset_s == pytest.approx(lab.cam2.local(lab.cam1.start_s), abs=0.001)
+
+
+@pytest.mark.parametrize("late_s", [0.1, 0.5, 8])
+def test_a_run_that_begins_in_a_trial_keeps_its_pulse(late_s):
+    lab = Lab(16)
+    assert_right(lab, changed(lab, "cam1", start_s=lab.pulse_s[0] + late_s).timeline())
+
+
+def test_flashes_of_one_field():
+    lab = Lab(17, flash_s=0.02)
+    assert_right(lab, lab.timeline())
+
+
+def test_a_flash_within_a_drop_comes_from_the_other_recorders():
+    lab = Lab(18)
+    changed(lab, "cam1", losses=[(lab.pulse_s[k] - 0.1, 0.4, "count") for k in (4, 9)])
+    changed(lab, "cam2", losses=[(lab.pulse_s[9] - 0.1, 0.4, "count")])
+    timeline = lab.timeline()
+    assert_right(lab, timeline)
+    assert kinds(timeline) == ["unfilmed_flash"]
+
+
+def test_a_light_that_only_one_camera_saw_out_of_rhythm_is_no_pulse():
+    lab = Lab(19)
+    first = lab.scan(0)
+    first.lamp[np.abs(first.time_s - lab.cam1.local(lab.pulse_s[5]) - 2) < 0.1] = 1
+    timeline = lab.timeline(scans=(first, lab.scan(1)))
+    assert_right(lab, timeline)
+    assert kinds(timeline) == ["false_flash"]
+
+
+def test_a_scans_findings_move_to_the_runs_clock():
+    lab = Lab(20)
+    second = replace(lab.scan(1), findings=(Finding("dropouts", "Tape damage.", 50.0),))
+    (finding,) = lab.timeline(scans=(lab.scan(0), second)).findings
+    assert finding.message == "Camera 2: Tape damage."
+    assert finding.start_s == pytest.approx(lab.cam1.local(lab.cam2.start_s + 50), abs=0.01)
+
+
+def test_a_long_run_with_wandering_clocks():
+    lab = Lab(21, trials=400)
+    second = lab.scan(1)
+    wander_s = 0.002 * np.sin(second.time_s / 700)
+    timeline = lab.timeline(scans=(lab.scan(0), replace(second, time_s=second.time_s + wander_s)))
+    assert_right(lab, timeline, path_mm=0.06)
