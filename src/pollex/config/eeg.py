@@ -96,12 +96,14 @@ class AnalysisSettings(Section):
     """Where the rebound is measured, relative to the onset."""
     test_window_s: Span = (-1.0, 2.0)
     """What the cluster tests and the decoding over time cover, relative to the onset."""
+    smoothing_s: float = Field(default=0.03, ge=0.008, le=0.2)
+    """SD of the Gaussian that smooths onset-locked potentials; 0.03 halves the power at 4.4 Hz."""
     mu_hz: Band = (8, 13)
     """The mu band."""
     beta_hz: Band = (15, 30)
     """The beta band."""
     laplacian: bool = True
-    """Measure power on the surface Laplacian, where there are 32 placed channels or more."""
+    """Measure power on the surface Laplacian, where there are 16 placed channels or more."""
     permutations: Permutations = 1000
     """For each cluster test, and for decoding from the slow potentials of the whole window."""
     costly_permutations: Permutations = 200

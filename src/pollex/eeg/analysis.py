@@ -76,7 +76,11 @@ def analyse_trials(
     move_s, rest_s = spans_s(epochs, settings)
     rest = cut_epochs(raws, trials, "eeg_pulse_s", rest_s)
     baseline = potentials.baseline_uv(rest, settings.baseline_s)
-    flash = potentials.potentials(cut_epochs(raws, trials, "eeg_pulse_s", move_s), baseline)
+    flash_s = (
+        max(potentials.FLASH_SHOWN_S[0], move_s[0]),
+        min(potentials.FLASH_SHOWN_S[1], move_s[1]),
+    )
+    flash = potentials.potentials(cut_epochs(raws, trials, "eeg_pulse_s", flash_s), baseline)
     return analyse_epochs(cut_epochs(raws, trials, "eeg_onset_s", move_s), rest, flash, settings)
 
 
@@ -85,14 +89,15 @@ def analyse_epochs(
 ) -> Outcome:
     """`rest` and `flash` hold the same trials as `movement`, row for row, around the flash."""
     scalp = scalp_of(movement.info)
-    series = potentials.potentials(movement, potentials.baseline_uv(rest, settings.baseline_s))
+    baseline = potentials.baseline_uv(rest, settings.baseline_s)
+    series = potentials.potentials(movement, baseline, settings.smoothing_s)
     averages = {"movement": average(series), "flash": average(flash)}
     steps = [notes.potentials_step(len(movement), settings)]
     with left_out_as(notes.SEPARATION.name, steps):
-        reaction_s = (
-            movement.metadata["eeg_onset_s"] - movement.metadata["eeg_pulse_s"]
-        ).to_numpy()
-        separated = potentials.separate_responses(series, reaction_s.astype(float))
+        times_s = movement.metadata[["eeg_pulse_s", "eeg_onset_s"]].to_numpy(dtype=float)
+        reaction_s = times_s[:, 1] - times_s[:, 0]
+        fine = potentials.potentials(movement, baseline)
+        separated = potentials.separate_responses(fine, reaction_s, settings.smoothing_s)
         averages["separated_movement"], averages["separated_flash"] = separated
         steps.append(notes.SEPARATION)
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from pollex.config.eeg import AnalysisSettings
 from pollex.eeg import design
-from pollex.eeg.results import BANDS, ClusterTest, Scalp, Score, Step
+from pollex.eeg.results import BANDS, ClusterTest, Scalp, Score, Step, span_text
 from pollex.eeg.rhythms import Rhythms
 
 TEST_NAMES = {
@@ -26,10 +26,6 @@ SEPARATION = Step(
 )
 
 
-def span_text(window_s: Sequence[float]) -> str:
-    return f"{window_s[0]:g} to {window_s[1]:g} s".replace("-", "−")
-
-
 def potentials_step(trials: int, settings: AnalysisSettings) -> Step:
     return Step(
         "Potentials",
@@ -37,7 +33,7 @@ def potentials_step(trials: int, settings: AnalysisSettings) -> Step:
         f"The analyses used the {trials} clean trials whose baseline, "
         f"{span_text(settings.baseline_s)} from the flash, began after at least "
         f"{settings.settle_s:g} s of rest. Potentials were taken from that baseline and smoothed "
-        "with a Gaussian of 8 ms.",
+        f"with a Gaussian (SD {1000 * settings.smoothing_s:g} ms; 8 ms around the flash).",
     )
 
 

@@ -13,7 +13,8 @@ from pollex.eeg.scalp import scalp_of
 from pollex.eeg.series import Series, Window, grid_s, microvolts, require_window
 
 STEP_S = 0.02
-SMOOTHING_S = 0.008  # a Gaussian's SD: half power at 17 Hz, and no ringing
+FINE_S = 0.008  # smoothing that spares the flash's brief response: half power at 17 Hz
+FLASH_SHOWN_S = (-0.5, 1.5)
 FLASH_RESPONSE_S = (0.0, 0.6)
 MIN_REACTION_SPREAD_S = 0.03
 MIN_SEPARATION_TRIALS = 10
@@ -25,21 +26,21 @@ def baseline_uv(rest: mne.BaseEpochs, baseline_s: Window, kind: str = "eeg") -> 
     return microvolts(rest, kind)[..., covered(rest.times, baseline_s)].mean(axis=2, keepdims=True)
 
 
-def potentials(epochs: mne.BaseEpochs, baseline: Floats) -> Series:
+def potentials(epochs: mne.BaseEpochs, baseline: Floats, smoothing_s: float = FINE_S) -> Series:
     """Each trial in µV, less its own baseline, smoothed and sampled every 20 ms."""
     half_sample_s = 0.5 / epochs.info["sfreq"]
     times_s = grid_s((epochs.tmin - half_sample_s, epochs.tmax + half_sample_s), STEP_S)
-    weights = np.exp(-0.5 * ((epochs.times[:, None] - times_s) / SMOOTHING_S) ** 2)
-    weights[weights < 1e-12] = 0  # subnormal numbers are slow to multiply
-    weights = (weights / weights.sum(axis=0)).astype(np.float32)
-    values = microvolts(epochs) @ weights - baseline
+    values = microvolts(epochs) @ _gaussians(epochs.times, times_s, smoothing_s) - baseline
     return Series(values, scalp_of(epochs.info).channels, times_s, trial_table(epochs))
 
 
-def separate_responses(series: Series, reaction_s: Floats) -> tuple[Averages, Averages]:
+def separate_responses(
+    series: Series, reaction_s: Floats, smoothing_s: float = FINE_S
+) -> tuple[Averages, Averages]:
     """The move's response and the flash's, by regression on trials locked to the onset.
 
     Only the spread of the reaction times tells them apart. All classes share one flash response.
+    `series` is finely smoothed, and the move's response is then brought to `smoothing_s`.
 
     Raises
     ------
@@ -58,10 +59,10 @@ def separate_responses(series: Series, reaction_s: Floats) -> tuple[Averages, Av
         *by_class, flash = _regress(series, members.argmax(axis=0), reaction_s)
         moves += by_class
         flashes.append(flash)
+    further_s = max(np.sqrt(smoothing_s**2 - FINE_S**2), STEP_S / 20)
+    mean = np.array(moves, np.float32) @ _gaussians(series.times_s, series.times_s, further_s)
     counts = np.array([rows.sum() for rows in groups.values()])
-    movement = Averages(
-        tuple(groups), counts, series.channels, series.times_s, np.array(moves, np.float32)
-    )
+    movement = Averages(tuple(groups), counts, series.channels, series.times_s, mean)
     return movement, replace(
         movement,
         conditions=movement.conditions[:1],
@@ -69,6 +70,13 @@ def separate_responses(series: Series, reaction_s: Floats) -> tuple[Averages, Av
         times_s=grid_s(FLASH_RESPONSE_S, STEP_S),
         mean=np.array(flashes[:1], dtype=np.float32),
     )
+
+
+def _gaussians(from_s: Floats, to_s: Floats, sd_s: float) -> Floats:
+    """(from, to) weights that smooth and resample at once. A Gaussian does not ring."""
+    weights = np.exp(-0.5 * ((from_s[:, None] - to_s) / sd_s) ** 2)
+    weights[weights < 1e-12] = 0  # subnormal numbers are slow to multiply
+    return (weights / weights.sum(axis=0)).astype(np.float32)
 
 
 def _regress(series: Series, labels: Ints, reaction_s: Floats) -> list[Floats]:

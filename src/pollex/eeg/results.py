@@ -170,6 +170,7 @@ class SubjectAnalysis:
     responses: Responses | None = None  # None with too few trials; `steps` says so
     scores: tuple[Score, ...] = ()
     findings: tuple[Finding, ...] = ()  # the cleaning's too
+    positions: tuple[str, ...] = ()  # all that the subject's trials name
 
     def metrics(self) -> dict[str, Any]:
         """To be merged into the top of metrics.json."""
@@ -218,3 +219,7 @@ class GroupAnalysis:
 def covered(times_s: Floats, window_s: tuple[float, float]) -> Bools:
     """Which times lie in a window, both ends included."""
     return (times_s >= window_s[0] - 1e-9) & (times_s <= window_s[1] + 1e-9)
+
+
+def span_text(window_s: tuple[float, float] | Floats) -> str:
+    return f"{round(window_s[0], 6):g} to {round(window_s[1], 6):g} s".replace("-", "−")

@@ -17,7 +17,7 @@ CYCLES_PER_HZ = 0.5  # every wavelet then has an SD of 80 ms, and of 2 Hz
 REACH_S = 0.4  # of a wavelet, to either side
 MAP_FREQUENCIES_HZ = np.arange(4.0, 41.0)
 HIGHEST_SHARE_OF_RATE = 0.42
-MIN_LAPLACIAN_CHANNELS = 32
+MIN_LAPLACIAN_CHANNELS = 16
 
 
 @dataclass(frozen=True)

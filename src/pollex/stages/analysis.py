@@ -36,10 +36,11 @@ def analyse(
     outcome = analyse_trials(raws, trials[analysed], epochs, analysis)
     steps = (selection.step, *outcome.steps)
     findings = (*cleaning.findings, *_lost_trials(fates))
-    save(
-        analysis_file,
-        SubjectAnalysis(hand, cleaning, fates, steps, outcome.responses, outcome.scores, findings),
+    positions = tuple(sorted({*trials["from_position"].dropna(), *trials["to_position"].dropna()}))
+    result = SubjectAnalysis(
+        hand, cleaning, fates, steps, outcome.responses, outcome.scores, findings, positions
     )
+    save(analysis_file, result)
 
 
 def analyse_group(
