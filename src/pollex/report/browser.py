@@ -1,6 +1,5 @@
 """What the trial browser needs: each trial's row, its speed, and pictures of its two rests."""
 
-from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from pollex.report.parts import Section, Widget
 from pollex.report.pictures import Crop
 from pollex.report.results import RunResults, SubjectResults
 from pollex.report.style import position_colours
+from pollex.report.trials import possible_moves
 from pollex.video import field_pictures
 
 CLOSE_UP_WIDTH_PX = 300
@@ -29,7 +29,7 @@ def browser_section(subject: SubjectResults) -> Section:
     data = {
         "runs": [run.name for run in subject.runs],
         "statuses": [status for status in STATUSES if status in set(subject.trials["status"])],
-        "moves": [f"{source}-{target}" for source, target in permutations(subject.layout.names, 2)],
+        "moves": possible_moves(subject.layout.names),
         "positions": [
             {"name": name, "colour": position_colours(subject.layout.names)[name]}
             for name in subject.layout.names
@@ -37,7 +37,8 @@ def browser_section(subject: SubjectResults) -> Section:
         "trials": [trial for run in subject.runs for trial in _trials(subject, run, most_bytes)],
     }
     introduction = (
-        "Doubtful trials come first. Choose a row to see it. To correct a trial, mark it and "
+        "Doubtful trials come first. Choose a row to see it; grey in its trace is a gap in the "
+        "track, and rings in its pictures are the positions. To correct a trial, mark it and "
         "download corrections.csv; put it beside the run's videos, and run the workflow again."
     )
     return Section("Trial browser", [introduction, Widget("browser", plain(data))])

@@ -12,7 +12,7 @@ from pollex.report.dataset_charts import layout_chart, residual_chart, speed_cha
 from pollex.report.metrics import Metrics
 from pollex.report.parts import Part, Section, Table, Widget
 from pollex.report.style import fixed
-from pollex.report.trials import kinematics, move_name, status_table
+from pollex.report.trials import kinematics, move_name, possible_moves, status_table
 from pollex.report.verdicts import STAGES
 
 
@@ -44,10 +44,7 @@ def dataset_sections(
 def _trials(subjects: Mapping[str, Metrics]) -> list[Part]:
     trials = {name: metrics["trials"] for name, metrics in subjects.items()}
     statuses = status_table("Subject", {name: own["by_status"] for name, own in trials.items()})
-    counts = [{move_name(m): m["trials"] for m in own["by_move"]} for own in trials.values()]
-    moves = pd.DataFrame(counts, index=list(trials)).sort_index(axis=1).fillna(0).astype(int)
-    if moves.empty:
-        return [statuses, "No trial is ok."]
+    moves = pd.DataFrame([_move_counts(each) for each in subjects.values()], index=list(subjects))
     medians = [
         {"Subject": name, **kinematics(own["by_status"]["ok"], own["median"])}
         for name, own in trials.items()
@@ -59,6 +56,12 @@ def _trials(subjects: Mapping[str, Metrics]) -> list[Part]:
         ),
         Table("Medians of the ok trials.", pd.DataFrame(medians)),
     ]
+
+
+def _move_counts(metrics: Metrics) -> dict[str, int]:
+    """Zero for a move that the subject could have made, and no entry for others' names."""
+    possible = dict.fromkeys(possible_moves(metrics["positions"]["classes"]), 0)
+    return possible | {move_name(move): move["trials"] for move in metrics["trials"]["by_move"]}
 
 
 def _classifiers(subjects: Sequence[Metrics]) -> list[Part]:

@@ -5,13 +5,14 @@ from math import ceil
 
 import numpy as np
 import pandas as pd
+from matplotlib.patches import Rectangle
 
 from pollex.report.clocks import RECORDER_MARKS
 from pollex.report.metrics import Metrics
 from pollex.report.parts import Chart
 from pollex.report.positions import ELLIPSOID_SD, FRONT, draw_classes
 from pollex.report.results import RECORDERS
-from pollex.report.style import GREY, INK, PAGE_WIDTH_IN, new_figure
+from pollex.report.style import GREY, INK, PAGE_WIDTH_IN, PALE, new_figure
 
 LAYOUT_COLUMNS = 5
 SCALE_MM = 10
@@ -20,8 +21,8 @@ LINE_STYLES = ("-", "--", ":", "-.")
 
 
 def layout_chart(subjects: Sequence[Metrics]) -> Chart:
-    cell_mm = 2.3 * max(_reach_mm(metrics["positions"]) for metrics in subjects)
-    columns = int(np.clip(len(subjects), 3, LAYOUT_COLUMNS))
+    cell_mm = 2.6 * max(_reach_mm(metrics["positions"]) for metrics in subjects)
+    columns = int(np.clip(len(subjects), 4, LAYOUT_COLUMNS))
     rows = ceil(len(subjects) / columns)
     figure = new_figure(rows * PAGE_WIDTH_IN / columns)
     panel = figure.add_axes((0, 0, 1, 1))
@@ -35,10 +36,12 @@ def layout_chart(subjects: Sequence[Metrics]) -> Chart:
         for name, centre_mm in zip(metrics["positions"]["classes"], centres_mm, strict=True):
             panel.text(*centre_mm, name, ha="center", va="center")
             records.append((metrics["subject"], name, *(centre_mm - middle_mm)))
+        side_mm = 0.98 * cell_mm
+        panel.add_patch(Rectangle(middle_mm - side_mm / 2, side_mm, side_mm, fill=False, ec=PALE))
     left_mm, bottom_mm = -cell_mm / 2, cell_mm * (0.5 - rows)
     bar_x_mm, bar_y_mm = left_mm + 0.05 * cell_mm, bottom_mm + 0.05 * cell_mm
     panel.plot([bar_x_mm, bar_x_mm + SCALE_MM], [bar_y_mm] * 2, color=INK)
-    panel.text(bar_x_mm + SCALE_MM, bar_y_mm, f"  {SCALE_MM} mm", va="center")
+    panel.text(bar_x_mm, bar_y_mm + 0.01 * cell_mm, f"{SCALE_MM} mm", va="bottom")
     panel.set(xlim=(left_mm, left_mm + columns * cell_mm), ylim=(bottom_mm, cell_mm / 2))
     panel.set_axis_off()
     caption = f"Each subject's classes at {ELLIPSOID_SD} SD, as camera 1 sees them, on one scale."

@@ -13,18 +13,36 @@ def verdict_section(metrics: Metrics) -> Section:
 
 
 def findings_section(metrics: Metrics) -> Section:
-    order = list(STAGES)
+    """One line for each kind, so that a hundred gaps do not bury one dropped frame."""
+    kinds: dict[tuple[str, str], list[Metrics]] = {}
+    for stage in STAGES:
+        for finding in metrics["findings"]:
+            if finding["stage"] == stage:
+                kinds.setdefault((stage, finding["kind"]), []).append(finding)
+    if not kinds:
+        return Section("Faults handled", ["No stage found a fault."])
+    groups = [
+        {
+            "stage": STAGES[stage],
+            "kind": kind.replace("_", " ").replace("eeg", "EEG"),
+            "findings": findings,
+            "table": _table(findings),
+        }
+        for (stage, kind), findings in kinds.items()
+    ]
+    introduction = "All that the stages found, and what they did about it. Open a line to see each."
+    return Section("Faults handled", [introduction, Widget("findings", {"groups": groups})])
+
+
+def _table(findings: list[Metrics]) -> Table:
     rows = [
         {
-            "Stage": STAGES[finding["stage"]],
-            "Run": finding["run"],
+            "Run": finding["run"] or "",
             "From (s)": fixed(finding["start_s"], 2),
             "To (s)": fixed(finding["end_s"], 2),
-            "What was found, and what was done": finding["message"],
+            "Finding": finding["message"],
         }
-        for finding in sorted(metrics["findings"], key=lambda each: order.index(each["stage"]))
+        for finding in findings
     ]
-    if not rows:
-        return Section("Faults handled", ["No stage found a fault."])
-    caption = f"Every fault that a stage found: {len(rows)}. Times are on camera 1's clock."
-    return Section("Faults handled", [Table(caption, pd.DataFrame(rows))])
+    table = pd.DataFrame(rows)
+    return Table("", table.loc[:, table.ne("").any()])

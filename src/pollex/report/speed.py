@@ -81,7 +81,8 @@ def _median(subject: SubjectResults, speeds: Floats) -> Floats:
 
 
 def _long_table(trials: pd.DataFrame, event: str, time_s: Floats, speeds: Floats) -> pd.DataFrame:
-    table = trials.loc[trials.index.repeat(len(time_s)), ["run", "trial", "status", "to_position"]]
+    columns = ["run", "trial", "status", "corrected", "to_position"]
+    table = trials.loc[trials.index.repeat(len(time_s)), columns]
     return table.assign(
         zero=event, time_s=np.tile(time_s, len(trials)), speed_mm_s=speeds.ravel().round(2)
     )

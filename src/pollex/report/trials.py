@@ -1,6 +1,7 @@
 """The report's section on the trials: their counts, kinematics and speeds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import permutations
 
 import pandas as pd
 
@@ -37,6 +38,10 @@ def status_table(heading: str, counts: Mapping[str, Mapping[str, int]]) -> Table
     return Table(
         "Trials by status. Only ok trials become epochs.", table.reset_index(names=heading)
     )
+
+
+def possible_moves(names: Iterable[str]) -> list[str]:
+    return [f"{source}-{target}" for source, target in permutations(names, 2)]
 
 
 def move_name(move: Metrics) -> str:

@@ -93,7 +93,9 @@ def _worst_of_runs(checks: Iterable[Check]) -> list[Check]:
     chosen = []
     for alike in by_name.values():
         check = max(alike, key=lambda each: each.shortfall)
-        chosen.append(check if len({c.value for c in alike}) > 1 else replace(check, run=None))
+        others = [each for each in alike if each.run != check.run]
+        stands_out = any(each.shortfall < check.shortfall for each in others)
+        chosen.append(check if stands_out else replace(check, run=None))
     return chosen
 
 

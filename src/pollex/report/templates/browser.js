@@ -58,7 +58,7 @@ function compare(first, second) {
 function cells(trial) {
   return COLUMNS.map(({ value, decimals }) => {
     if (decimals === undefined) return html("td", { title: value(trial) ?? "" }, value(trial) ?? "");
-    return html("td", { class: "number" }, value(trial)?.toFixed(decimals) ?? "");
+    return html("td", { class: "number" }, value(trial)?.toFixed(decimals).replace("-", "−") ?? "");
   });
 }
 
@@ -104,7 +104,8 @@ function setMarks({ exclude, ...texts }) {
 function readMarks() {
   const { exclude, relabel, onset, reason, problem } = marks.elements;
   chosen.marks = { exclude: exclude.checked, relabel: relabel.value, onset: onset.value, reason: reason.value };
-  problem.value = problemOf(chosen);
+  const idle = reason.value && !actionsOf(chosen).length;
+  problem.value = idle ? "A reason is saved only with a correction." : problemOf(chosen);
   rows.get(chosen).replaceChildren(...cells(chosen));
   plot.replaceChildren(...speedPlot(chosen));
   showDownloads();
