@@ -236,3 +236,27 @@ def test_the_field_order_is_voted_and_can_be_set(raw, flags, order):
     assert (
         open_video([path], VideoSettings(field_order="top_first")).info.field_order == "top_first"
     )
+
+
+@pytest.mark.parametrize(("place", "byte"), [(3, 0x3F), (4, 0xF9), (451, 0x24), (451, 0x29)])
+def test_a_damaged_first_frame_does_not_decide_the_kind_of_dv(tmp_path, raw, place, byte):
+    frames = tape(4)
+    expected = decoded_by_ffmpeg(write_raw(tmp_path / "sound.dv", frames))
+    frames.reshape(-1)[place] = byte
+    pictures = [luma for _, luma in open_video([raw(frames)]).pictures(np.arange(4))]
+    np.testing.assert_array_equal(pictures, expected)
+
+
+def test_a_blank_first_frame_keeps_its_time(raw):
+    frames = tape(6)
+    frames[0] = 0
+    assert slots_of(timing_of(raw(frames))) == [1, 2, 3, 4, 5]
+
+
+def test_widescreen_changes_no_pixel(tmp_path, raw):
+    frames = tape(2)
+    narrow = decoded_by_ffmpeg(write_raw(tmp_path / "narrow.dv", frames))
+    for frame in frames:
+        set_video_pack(frame, [0x61, 0x03, 0x82, 0xFC, 0xFF])
+    _, first = next(read_fields(raw(frames)))
+    np.testing.assert_array_equal(first, narrow[0, 1::2])

@@ -92,6 +92,13 @@ def test_the_limits_hold(tmp_path, monkeypatch):
         open_video([path])
 
 
+def test_a_file_of_nothing_but_frame_headers_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("pollex.video.dv.file.MAX_BROKEN_PLACES", 50)
+    path = write_raw(tmp_path / "cam1.dv", [*tape(2), *[tape(1)[0, 0, :7]] * 100])
+    with pytest.raises(PollexError, match="broken in more than 50 places"):
+        open_video([path])
+
+
 @pytest.fixture(scope="module")
 def sound_files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sound")

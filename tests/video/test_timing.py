@@ -44,6 +44,8 @@ def with_drops(drops):
     stamped=st.booleans(),
 )
 def test_no_usable_frame_gets_a_wrong_time(drops, repeats, missing, corrupt, counter, stamped):
+    # A repeat beside a drop stands for a lost frame, and without timecode may stand on either side.
+    repeats = {frame for frame in repeats if all(abs(frame - drop) > 20 for drop in drops)}
     numbers = with_drops(drops)
     numbers = np.sort(np.r_[numbers, numbers[list(repeats)]].astype(int))
     evidence = capture(numbers, counter=counter, stamps=None if repeats or not stamped else numbers)
@@ -52,7 +54,7 @@ def test_no_usable_frame_gets_a_wrong_time(drops, repeats, missing, corrupt, cou
     timing = timed(evidence)
     assert not len(timing.breaks)
     assert slots_of(timing) == numbers[timing.usable].tolist()
-    assert timing.usable.sum() >= COUNT - len(missing) - 3 * len(corrupt)
+    assert timing.usable.sum() >= COUNT - 3 * (len(missing) + len(corrupt))
 
 
 @given(

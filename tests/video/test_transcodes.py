@@ -159,3 +159,11 @@ def test_a_real_recording_of_a_lamp_keeps_all_its_frames(real):
     timing = timing_of(real / "motion" / "lamp.mov")
     assert timing.usable.sum() == 20739
     assert not timing.findings
+
+
+def test_dv_at_50_megabits_is_decoded_in_full(tmp_path):
+    pictures = [noisy_picture(seed) for seed in range(3)]
+    path = transcode(tmp_path / "a.dv", pictures, "dvvideo", pix_fmt="yuv422p")
+    times_s, fields = zip(*read_fields(path), strict=True)
+    np.testing.assert_allclose(times_s, np.arange(6) / 50)
+    np.testing.assert_array_equal(fields[::2], decoded_by_ffmpeg(path)[:, 1::2])

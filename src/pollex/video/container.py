@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import av
 import numpy as np
@@ -19,30 +20,34 @@ _TEXT_CODECS = {"ansi", "bintext", "xbin", "idf"}  # FFmpeg would draw a text fi
 
 
 @contextmanager
-def open_container(path: Path) -> Iterator[InputContainer]:
-    """Open a local file that holds video. Whatever fails on it becomes a `PollexError`."""
+def readable(path: Path) -> Iterator[BinaryIO]:
+    """Open a file, unbuffered. Whatever fails on it becomes a `PollexError`."""
     if not path.is_file():
         raise PollexError(f"{path} is missing, or is not a file.")
     if path.stat().st_size == 0:
         raise PollexError(f"{path.name} is empty. Copy or capture it again.")
     try:
-        with (
-            path.open("rb") as file,
-            av.open(
-                file,
-                "r",
-                options=_DECODER_OPTIONS,
-                container_options=_NO_OTHER_INPUT,
-            ) as container,
-        ):
-            if not _video_streams(container):
-                raise PollexError(f"{path.name} holds no video. Check that it is the right file.")
-            yield container
+        with path.open("rb", buffering=0) as file:
+            yield file
     except (av.FFmpegError, OSError) as error:
         raise PollexError(
             f"{path.name} cannot be read as video ({error.strerror}). "
             "Check that it is the recording itself, and that it was copied whole."
         ) from None
+
+
+@contextmanager
+def open_container(path: Path) -> Iterator[InputContainer]:
+    """Open a local file that holds video."""
+    with (
+        readable(path) as file,
+        av.open(
+            file, "r", options=_DECODER_OPTIONS, container_options=_NO_OTHER_INPUT
+        ) as container,
+    ):
+        if not _video_streams(container):
+            raise PollexError(f"{path.name} holds no video. Check that it is the right file.")
+        yield container
 
 
 def video_stream(container: InputContainer) -> av.VideoStream:

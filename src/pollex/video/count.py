@@ -38,12 +38,13 @@ class Count:
         """The witness tells of `told` periods from `first` to `last`, and the count differs."""
         span = slice(first + 1, last + 1)
         surplus = int(self.steps[span].sum()) - told
+        has_one_gap = np.count_nonzero(self.steps[span] > 1) == 1
         if told < last - first or told * self.period_s > MAX_GAP_S:
             self.interrupt(first, last, f"the {witness} starts anew")
         elif surplus > self.fillers[span].sum() + 1:  # capture programs pad to keep up with sound
             self.interrupt(first, last, f"the {witness} runs on where other counts jump")
-        elif surplus % COUNTER_CYCLE == 0 and np.count_nonzero(self.steps[span] > 1) == 1:
-            self.steps[first + 1 + self.steps[span].argmax()] -= surplus  # whole turns, unseen
+        elif surplus % COUNTER_CYCLE == 0 and has_one_gap and not self._is_short(first, last):
+            self.steps[first + 1 + self.steps[span].argmax()] -= surplus  # turns of the counter
         else:
             self.steps[span] = 1
             self.steps[last] += told - (last - first)
@@ -58,12 +59,15 @@ class Count:
 
     def _doubt(self, first: int, last: int) -> None:
         """The frames between may belong to either side of a gap."""
-        if (last - first - 1) * self.period_s <= MAX_UNPLACED_S:
+        if self._is_short(first, last):
             self.is_placed[first + 1 : last] = False
         else:
             self.is_certain = False
             for end in (first + 1, last):
                 self._break_before(end, "time was lost somewhere in a stretch without timecode")
+
+    def _is_short(self, first: int, last: int) -> bool:
+        return (last - first - 1) * self.period_s <= MAX_UNPLACED_S
 
     def _break_before(self, frame: int, reason: str) -> None:
         self.is_break[frame] = True

@@ -12,6 +12,7 @@ from pollex.arrays import Ints, Luma
 from pollex.config.video import VideoSettings
 from pollex.errors import PollexError
 from pollex.video.container import open_container, video_stream
+from pollex.video.dv.raw import is_raw_dv25
 from pollex.video.dv.reader import DvReader
 from pollex.video.evidence import Evidence
 from pollex.video.limits import check_duration, check_frame_count
@@ -50,6 +51,8 @@ def open_video(parts: Sequence[Path], settings: VideoSettings | None = None) -> 
 
 
 def _open_part(path: Path) -> Reader:
+    if is_raw_dv25(path):
+        return DvReader(path)
     with open_container(path) as container:
         codec = video_stream(container).codec_context
         if codec.name == "dvvideo" and (codec.pix_fmt is None or codec.pix_fmt in _DV25_FORMATS):

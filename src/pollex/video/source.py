@@ -35,7 +35,7 @@ class VideoInfo:
     size_px: tuple[int, int]  # width, height
     frame_period_s: float
     field_order: FieldOrder  # set by hand, or else what most of the sampled frames claim
-    frame_count: int  # exact for DV; damage can make other codecs deliver fewer
+    frame_count: int  # unreadable frames included
 
     @property
     def size_tiles(self) -> tuple[int, int]:
@@ -49,9 +49,9 @@ class Timing:
     """When each frame was taken, by the files alone."""
 
     time_s: Floats  # (frame_count,) of the frame's first field, from 0; jumps over drops
-    usable: Bools  # (frame_count,) False for a repeat of the frame before, or an unreadable one
+    usable: Bools  # (frame_count,) False for a repeat, an unreadable frame, or one of unknown time
     breaks: Ints  # frames before which an unknown time passed; `time_s` runs on across them
-    counts_frames: bool  # a running timecode or counter would have shown any drop
+    counts_frames: bool  # a running timecode would have shown any drop
     findings: tuple[Finding, ...]
 
 
@@ -71,7 +71,11 @@ class Batch(Protocol):
         """
 
     def tiles(self, which: Ints, columns: Ints, rows: Ints) -> tuple[Luma, Bools]:
-        """(m, 16, 16) luma, and (m,) whether the tile is a dropout and so no measurement."""
+        """(m, 16, 16) luma, and (m,) whether the tile is a dropout and so no measurement.
+
+        The tiles must lie within `VideoInfo.size_tiles`. For DV each costs some microseconds, and
+        each call about as much as 50 more.
+        """
 
     def picture(self, which: int) -> Luma:
         """(height, width) luma of one whole frame."""
@@ -85,7 +89,10 @@ class VideoSource(Protocol):
         """Size, rate, claimed field order and length."""
 
     def batches(self, frames: Ints | None = None) -> Iterator[Batch]:
-        """All frames in order, or only the given ones (rising), in batches of bounded memory."""
+        """All frames in order, or only the given ones (rising), in batches of bounded memory.
+
+        Here and in `pictures`, frames that cannot be read are left out.
+        """
 
     def pictures(self, frames: Ints) -> Iterator[tuple[int, Luma]]:
         """The number and the whole (height, width) luma of each of the given frames (rising)."""

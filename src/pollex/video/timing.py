@@ -80,7 +80,7 @@ def _hear_witnesses(count: Count, evidence: Evidence, doubts: dict[int, str]) ->
     frames = count.frames
     timecode = believed_timecode(evidence.timecode[frames], evidence.counter[frames], count.steps)
     counter = believed_counter(evidence.counter[frames], timecode)
-    _follow_counter(count, counter)
+    _follow_counter(count, counter, timecode)
     _follow_timecode(count, timecode)
     _follow_record_button(count, evidence.recording_start[frames])
     _follow_clock(count, evidence.clock_s[frames], evidence.date[frames])
@@ -89,11 +89,13 @@ def _hear_witnesses(count: Count, evidence: Evidence, doubts: dict[int, str]) ->
     return timecode
 
 
-def _follow_counter(count: Count, counter: Ints) -> None:
+def _follow_counter(count: Count, counter: Ints, timecode: Ints) -> None:
     """The counter tells a gap only up to whole turns, so the shortest one is taken."""
     first, last, told, counted = count.spans(counter)
     told = last - first + (told - (last - first)) % COUNTER_CYCLE
-    for i in np.flatnonzero((told - counted) % COUNTER_CYCLE):
+    has_timecode = np.minimum(timecode[first], timecode[last]) != UNKNOWN
+    adds_nothing = has_timecode & ((timecode[last] - timecode[first] - told) % COUNTER_CYCLE == 0)
+    for i in np.flatnonzero(((told - counted) % COUNTER_CYCLE != 0) & ~adds_nothing):
         count.correct(first[i], last[i], told[i], "frame counter")
 
 

@@ -81,7 +81,7 @@ def steady_readings(readings: Ints) -> Ints:
 
 
 def _trimmed(at: Ints, is_confirmed: Bools) -> Ints:
-    """From the first confirmed step to the last. No later reading can bear out a jump at the end."""
+    """From the first confirmed step to the last. Nothing can bear out a jump at either end."""
     confirmed = np.flatnonzero(is_confirmed)
     return at[confirmed[0] : confirmed[-1] + 2] if len(confirmed) else at[:0]
 

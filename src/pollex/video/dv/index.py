@@ -9,14 +9,13 @@ import numpy as np
 from av.container import InputContainer
 
 from pollex.arrays import Bools, Floats, Ints
-from pollex.video.container import packets_of, tick_s, video_stream
+from pollex.video.container import packets_of, readable, tick_s, video_stream
 from pollex.video.dv.avi import avi_frames
 from pollex.video.dv.file import HEADER_BYTES, DvFile, Entry
 from pollex.video.dv.layout import Layout
 from pollex.video.dv.raw import raw_frames
 from pollex.video.limits import MAX_FRAMES, check_frame_count
 
-_LAYOUT_VOTERS = 15
 _MAX_WRAPPING_BYTES = 64
 
 
@@ -30,25 +29,24 @@ class FrameIndex:
     stamps_s: Floats  # by the container; NaN where it has lost count
 
 
-def index_frames(path: Path, container: InputContainer) -> FrameIndex:
-    """Locate the frames without reading them."""
-    with path.open("rb", buffering=0) as stream:
+def index_frames(path: Path, container: InputContainer | None) -> FrameIndex:
+    """Locate the frames without reading them. A raw file needs no container."""
+    with readable(path) as stream:
         file = DvFile(path.name, stream, path.stat().st_size)
         entries = islice(_entries(file, container), MAX_FRAMES + 1)
         table = np.fromiter(entries, [("offset", "i8"), ("size", "i8"), ("stamp_s", "f8")])
         check_frame_count(path, len(table))
         table = table[(table["offset"] >= 0) & (table["offset"] <= file.size)]
         offsets = table["offset"].copy()
-        layout = file.vote_layout(offsets[:: max(len(table) // _LAYOUT_VOTERS, 1)].tolist())
+        layout = file.vote_layout(offsets.tolist())
     is_whole = np.minimum(table["size"], file.size - offsets) >= layout.frame_bytes
     return FrameIndex(layout, offsets, is_whole, table["stamp_s"].copy())
 
 
-def _entries(file: DvFile, container: InputContainer) -> Iterator[Entry]:
-    kinds = container.format.name.split(",")
-    stream = video_stream(container)
-    if "dv" in kinds:
+def _entries(file: DvFile, container: InputContainer | None) -> Iterator[Entry]:
+    if container is None or container.format.name == "dv":
         return raw_frames(file)
+    kinds, stream = container.format.name.split(","), video_stream(container)
     if "avi" in kinds:
         return avi_frames(file, stream.index_entries)
     if "mov" in kinds:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pollex.arrays import Ints
+from pollex.video.container import readable
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ def map_frames(path: Path, offsets: Ints, frame_bytes: int) -> MappedFrames:
     """Map the stretch of the file that holds the frames at `offsets`."""
     first = int(offsets.min()) // mmap.ALLOCATIONGRANULARITY * mmap.ALLOCATIONGRANULARITY
     length = int(offsets.max()) + frame_bytes - first
-    with path.open("rb") as file:
+    with readable(path) as file:
         memory = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=first)
     return MappedFrames(np.frombuffer(memory, np.uint8), offsets - first)
 

@@ -90,7 +90,7 @@ class DvReader:
 
     has_fixed_rate = True
 
-    def __init__(self, path: Path, container: InputContainer) -> None:
+    def __init__(self, path: Path, container: InputContainer | None = None) -> None:
         index = index_frames(path, container)
         self._path, self._layout, self._offsets = path, index.layout, index.offsets
         self._is_whole = index.is_whole
