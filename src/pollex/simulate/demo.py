@@ -15,7 +15,7 @@ DEMO_SCENARIOS = {
         seed=1,
         trials=32,
         odd_trials={11: "no_move"},
-        eeg=Amplifier(format="edf", target_effect_uv=16.0),
+        eeg=Amplifier(format="edf", target_effect_uv=20.0),
     ),
     "sub-02": replace(
         PROTOCOL,
@@ -28,7 +28,7 @@ DEMO_SCENARIOS = {
             replace(CAMERA_2, container="avi", clock=Clock(-0.4873, -70.0), hidden_s=((1.0, 1.4),)),
         ),
         calibration="videos",
-        eeg=Amplifier(format="vhdr", target_effect_uv=16.0, clock=Clock(-4.2519, 45.0)),
+        eeg=Amplifier(format="vhdr", target_effect_uv=20.0, clock=Clock(-4.2519, 45.0)),
         labels=True,
     ),
 }

@@ -93,7 +93,7 @@ def record_eeg(amplifier: Amplifier, run: RunTruth, rng: np.random.Generator) ->
 
 
 def _background(amplifier: Amplifier, head: Head, rng: np.random.Generator) -> Iterator[Source]:
-    patches = np.array([head.patch(site) for site in SITES.split()[:BACKGROUND_SOURCES]])
+    patches = np.array([head.patch(site, 55) for site in SITES.split()[:BACKGROUND_SOURCES]])
     patches *= amplifier.background_uv / np.linalg.norm(patches, axis=0)
     for patch in patches:
         yield patch, head.noise(lambda hz: (hz + 0.5) ** -0.7, rng)
@@ -109,9 +109,9 @@ def _rhythms(
     moving = head.responses(onset_s, lambda s: np.exp(-(((s - 0.25) / 0.75) ** 4))).clip(max=1)
     rebound = head.responses(onset_s, lambda s: _bump(s, 1.4, 0.25))
     for site, drop in (("C3", amplifier.rhythm_drop), ("C4", 0.0)):
-        mu = 9 * head.noise(lambda hz: _bump(hz, 10.5, 1.2), rng) * (1 - drop * moving)
-        beta = 5 * head.noise(lambda hz: _bump(hz, 20, 3), rng) * (1 - drop * (moving - rebound))
-        yield head.patch(site, 30), mu + beta
+        mu = 8 * head.noise(lambda hz: _bump(hz, 10.5, 1.2), rng) * (1 - drop * moving)
+        beta = 4 * head.noise(lambda hz: _bump(hz, 20, 3), rng) * (1 - drop * (moving - rebound))
+        yield head.patch(site, 42), mu + beta
     yield head.patch("Oz"), 8 * head.noise(lambda hz: _bump(hz, 9.8, 1.0), rng)
 
 
