@@ -16,6 +16,7 @@ from pollex.classify.comparison import (
 from pollex.config.classifier import ClassifierSettings
 from pollex.report.classifiers import sections
 from pollex.report.parts import Chart, Table
+from pollex.report.style import report_style
 from pollex.stages.comparison import compare
 from pollex.stages.store import load, save
 from tests.classify.rests import centres_mm, rests, rests_at
@@ -98,6 +99,12 @@ def test_a_class_that_is_only_a_minor_share_of_one_rest_always_trains():
     assert compare_methods(examples, DEFAULT).untested == ("C",)
 
 
+def test_an_applied_models_class_that_was_never_visited_is_left_out():
+    comparison = compare_methods(rests([2, 0, 2]), ClassifierSettings(model="model.json"))
+    assert (comparison.classes, comparison.unvisited) == (("A", "C"), ("B",))
+    assert "earlier model" in parts(comparison, str)[0]
+
+
 def test_thinning_keeps_every_rest_and_class():
     examples = rests([100, 100, 1], fields=10).thinned(50)
     assert len(np.unique(examples.groups)) == 201
@@ -106,8 +113,9 @@ def test_thinning_keeps_every_rest_and_class():
 
 def test_names_stay_text_in_the_figures():
     comparison = compare_methods(rests([2, 2], classes=(r"$\oops$", "_b")), DEFAULT)
-    for chart in parts(comparison, Chart):
-        picture = io.StringIO()
-        chart.figure.savefig(picture, format="svg")
-        assert r"$\oops$" in picture.getvalue()
-        assert "_b" in picture.getvalue()
+    with report_style():
+        for chart in parts(comparison, Chart):
+            picture = io.StringIO()
+            chart.figure.savefig(picture, format="svg")
+            assert r">$\oops$<" in picture.getvalue()
+            assert ">_b<" in picture.getvalue()

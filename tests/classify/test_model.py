@@ -31,6 +31,15 @@ def test_a_rest_3_mm_from_a_few_tight_ones_is_accepted(settings, count):
         assert model.confidence(centre_mm + 3 * DIRECTIONS).min() > 0.9
 
 
+@pytest.mark.parametrize(("method", "degree"), [("perceptron", 1), ("least_squares", 2)])
+def test_a_boundary_does_not_hug_two_rests(method, degree):
+    settings = ClassifierSettings(method=method, degree=degree)
+    for seed in range(6):
+        model = train_model(rests([2, 2, 2], apart_mm=16, seed=seed, fields=100), settings)
+        around_mm = (model.centres[:, None] + 3 * DIRECTIONS).reshape(-1, 3)
+        np.testing.assert_array_equal(model.assign(around_mm), np.repeat([0, 1, 2], 6))
+
+
 @every_method
 def test_far_between_and_unknown_points_get_no_label(settings):
     model = train_model(rests([8, 8, 8]), settings)

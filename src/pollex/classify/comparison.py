@@ -1,6 +1,6 @@
 """All methods on one set of examples, cross-validated by whole groups."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from time import perf_counter
 from typing import Any, get_args
@@ -51,6 +51,7 @@ class Separation:
 @dataclass(frozen=True)
 class Comparison:
     classes: tuple[str, ...]
+    unvisited: tuple[str, ...]  # further classes of an applied model, which have no example
     labelled: bool  # otherwise the classes are clusters, and there is no accuracy to speak of
     chosen: str  # the method of the settings
     applied: bool  # the results come from an earlier model, and from none of those trained here
@@ -70,7 +71,7 @@ class Comparison:
             "labelled": self.labelled,
             "folds": self.folds,
             "rests_tested": self.rests,
-            "classes_untested": list(self.untested),
+            "classes_untested": [*self.untested, *self.unvisited],
             "separation": [vars(each) for each in self.separations],
             "methods": {
                 result.method: {
@@ -87,6 +88,10 @@ class Comparison:
 def compare_methods(examples: Examples, settings: ClassifierSettings) -> Comparison:
     """Train every method as the pipeline would, with the parameters in `settings`."""
     examples = examples.finite().thinned(COMPARED_POINTS)
+    names, seen = np.array(examples.classes), examples.memberships.any(axis=0)
+    examples = replace(
+        examples, classes=tuple(names[seen].tolist()), memberships=examples.memberships[:, seen]
+    )
     variants = [settings.model_copy(update={"method": method}) for method in METHODS]
     models = [train_model(examples, variant) for variant in variants]
     # First the views, so that no method's time includes an import.
@@ -97,6 +102,7 @@ def compare_methods(examples: Examples, settings: ClassifierSettings) -> Compari
     tested = examples.select(folds != ALWAYS_TRAINS)
     return Comparison(
         classes=examples.classes,
+        unvisited=tuple(names[~seen].tolist()),
         labelled=examples.labelled,
         chosen=settings.method,
         applied=settings.model is not None,

@@ -13,14 +13,19 @@ from pollex.classify.fisher import FisherDiscriminant
 from pollex.classify.parzen import ParzenQNN, ParzenWindow
 from pollex.classify.prototypes import MinimumDistance
 from pollex.classify.schemes import BoundaryClassifier
+from pollex.classify.spread import widened
 from pollex.classify.volumes import KNearestVolume, QNearestVolume
 from pollex.config.classifier import ClassifierSettings
+
+BORROWED_METHODS = ("svm", "least_squares", "perceptron")
 
 
 def fit_method(
     settings: ClassifierSettings, points: Floats, memberships: Floats, covariances: Floats
 ) -> Callable[[Floats], Ints]:
     """A rule from points (n, d) to the columns of `memberships`, or UNDECIDED."""
+    if settings.method in BORROWED_METHODS:  # their boundaries would hug a few tight groups
+        points = widened(points, memberships.argmax(axis=1), covariances)
     estimator = _estimator(settings, covariances.mean(axis=0)).fit(points, memberships=memberships)
 
     def decide(queries: Floats) -> Ints:

@@ -6,12 +6,13 @@ covariance, and would reject most new ones. What counts is the scatter between g
 
 import numpy as np
 
-from pollex.arrays import Bools, Floats
+from pollex.arrays import Bools, Floats, Ints
 from pollex.classify.examples import Examples
 from pollex.classify.normal import class_moments, raise_to_floor, scatter
 
 STRAY_MARGIN_SD = 2.8  # beyond the usual distance from the centre: 4.5 SD in three dimensions
 GROUPS_TO_OUTVOTE = 3
+LONGEST_STEP_SD = 0.5  # beyond the usual distance, so that near classes stay separable
 
 
 def class_spreads(examples: Examples, min_scatter: float) -> tuple[Floats, Floats]:
@@ -50,6 +51,23 @@ def stray_points(examples: Examples, min_scatter: float) -> Bools:
     mass = means.memberships
     is_wide = mass[stray].sum(axis=0) >= mass.sum(axis=0) / 2
     return (stray & ~(mass[:, is_wide] > 0).any(axis=1))[rows]
+
+
+def widened(points: Floats, targets: Ints, covariances: Floats) -> Floats:
+    """Points (n, d) moved at random, so that each class gets about its covariance (k, d, d).
+
+    This is the floor for a method that has no covariance. A class that is wide enough stays put.
+    """
+    steps = np.random.default_rng(0).normal(size=points.shape)
+    longest = np.sqrt(points.shape[1]) + LONGEST_STEP_SD
+    steps /= np.maximum(np.linalg.norm(steps, axis=1, keepdims=True) / longest, 1)
+    moved = points.copy()
+    for target in np.unique(targets):
+        own = targets == target
+        _, (present,) = class_moments(points[own], np.ones((own.sum(), 1)))
+        lacking, axes = np.linalg.eigh(covariances[target] - present)
+        moved[own] += steps[own] @ (axes * np.sqrt(lacking.clip(0))) @ axes.T
+    return moved
 
 
 def _between_groups(means: Examples) -> Floats:

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
-from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 
 from pollex.arrays import Floats, Ints
@@ -24,10 +23,12 @@ def sections(comparison: Comparison) -> list[Section]:
         chosen = next(each for each in comparison.results if each.method == comparison.chosen)
         content += [_confusion(comparison, chosen), _methods(comparison)]
     if comparison.plane is not None and comparison.projection is not None:
+        palette = position_colours([*comparison.classes, *comparison.unvisited])
+        colours = [palette[name] for name in comparison.classes]
         content += [
             _separations(comparison),
-            _regions(comparison.plane, comparison.classes),
-            _projection(comparison.projection, comparison.classes),
+            _regions(comparison.plane, comparison.classes, colours),
+            _projection(comparison.projection, comparison.classes, colours),
         ]
     return [Section("Classifiers", content)]
 
@@ -44,9 +45,9 @@ def _introduction(comparison: Comparison) -> str:
             f"Each method was tested on fields sampled from {comparison.rests} rests, in "
             f"{comparison.folds} folds. A rest is never split between training and testing."
         )
-    if comparison.untested:
+    if untested := (*comparison.untested, *comparison.unvisited):
         sentences.append(
-            f"Not tested, as that takes two rests of a position: {', '.join(comparison.untested)}."
+            f"Not tested, as that takes two rests of a position: {', '.join(untested)}."
         )
     if not comparison.labelled:
         sentences.append(
@@ -106,12 +107,11 @@ def _separations(comparison: Comparison) -> Table:
     return Table(caption, pd.DataFrame(rows))
 
 
-def _regions(plane: Plane, classes: tuple[str, ...]) -> Chart:
+def _regions(plane: Plane, classes: tuple[str, ...], colours: list[str]) -> Chart:
     rows = len(plane.methods) // PANEL_COLUMNS + 1  # a panel is left for the legend
     aspect = np.clip(np.ptp(plane.up) / np.ptp(plane.across), 0.3, 1.2)
     figure = new_figure(rows * (2.2 * aspect + 0.35) + 0.5)
     panels = figure.subplots(rows, PANEL_COLUMNS, sharex=True, sharey=True).ravel()
-    colours = _colours(classes)
     for index, method in enumerate(plane.methods):
         picture = to_rgba_array([*colours, GREY])[plane.regions[index]]  # UNDECIDED is last
         picture[..., 3] = np.where(plane.accepted[index], ACCEPTED_ALPHA, UNLIKE_ALPHA)
@@ -119,10 +119,10 @@ def _regions(plane: Plane, classes: tuple[str, ...]) -> Chart:
         extent = (*_outer_edges(plane.across), *_outer_edges(plane.up))
         panel.imshow(picture, origin="lower", extent=extent, interpolation="none")
         dots = _draw_rests(panel, plane.groups, plane.targets, colours)
-        panel.set_title(method, fontsize="medium")
+        panel.set_title(method)
     for panel in panels[len(plane.methods) :]:
         panel.set_axis_off()
-    _as_plain_text(panels[-1].legend(dots, classes, loc="center", frameon=False, markerscale=2))
+    panels[-1].legend(dots, classes, loc="center", markerscale=2)
     figure.supxlabel("Across the plane of the positions (mm)", fontsize="medium")
     figure.supylabel("Up the plane (mm)", fontsize="medium")
     caption = (
@@ -142,10 +142,9 @@ def _region_table(plane: Plane, classes: tuple[str, ...]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _projection(projection: Projection, classes: tuple[str, ...]) -> Chart:
+def _projection(projection: Projection, classes: tuple[str, ...], colours: list[str]) -> Chart:
     data = pd.DataFrame(projection.groups).rename(columns=lambda axis: f"axis_{axis + 1}_sd")
     data.insert(0, "position", np.array(classes)[projection.targets])
-    colours = _colours(classes)
     figure = new_figure(3.6)
     panels = figure.subplots(1, projection.groups.shape[1], squeeze=False)[0]
     first = projection.groups[:, 0]
@@ -164,7 +163,7 @@ def _projection(projection: Projection, classes: tuple[str, ...]) -> Chart:
         _draw_rests(panels[1], projection.groups, projection.targets, colours)
         panels[1].set(xlabel="Fisher's first axis (SD)", ylabel="Second axis (SD)")
         panels[1].set_aspect("equal", adjustable="datalim")
-    _as_plain_text(figure.legend(bars, classes, loc="outside right upper", frameon=False))
+    figure.legend(bars, classes, loc="outside right upper")
     return Chart("fisher-projection", caption, figure, data)
 
 
@@ -175,15 +174,6 @@ def _draw_rests(panel: Axes, points: Floats, targets: Ints, colours: list[str]) 
     ]
 
 
-def _colours(classes: tuple[str, ...]) -> list[str]:
-    return [position_colours(classes)[name] for name in classes]
-
-
 def _outer_edges(centres: Floats) -> tuple[float, float]:
     half = (centres[1] - centres[0]) / 2
     return centres[0] - half, centres[-1] + half
-
-
-def _as_plain_text(legend: Legend) -> None:
-    for text in legend.get_texts():
-        text.set_parse_math(False)
