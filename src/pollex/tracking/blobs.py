@@ -9,13 +9,14 @@ from pollex.arrays import Floats, Luma
 from pollex.config.tracking import MAX_RADIUS_PX, MIN_RADIUS_PX
 from pollex.tracking.spots import peaks, standout
 
-MIN_CONTRAST = 10.0
+MIN_CONTRAST = 14.0
 MOST_PER_RING = 24
 MIN_SHARE_OF_BEST = 0.12
 # Steps of the pyramid in frame pixels, each with its rings in those steps.
 RINGS = {2: (3, 5), 4: (4, 6), 8: (4, 6), 16: (5,)}
 PATCH_RADII = 3
 MAX_ELONGATION = 2.0
+MAX_EDGE_SHARE = 0.12  # of the radius, from 3/4 to 1/2 of the contrast; a blotch of light has 0.35
 MIN_FILL = 0.85  # of the ellipse with the same moments
 
 
@@ -80,6 +81,9 @@ def _outline(field: Luma, x: int, y: int, ring_px: int, contrast: float) -> Blob
     points = np.c_[columns + left, 2 * (rows + top)]
     radius_px = float(np.sqrt(2 * len(points) / np.pi))
     if not MIN_RADIUS_PX <= radius_px <= min(MAX_RADIUS_PX, ring_px):
+        return None
+    core_px = np.sqrt(2 * np.count_nonzero(crop[rows, columns] > peak - contrast / 4) / np.pi)
+    if radius_px - core_px > 1 + MAX_EDGE_SHARE * radius_px:
         return None
     spread = np.cov(points.T, bias=True) + np.diag([1, 4]) / 12  # a pixel has a size of its own
     variances, axes = np.linalg.eigh(spread)

@@ -26,28 +26,35 @@ def of_field_order(
 
 
 def of_marker(
-    info: VideoInfo, time_s: Floats, centres_px: Floats, refused: Bools, marker: Marker | None
+    info: VideoInfo, time_s: Floats, centres_px: Floats, markers: list[Marker]
 ) -> list[Finding]:
-    """Gaps in the marker's track, partly hidden fields, and rivals."""
+    """Gaps in the marker's track, and rivals."""
     seen = np.isfinite(centres_px[:, :, 0])
-    if marker is None or not seen[:, 0].any():
+    if not seen[:, 0].any():
         return [Finding("no_marker", f"{info.name}: no marker was found.")]
     findings = _gaps(info.name, time_s, ~seen[:, 0])
-    if refused.any():
-        message = (
-            f"{info.name}: the marker was partly hidden or touched a reflection in "
-            f"{refused.sum()} fields, which were given no position."
-        )
-        findings.append(Finding("marker_partly_hidden", message))
     if rivals := seen[:, 1:].any(axis=1).sum():
         message = f"{info.name}: another spot moves in {rivals} fields, and was kept apart."
         findings.append(Finding("second_moving_spot", message))
-    if not marker.moved:
+    if not markers[0].moved:
         message = (
             f"{info.name}: no spot was seen to move; the one clear spot was taken as the marker."
         )
         findings.append(Finding("marker_still", message))
     return findings
+
+
+def of_unmeasured(info: VideoInfo, refused: Bools, dropouts: Bools) -> list[Finding]:
+    """Fields in which the marker may show, but was given no position."""
+    causes = {
+        "marker_partly_hidden": (refused, "was partly hidden, or touched something bright,"),
+        "dropout_over_marker": (dropouts, "lay under a tape dropout"),
+    }
+    return [
+        Finding(kind, f"{info.name}: the marker {cause} in {fields.sum()} fields, left empty.")
+        for kind, (fields, cause) in causes.items()
+        if fields.any()
+    ]
 
 
 def of_reflections(info: VideoInfo, reflections_px: Floats) -> list[Finding]:

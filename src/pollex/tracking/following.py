@@ -9,7 +9,7 @@ import numpy as np
 from pollex.arrays import Bools, Floats, Ints, Luma
 from pollex.tracking.boxes import inside_any, may_be_marker, near_any
 from pollex.tracking.centres import SIGHTING, Meter, Sightings
-from pollex.tracking.marker_search import FIXED_SHARE, SAME_PLACE_PX, Marker
+from pollex.tracking.marker_search import FIXED_SHARE, SAME_PLACE_PX, Marker, least_block_share
 from pollex.tracking.pixels import Pixels, half_size_for
 from pollex.tracking.spots import peak_centres, peaks, standout
 from pollex.tracking.survey import Survey, Target, block_centres_px
@@ -34,18 +34,15 @@ class Follower:
         self._meter = Meter(look, self._min_contrast)
         self._radius_px = look.radius_px
         self._ring = int(np.ceil(1.3 * look.radius_px / THUMBNAIL_STEP_PX + 1.2))
-        # At worst the marker is spread evenly over four blocks.
-        block_share = min(1, np.pi * look.radius_px**2 / (4 * THUMBNAIL_STEP_PX**2))
-        self._least = max(3, 1.3 * block_share * self._min_contrast)
+        self._least = max(3, 1.3 * float(least_block_share(look.radius_px)) * self._min_contrast)
         self._lamp_boxes = [survey.lamp.box_px] if survey.lamp else []
         if inside_any(marker.lone_rests_px, self._lamp_boxes, look.radius_px).any():
             self._lamp_boxes = []  # the lamp lights the marker too
         self._open = self._open_blocks(survey.thumbnails)
         self._last_px = marker.rests_px[-1:]
 
-    def follow(self, batch: Batch) -> Sightings:
+    def follow(self, batch: Batch, pixels: Pixels) -> Sightings:
         """Every candidate in every field, with `field` counted from the start of the video."""
-        pixels = Pixels(batch, self._info, invert=self._target.dark_marker)
         frames, guesses_px = self._suggest(batch)
         fields = (2 * frames[:, None] + np.arange(2)).ravel()
         found = self._measure(pixels, fields, guesses_px.repeat(2, axis=0))

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from pollex.arrays import Bools, Floats, true_spans
 from pollex.tracking.boxes import Box
@@ -55,13 +55,21 @@ def lamp_of(blinker: Blinker, source: VideoSource) -> Lamp:
     luma = np.concatenate(tiles).astype(np.float32)
     fields = luma.reshape(len(luma), TILE_PX // 2, 2, TILE_PX).transpose(0, 2, 1, 3)
     gains = fields - fields[0]
-    brightest = np.unravel_index(gains.sum(axis=(2, 3)).argmax(), gains.shape[:2])
-    gain = np.asarray(cv2.blur(gains[brightest], (3, 1)))
-    unclipped = np.where(fields[brightest] < CLIPPED_LUMA, gain, 0)
-    if np.linalg.norm(unclipped) >= MIN_UNCLIPPED_SIGNAL:
-        gain = unclipped
-    mask = gain >= min(MIN_SHARE_OF_PEAK * gain.max(), gain.max())
-    return Lamp(blinker.box_px, (column, row), mask.repeat(2, axis=0))
+    sums = gains.sum(axis=(2, 3))
+    mask = np.zeros((TILE_PX, TILE_PX), bool)
+    for parity in (0, 1):
+        # A flash of one field shows in one parity only, which then stands for both.
+        shown = parity if sums[:, parity].max() > sums.max() / 2 else 1 - parity
+        brightest = sums[:, shown].argmax(), shown
+        mask[parity::2] = _linear_pixels(fields[brightest], gains[brightest])
+    return Lamp(blinker.box_px, (column, row), mask)
+
+
+def _linear_pixels(lit: NDArray[np.float32], gain: NDArray[np.float32]) -> Bools:
+    """The pixels that the lamp lights; only those that it does not clip, if they are enough."""
+    lamp = gain >= min(MIN_SHARE_OF_PEAK * gain.max(), gain.max())
+    unclipped = lamp & (lit < CLIPPED_LUMA)
+    return unclipped if np.linalg.norm(gain[unclipped]) >= MIN_UNCLIPPED_SIGNAL else lamp
 
 
 def lit_share(brightness: Floats, frame_period_s: float) -> Floats:
@@ -95,7 +103,7 @@ def _roughly_lit(brightness: Floats, span: int) -> Bools:
     # One second in a hundred may be a freak, such as a white sleeve in front of the lamp.
     flash = np.median(highs[highs >= highs[-1 - len(highs) // 100] / 2])
     noise = np.median(np.abs(np.diff(excess, axis=0))) if len(excess) > 1 else 0.0
-    return excess > max(LIT_SHARE * flash, 10 * noise, 1.0)
+    return excess > max(LIT_SHARE * flash, 5 * noise, 1.0)
 
 
 def _follow(values: Floats, chosen: Bools, count: int) -> Floats:

@@ -15,6 +15,7 @@ from pollex.video.source import THUMBNAIL_STEP_PX
 
 NOISE_FLOOR = 2  # luma; a block's mean is rounded
 NOISE_FACTOR = 4.0  # times a block's median change from frame to frame
+MIN_FLICKER = 0.015
 NEIGHBOURHOOD = 7  # blocks across
 QUIET_RATIO = 5  # of a flash's step to any other change nearby
 MIN_SHARE_OF_RANGE = 0.35  # a flash of one field may be split over two frames
@@ -39,7 +40,9 @@ def find_blinkers(thumbnails: Luma, first_frame: int, allowed: Bools) -> list[Bl
     """The things that flash independently in consecutive (n, h, w) thumbnails."""
     if len(thumbnails) < 7:
         return []
-    frames, blocks, steps = _flashes(thumbnails)
+    frames, blocks, steps = _flashes(_without_flicker(thumbnails))
+    if not len(frames):  # the lamp may light the whole picture
+        frames, blocks, steps = _flashes(thumbnails)
     keep = allowed.ravel()[blocks]
     peaks = thumbnails.max(axis=0)
     # A clipped block is not linear in the light, so a dimmer one at the lamp's rim is better.
@@ -81,6 +84,17 @@ def possible_lamps(blinkers: list[Blinker], frame_period_s: float) -> list[Blink
     return likely[:1] + [b for b in rivals if b.step >= MIN_RIVAL_SHARE * likely[0].step]
 
 
+def _without_flicker(thumbnails: Luma) -> Luma:
+    """Scaled to one brightness, if the room's light changes from each frame to the next."""
+    means = thumbnails[:, ::2, ::2].mean(axis=(1, 2)) + 1
+    gains = np.median(means) / means
+    if np.median(np.abs(np.diff(gains))) < MIN_FLICKER:
+        return thumbnails
+    return np.stack(
+        [cv2.convertScaleAbs(t, alpha=g) for t, g in zip(thumbnails, gains, strict=True)]
+    )
+
+
 def _flashes(thumbnails: Luma) -> tuple[Ints, Ints, Floats]:
     """Frame, flat block index and step of each time that a block came on like a lamp."""
     luma = thumbnails.reshape(len(thumbnails), -1)
@@ -103,10 +117,7 @@ def _flashes(thumbnails: Luma) -> tuple[Ints, Ints, Floats]:
 
 
 def _changes(luma: Luma) -> tuple[Luma, Luma, Luma]:
-    """By how much more than its noise each block rises and falls, and that noise.
-
-    Flicker shows in every frame, and so counts as noise.
-    """
+    """By how much more than its noise each block rises and falls, and that noise."""
     rises = np.asarray(cv2.subtract(luma[1:], luma[:-1]), np.uint8)
     falls = np.asarray(cv2.subtract(luma[:-1], luma[1:]), np.uint8)
     some = np.linspace(0, len(rises) - 1, 31).astype(int)
@@ -134,6 +145,8 @@ def _box(strength: Floats, row: int, column: int) -> Box:
 
 def _is_status_light(blinker: Blinker, frame_period_s: float) -> bool:
     intervals = np.diff(np.sort(blinker.rises))
+    if len(intervals) < 4:
+        return False
     usual = np.median(intervals)
     even = np.mean(np.abs(intervals - usual) <= 1) > 0.7
-    return bool(len(intervals) > 3 and even and usual * frame_period_s < STATUS_LIGHT_PERIOD_S)
+    return bool(even and usual * frame_period_s < STATUS_LIGHT_PERIOD_S)

@@ -4,15 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pollex.arrays import Bools, Floats, Ints
+from pollex.arrays import Bools, Floats, Ints, Luma
 from pollex.tracking.appearance import Appearance, learn_appearance, learning_half_size
 from pollex.tracking.blobs import Blob
+from pollex.video.source import THUMBNAIL_STEP_PX
 
 SAME_PLACE_PX = 2.0
 FIXED_SHARE = 0.85  # of the samples; a spot that is in one place so often is a reflection
 ALIKE_RADIUS, ALIKE_CONTRAST = 1.25, 1.5  # ratios
 MIN_COVERAGE = 0.3  # of the samples
 MOST_AT_ONCE = 4  # more spots of one kind are a pattern, such as a shaking camera's scene
+MOST_KINDS = 3
+MIN_RIVAL_SCORE = 0.25  # as a share of the best
+MIN_RIVAL_CONTRAST = 0.35
 MOST_EXAMPLES_PER_PLACE = 10
 FAINT_SHARE = 0.25  # of the marker's contrast; a fainter fixed spot needs no watching
 MIN_LONE_CONTRAST = 30.0
@@ -24,7 +28,7 @@ class Marker:
 
     look: Appearance
     rests_px: Floats  # (m, 2) where it stayed
-    lone_rests_px: Floats  # those at which nothing like it was seen elsewhere
+    lone_rests_px: Floats  # those that cannot be a lamp or a reflection
     reflections_px: Floats  # (r, 3) x, y and radius of the fixed spots
     moved: bool
     outshone: bool  # by a fixed spot, which may yet be a marker that has not moved so far
@@ -48,27 +52,43 @@ class _Census:
         )
 
 
-def choose_marker(samples: list[list[Blob]], radius_px: float | None) -> Marker | None:
-    """The spot that moves, from the blobs of pictures taken at different times."""
+def choose_markers(
+    samples: list[list[Blob]], thumbnails: Luma, radius_px: float | None
+) -> list[Marker]:
+    """The kinds of spot that move, the likeliest first, from the blobs of scattered pictures.
+
+    One camera cannot be sure which of a marker and a ring is which, so both are followed.
+    """
+    if not any(samples):
+        return []
     census = _census(samples)
     eligible = (census.presence < FIXED_SHARE) & _sized(census, radius_px)
-    kinds = [eligible & census.alike(index) for index in np.unique(census.place[eligible])]
-    kinds = [_with_home(census, kind) for kind in kinds]
-    scores = [_score(census, kind, len(samples)) for kind in kinds]
-    if not any(scores):
-        return None
-    return _marker(census, kinds[int(np.argmax(scores))], moved=True)
+    eligible &= _comes_and_goes(census, thumbnails)
+    markers: list[Marker] = []
+    least_score = 0.0
+    while eligible.any() and len(markers) < MOST_KINDS:
+        kinds = [eligible & census.alike(index) for index in _one_per_place(census, eligible)]
+        kinds = [_with_home(census, kind) for kind in kinds]
+        scores = [_score(census, kind, len(samples)) for kind in kinds]
+        if max(scores) <= least_score:
+            break
+        kind = kinds[int(np.argmax(scores))]
+        markers.append(_marker(census, kind, moved=True))
+        least_score = least_score or MIN_RIVAL_SCORE * max(scores)
+        eligible &= ~_overlapping(census, kind)
+        eligible &= census.contrast > MIN_RIVAL_CONTRAST * markers[0].look.contrast
+    return markers
 
 
-def choose_still_marker(samples: list[list[Blob]], radius_px: float | None) -> Marker | None:
+def choose_still_marker(samples: list[list[Blob]], radius_px: float | None) -> list[Marker]:
     """The one clear spot that is mostly there, if no other comes near to it in contrast."""
     census = _census(samples)
     clear = (census.presence >= 0.5) & (census.contrast >= MIN_LONE_CONTRAST)
     clear &= _sized(census, radius_px)
     clear &= census.contrast >= census.contrast[clear].max(initial=0) / 2
     if not clear.any() or np.ptp(census.xy[clear], axis=0).max() > 2 * SAME_PLACE_PX:
-        return None
-    return _marker(census, clear, moved=False)
+        return []
+    return [_marker(census, clear, moved=False)]
 
 
 def _census(samples: list[list[Blob]]) -> _Census:
@@ -100,13 +120,41 @@ def _sized(census: _Census, radius_px: float | None) -> Bools:
     return _within(census.radius / radius_px, 1.1 * ALIKE_RADIUS)
 
 
+def _comes_and_goes(census: _Census, thumbnails: Luma) -> Bools:
+    """Whether the picture changes where each blob is. A faint fixed one is only found at times."""
+    gains = thumbnails.mean(axis=(1, 2)) + 1
+    columns, rows = (census.xy // THUMBNAIL_STEP_PX).astype(int).T
+    levels = thumbnails[:, rows, columns] * (gains.mean() / gains)[:, None]
+    expected = census.contrast * least_block_share(census.radius)
+    return np.ptp(levels, axis=0) > np.maximum(expected / 2, 3)
+
+
+def least_block_share(radius_px: Floats | float) -> Floats:
+    """How much of a thumbnail's block a spot fills when it is spread evenly over four."""
+    return np.minimum(1, np.pi * radius_px**2 / (4 * THUMBNAIL_STEP_PX**2))
+
+
+def _overlapping(census: _Census, kind: Bools) -> Bools:
+    """The blobs of a kind, and those that touch one, such as the fingertip that carries it."""
+    apart_px = np.linalg.norm(census.xy[:, None] - census.xy[kind], axis=2)
+    touch = apart_px < census.radius[:, None] + census.radius[kind]
+    return (touch & (census.sample[:, None] == census.sample[kind])).any(axis=1)
+
+
+def _one_per_place(census: _Census, chosen: Bools) -> Ints:
+    """The chosen blob of middling contrast in each place."""
+    order = np.flatnonzero(chosen)[np.lexsort((census.contrast[chosen], census.place[chosen]))]
+    _, starts, counts = np.unique(census.place[order], return_index=True, return_counts=True)
+    return order[starts + counts // 2]
+
+
 def _with_home(census: _Census, kind: Bools) -> Bools:
-    """Add a place that is nearly always taken, if it is empty whenever this kind is elsewhere."""
+    """Add a place that is nearly always taken, if it tends to be empty when this kind is elsewhere."""
     away = np.unique(census.sample[kind])
     homes = (census.presence >= FIXED_SHARE) & census.alike(int(kind.argmax()))
     for place in np.unique(census.place[homes]):
         there = census.place == place
-        if np.isin(away, census.sample[there]).mean() < 0.3:
+        if np.isin(away, census.sample[there]).mean() < 0.6:
             kind = kind | there
     return kind
 
@@ -129,7 +177,9 @@ def _score(census: _Census, kind: Bools, sample_count: int) -> float:
 def _marker(census: _Census, kind: Bools, *, moved: bool) -> Marker:
     places, counts = np.unique(census.place[kind], return_counts=True)
     rests = places[counts >= min(2, counts.max())]
-    alone = np.bincount(census.sample[kind])[census.sample[kind]] == 1
+    # A lamp or a reflection of the same look is seen as well as the marker, never instead of it.
+    at_once = np.bincount(census.sample[kind])[census.sample[kind]]
+    alone = at_once <= np.quantile(at_once, 0.15)
     lone = [place for place in rests if alone[census.place[kind] == place].mean() > 0.5]
     contrast = np.median(census.contrast[kind])
     fixed = (census.presence >= FIXED_SHARE) & ~kind & (census.contrast > FAINT_SHARE * contrast)

@@ -72,6 +72,12 @@ class Pixels:
         inside = ((middle_px >= reach) & (middle_px + reach < self._size_px)).all(axis=1)
         return Crops(luma, middle_px, inside & ~self._damaged[slots].any(axis=(1, 2)))
 
+    def damaged_frames(self) -> Bools:
+        """For each frame, whether any tile that was read is a dropout."""
+        if not self._damaged.any():
+            return np.zeros(len(self._slots), bool)
+        return self._damaged[self._slots].any(axis=(1, 2))
+
     def _slots_under(self, frames: Ints, rows: Ints, columns: Ints) -> Ints:
         """(n, rows, columns) where each tile is in the store, after reading the missing ones."""
         _, row_count, column_count = self._slots.shape

@@ -1,30 +1,29 @@
-"""Which sightings of the marker are measurements. A partly hidden marker has a biased centre."""
+"""From the sightings of one thing to measurements. A partly hidden marker has a biased centre."""
 
 import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints
 from pollex.tracking.appearance import Appearance
 from pollex.tracking.centres import Sightings
-from pollex.video.source import FieldOrder
 
 SPREADS = 6.0  # robust standard deviations of the whole video
 # Least tolerances, as shares of the radius, and what they gain for each pixel moved in a field.
 LOBES_TOLERANCE, LOBES_PER_PX = 0.02, 0.02
 OVAL_TOLERANCE, OVAL_PER_PX = 0.06, 0.12
 STREAK_AREA = 0.8  # least share of the marker's area that a streak covers
+DOUBT = 5.0  # a single field's pull of so many standard deviations is half believed
+GROUND_FIELDS, GROUND_REACH_PX = 4, 1.5  # neighbours each way that have the same ground
 
 
-def is_sound(track: Sightings, turns: Ints, look: Appearance, order: FieldOrder) -> Bools:
+def is_sound(track: Sightings, turns: Ints, look: Appearance, *, progressive: bool) -> Bools:
     """Whether each sighting has the marker's whole outline, as blurred by its speed."""
-    fitted = track["fitted"]
-    if not fitted.any():
-        return fitted
     velocity = np.zeros_like(track["xy"])
-    # The halves of a progressive frame show one instant, and are exposed for up to two turns.
-    stride = 2 if order == "progressive" else 1
+    # The two halves of a progressive frame show one instant.
+    stride = 2 if progressive else 1
     for half in (turns % stride == phase for phase in range(stride)):
         velocity[half] = _velocity_px(track["xy"][half], turns[half] / stride)
     speed = np.hypot(*velocity.T)
+    fitted = track["fitted"]
     whole = fitted.copy()
     for term, share, per_px in (
         ("lobes", LOBES_TOLERANCE, LOBES_PER_PX),
@@ -34,6 +33,26 @@ def is_sound(track: Sightings, turns: Ints, look: Appearance, order: FieldOrder)
         spread = np.median(strays[fitted]) / 1.177  # of a 2-D normal distribution
         whole &= strays < max(share * look.radius_px, SPREADS * spread) + per_px * speed
     return whole | (~fitted & _is_streak(track, velocity, look))
+
+
+def centres_px(track: Sightings) -> Floats:
+    """Freed from the pull of a ground that is brighter on one side, as at the thumb's edge.
+
+    One field gives that pull only roughly. So it is pooled over the neighbouring fields in which
+    the marker is in the same place, and shrunk where it is no more than noise. The marker's own
+    motion is not smoothed by this.
+    """
+    xy, pulls = track["xy"], track["slope"]
+    total, counts = pulls.copy(), np.ones(len(track), np.float32)
+    for lag in range(1, GROUND_FIELDS + 1):
+        steps = xy[lag:] - xy[:-lag]
+        same = steps[:, 0] ** 2 + steps[:, 1] ** 2 < GROUND_REACH_PX**2
+        for here, there in (np.s_[lag:, :-lag], np.s_[:-lag, lag:]):
+            total[here] += pulls[there] * same[:, None]
+            counts[here] += same
+    pull = total / counts[:, None]
+    noise = np.median((pulls - pull) ** 2, axis=0) / 0.455  # the variance, from its median
+    return xy + pull**3 / (pull**2 + (DOUBT / counts[:, None]) ** 2 * noise + 1e-12)
 
 
 def _velocity_px(xy: Floats, turns: Floats) -> Floats:

@@ -11,7 +11,7 @@ from pollex.tracking.blobs import MIN_CONTRAST, Blob, find_blobs
 from pollex.tracking.boxes import inside_any, may_be_marker, near_any
 from pollex.tracking.lamp import Lamp, lamp_in_box, lamp_of
 from pollex.tracking.lamp_search import Blinker, find_blinkers, pool_blinkers, possible_lamps
-from pollex.tracking.marker_search import Marker, choose_marker, choose_still_marker
+from pollex.tracking.marker_search import Marker, choose_markers, choose_still_marker
 from pollex.video.source import THUMBNAIL_STEP_PX, VideoInfo, VideoSource
 
 STRETCH_S = 20.0  # three flashes and three moves of the usual protocol
@@ -35,7 +35,7 @@ class Target:
 class Survey:
     """What was learnt."""
 
-    marker: Marker | None
+    markers: list[Marker]  # the likeliest first
     lamp: Lamp | None
     thumbnails: Luma  # (n, h, w) of the sampled frames; the marker is bright in them
 
@@ -51,16 +51,19 @@ def survey_video(source: VideoSource, target: Target) -> Survey:
         blobs, sampled, found = _read_stretch(source, frames, target)
         samples, blinkers = samples + blobs, blinkers + found
         thumbnails.append(sampled)
-        marker = choose_marker(samples, view.marker_radius_px)
-        lamps = possible_lamps(_apart_from(marker, pool_blinkers(blinkers)), info.frame_period_s)
+        markers = choose_markers(samples, np.concatenate(thumbnails), view.marker_radius_px)
+        apart = [
+            b for b in pool_blinkers(blinkers) if not any(_is_at_rest_of(m, b) for m in markers)
+        ]
+        lamps = possible_lamps(apart, info.frame_period_s)
         sure_of_lamp = view.lamp_px != "auto" or (len(lamps) == 1 and len(lamps[0].rises) > 1)
-        if sure_of_lamp and marker and (not marker.outshone or count >= PATIENT_STRETCHES):
+        if sure_of_lamp and markers and (not markers[0].outshone or count >= PATIENT_STRETCHES):
             break
     sampled = np.concatenate(thumbnails)
     lamp = _lamp(lamps, source, target)
-    if marker is None and (view.marker_region_px or _is_still(sampled, lamp)):
-        marker = choose_still_marker(samples, view.marker_radius_px)
-    return Survey(marker, lamp, sampled)
+    if not markers and (view.marker_region_px or _is_still(sampled, lamp)):
+        markers = choose_still_marker(samples, view.marker_radius_px)
+    return Survey(markers, lamp, sampled)
 
 
 def block_centres_px(shape: tuple[int, ...]) -> Floats:
@@ -117,12 +120,10 @@ def _read_stretch(
     return samples, np.concatenate(sampled), blinkers
 
 
-def _apart_from(marker: Marker | None, blinkers: list[Blinker]) -> list[Blinker]:
+def _is_at_rest_of(marker: Marker, blinker: Blinker) -> bool:
     """A resting marker that is hidden and uncovered again looks just like a lamp."""
-    if marker is None:
-        return blinkers
     reach_px = marker.look.radius_px + THUMBNAIL_STEP_PX
-    return [b for b in blinkers if not near_any(b.best_px[None], marker.lone_rests_px, reach_px)]
+    return bool(near_any(blinker.best_px[None], marker.lone_rests_px, reach_px)[0])
 
 
 def _lamp(lamps: list[Blinker], source: VideoSource, target: Target) -> Lamp | None:
