@@ -111,7 +111,7 @@ class AnalysisSettings(Section):
     cluster_threshold_p: float = Field(default=0.05, gt=0, lt=0.5)
     """Points with an uncorrected p-value below this form the clusters."""
     folds: int = Field(default=5, ge=2, le=20)
-    """Folds of the cross-validation: whole runs where there are three or more, else blocks."""
+    """Most folds of the cross-validation: whole runs if there are three or more, else blocks."""
     min_trials: int = Field(default=20, ge=8)
     """With fewer trials there is no decoding score and no test between classes."""
     min_class_trials: int = Field(default=5, ge=3)

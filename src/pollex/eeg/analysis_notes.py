@@ -83,14 +83,14 @@ def inference_steps(
 
 def _decoding_step(trials: pd.DataFrame, settings: AnalysisSettings) -> Step:
     folds = design.folds(trials["run"], settings.folds)
-    by_run = all((train | test).all() for train, test in folds)
+    by_run = pd.Series(folds).groupby(trials["run"]).nunique().max() == 1
     return Step(
         "Decoding",
         True,
         f"Single trials ({span_text(settings.move_window_s)}) were decoded by shrinkage LDA from "
         f"slow potentials in 0.25 s bins ({settings.permutations} permutations) and from the "
         f"log power of common spatial patterns ({settings.costly_permutations} permutations), "
-        f"fitted within each of {len(folds)} folds of "
+        f"fitted within each of {folds.max() + 1} folds of "
         f"{'whole runs' if by_run else 'consecutive trials'} and scored by balanced accuracy.",
     )
 
@@ -98,7 +98,7 @@ def _decoding_step(trials: pd.DataFrame, settings: AnalysisSettings) -> Step:
 def _null_step(classes: design.Classes, task: str) -> Step:
     text = f"Labels of the {task} were permuted among "
     if classes.given_start:
-        text += "trials of the same run and start."
+        text += "trials of the same run and start, and in decoding of the same fold."
     else:
         text += (
             f"consecutive trials: the start left no choice, so it may explain a {task}'s effect."

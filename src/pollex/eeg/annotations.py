@@ -24,7 +24,7 @@ def trial_annotations(raw: BaseRaw, trials: Trials) -> mne.Annotations:
     onsets_s = np.r_[events["eeg_s"], pauses] + (raw.first_time if date else 0.0)
     durations_s = np.r_[events["duration_s"].fillna(0), np.zeros(len(pauses))]
     names = [*events["name"], *[PAUSE] * len(pauses)]
-    numbers = [*events["trial"], *[None] * len(pauses)]
+    numbers = [*events["trial"], *[pd.NA] * len(pauses)]
     extras = [None if pd.isna(number) else {"trial": int(number)} for number in numbers]
     return mne.Annotations(onsets_s, durations_s, names, date, extras=extras)
 

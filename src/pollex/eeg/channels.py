@@ -64,9 +64,9 @@ def identify_channels(info: mne.Info, settings: CleaningSettings) -> Channels:
     cap = _cap(keys, own, settings.montage)
     positions_m = {}
     for index, key in zip(maybe_scalp, keys, strict=True):
-        name, place = cap.electrodes.get(key, (None, None))
-        if name and place is not None and name not in positions_m:
-            names[index], positions_m[name] = name, place
+        if key in cap.electrodes and cap.electrodes[key][0] not in positions_m:
+            names[index], place = cap.electrodes[key]
+            positions_m[names[index]] = place
             stated[index] = "eeg", "an electrode of the montage"
         elif cap.electrodes and not stated[index][1]:
             stated[index] = "misc", "an ear or mastoid" if key in EARS else "not in the montage"

@@ -5,6 +5,7 @@ reorders or flips the contrasts, so a batch of them is one matrix product and on
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -70,7 +71,7 @@ def between_classes(
         raise TooFewTrials("Too few moves share a start to compare the classes.")
     residuals = np.tensordot(centring.astype(values.dtype), values, axes=1)
     if subjects is None:
-        contrasts = basis.astype(np.float32)[shuffles(strata, permutations, rng)]
+        contrasts = basis[shuffles(strata, permutations, rng)]
         return Model(residuals, contrasts.transpose(0, 2, 1), error_df, False, len(labels))
     names, unit = np.unique(subjects, return_inverse=True)
     signs = random_signs(len(names), permutations, rng)[:, None, unit]
@@ -83,7 +84,7 @@ def cluster_test(
     """Points are neighbours if they follow each other, or lie in one of the `pairs` of channels."""
     f_limit = fdtri(model.contrasts.shape[1], model.error_df, 1 - threshold_p)
     limit = np.sqrt(f_limit) if model.signed else f_limit
-    data = np.nan_to_num(model.residuals).reshape(len(model.residuals), -1).astype(np.float32)
+    data: Any = np.nan_to_num(model.residuals).reshape(len(model.residuals), -1).astype(np.float32)
     total = np.square(data).sum(axis=0)
     shape, batch = model.residuals.shape[1:], max(BATCH_POINTS // data.shape[1], 1)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import signal
 
-from pollex.arrays import Bools, Floats, Ints
+from pollex.arrays import Floats, Ints
 from pollex.config.eeg import AnalysisSettings
 from pollex.eeg import design
 from pollex.eeg.decoders import predict_csp, predict_lda
@@ -45,7 +45,7 @@ class Problem:
     samples: Samples
     labels: Ints
     strata: Ints
-    folds: list[tuple[Bools, Bools]]
+    folds: Ints
 
 
 def rest_window_s(settings: AnalysisSettings) -> Window:
@@ -111,13 +111,12 @@ def decode(found: Features, trials: pd.DataFrame, task: str, settings: AnalysisS
     )
 
 
-def accuracies(
-    decoder: Decoder, samples: Floats, labellings: Ints, folds: list[tuple[Bools, Bools]]
-) -> Floats:
+def accuracies(decoder: Decoder, samples: Floats, labellings: Ints, folds: Ints) -> Floats:
     """(times, labellings) the mean of the classes' recalls, over the test trials of all folds."""
     sizes = np.bincount(labellings[0])
     total = np.zeros((len(samples), len(labellings)))
-    for train, test in folds:
+    for fold in np.unique(folds):
+        train, test = folds != fold, folds == fold
         truth = labellings[:, test]
         predicted = decoder(samples[:, train], samples[:, test], labellings[:, train], len(sizes))
         total += ((predicted == truth) / sizes[truth]).sum(axis=2)
@@ -132,7 +131,9 @@ def _problem(
         rows = classes.rows
         samples = Samples(found.classes.whole[:, rows], found.classes.over_time[:, rows])
         folds = design.folds(trials["run"].iloc[rows], settings.folds)
-        return Problem(samples, classes.labels, classes.strata, folds)
+        # A chain spreads its classes over the folds more evenly than a shuffle does, and that
+        # alone raises a cross-validated score. So labels stay in their fold, too.
+        return Problem(samples, classes.labels, classes.strata * settings.folds + folds, folds)
     # A trial's move and rest stay in one fold, and a permutation swaps them or not.
     design.require_trials(len(trials), settings)
     move, rest = found.move, found.rest
@@ -140,7 +141,7 @@ def _problem(
         np.concatenate([move.whole, rest.whole], axis=1),
         np.concatenate([move.over_time, np.broadcast_to(rest.over_time, move.over_time.shape)], 1),
     )
-    folds = [(np.tile(a, 2), np.tile(b, 2)) for a, b in design.folds(trials["run"], settings.folds)]
+    folds = np.tile(design.folds(trials["run"], settings.folds), 2)
     pairs = np.tile(np.arange(len(trials)), 2)
     return Problem(samples, np.repeat([0, 1], len(trials)), pairs, folds)
 

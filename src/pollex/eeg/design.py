@@ -18,6 +18,7 @@ from pollex.config.eeg import AnalysisSettings
 from pollex.eeg.results import Condition, Step
 
 MIN_RUNS_AS_FOLDS = 3
+MIN_FOLD_TRIALS = 8  # labels are permuted within a fold, so it must leave them room
 LARGEST_RUN_SHARE = 0.5
 RARE_SHARE = 0.1  # of the trials may be set aside, where their classes are too small to test
 
@@ -116,21 +117,11 @@ def shuffles(strata: Ints, count: int, rng: np.random.Generator) -> Ints:
     return orders
 
 
-def folds(runs: pd.Series, count: int) -> list[tuple[Bools, Bools]]:
-    """Training and test trials. Test sets are whole runs, or else blocks of consecutive trials.
-
-    The trial on either side of a block shares a rest with it, and is not trained on.
-    """
+def folds(runs: pd.Series, most: int) -> Ints:
+    """Each trial's fold: whole runs if there are enough, or else blocks of consecutive trials."""
     run = pd.factorize(runs)[0]
     sizes = np.bincount(run)
+    count = max(min(most, len(run) // MIN_FOLD_TRIALS), 2)
     if len(sizes) >= MIN_RUNS_AS_FOLDS and sizes.max() <= LARGEST_RUN_SHARE * len(run):
-        fold = run * min(count, len(sizes)) // len(sizes)
-    else:
-        count = min(count, len(run) // 2)
-        fold = np.arange(len(run)) * count // len(run)
-    joined = run[1:] == run[:-1]
-    splits = []
-    for test in fold == np.unique(fold)[:, None]:
-        beside = np.r_[False, test[:-1] & joined] | np.r_[test[1:] & joined, False]
-        splits.append((~test & ~beside, test))
-    return splits
+        return run * min(count, len(sizes)) // len(sizes)
+    return np.arange(len(run)) * count // len(run)

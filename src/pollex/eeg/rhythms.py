@@ -86,7 +86,7 @@ def wavelet_power(data: Floats, epochs: mne.BaseEpochs, hz: Floats, times_s: Flo
     bank = np.vstack([wavelets.real, wavelets.imag]).T[::-1].astype(np.float32)
     half = len(bank) // 2
     rows = data.reshape(-1, data.shape[2])
-    power = np.empty((len(times_s), len(rows), len(hz)), dtype=np.float32)
+    power = np.empty((len(times_s), len(rows), len(hz)), dtype=data.dtype)
     centres = np.round((times_s - epochs.tmin) * rate_hz).astype(int)
     for slot, centre in zip(power, centres.clip(half, rows.shape[1] - half - 1), strict=True):
         squares = np.square(rows[:, centre - half : centre + half + 1] @ bank)

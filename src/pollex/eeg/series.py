@@ -51,7 +51,7 @@ def microvolts(epochs: mne.BaseEpochs, kind: str = "eeg") -> Floats:
     result = np.empty((len(data), len(picks), data.shape[2]), dtype=np.float32)
     for trial, samples in enumerate(data):
         result[trial] = 1e6 * samples[picks]
-    return result  # type: ignore[return-value]
+    return result
 
 
 def margin(values: Floats) -> Floats:
