@@ -14,7 +14,7 @@ from pollex.sync.fitting import fit_clock
 from pollex.sync.links import Links, find_stretches, first_and_last, pulse_links, renumbered
 from pollex.sync.moves import find_moves
 from pollex.sync.reach import SAME_OFFSET_S, Reach
-from pollex.sync.seams import INSIDE_S, moves_in_doubt
+from pollex.sync.seams import INSIDE_S, LONGEST_DROP_S, WHOLE_FRAME_S, moves_in_doubt
 from pollex.sync.timeline import EegClock
 from pollex.sync.trigger_choice import Choice, Lamp
 from pollex.sync.view import Gap, past_gaps, spanning_gaps
@@ -111,9 +111,8 @@ def _restore_common_loss(
         else:
             notes.append(("unplaced_drop", f"By the EEG, both cameras lost {step_s:.2f} s here."))
         doubtful_s += [moves_in_doubt(find_moves(v), after_s, before_s) for v in cameras.views]
-        gaps.append(
-            Gap(after_s, before_s, view.in_fields(step_s, np.hypot(*fit.doubt_s[n : n + 2])))
-        )
+        doubt_s = np.hypot(*fit.doubt_s[n : n + 2]) + WHOLE_FRAME_S * (step_s < LONGEST_DROP_S)
+        gaps.append(Gap(after_s, before_s, view.in_fields(step_s, doubt_s)))
     if not gaps:
         return cameras, gaps
     doubting = replace(cameras, uncertain_s=np.concatenate([cameras.uncertain_s, *doubtful_s]))

@@ -9,17 +9,13 @@ from pollex.errors import PollexError
 from pollex.findings import Finding
 from pollex.stereo.rig import StereoRig
 from pollex.sync.ends import Ends, loose_ends
-from pollex.sync.fitting import ClockFit, fit_clock
-from pollex.sync.links import Links, first_and_last, renumbered
+from pollex.sync.links import Links, first_and_last
 from pollex.sync.moves import find_moves
+from pollex.sync.refinement import fit_cameras, ill_fitted
 from pollex.sync.seams import INSIDE_S, Seam, find_seams, sort_links
 from pollex.sync.view import Gap, View, past_gaps, retimed, spanning_gaps
 from pollex.sync.witnesses import find_witnesses
 
-LAMP_SIGMAS = 4  # how far the moves may take the clock from where the flashes put it,
-LAMP_ALLOWANCE_S = 0.002  # and this much more, as the marker's row is not exposed with the lamp's
-WORST_DOUBT_S = 0.006
-NOTABLE_DOUBT_S = 0.0015
 LONGEST_PAUSES_S = 6 * 3600.0
 
 
@@ -75,7 +71,7 @@ def _mend(
     links = links.shifted(*lost_s[stretch].T)
     shifted = np.array([not seam.whole_frames for seam in seams], bool)
     piece = np.cumsum(np.r_[0, shifted])[stretch]
-    fit, findings = _fit_within_flashes(links, piece)
+    fit, findings = fit_cameras(links, piece)
     # On camera 2's mended clock, in the middle of whichever camera's gap is the longer.
     centres_s = lost_s[:-1] + np.reshape(
         [g.middle_s + g.lost_s / 2 for s in seams for g in s.gaps], (-1, 2)
@@ -92,7 +88,7 @@ def _mend(
         mended_s = spanning_gaps(stretches_s, gaps[camera])
         return to_first(mended_s) if camera else mended_s
 
-    uncertain_s = [placed(0, ends.uncertain_s), _ill_fitted(links, piece, fit)]
+    uncertain_s = [placed(0, ends.uncertain_s), ill_fitted(links, piece, fit)]
     joins_s = [past_gaps(ends.joins_s, gaps[0])]
     for seam in seams:
         doubtful_s = np.r_[placed(0, seam.doubtful_s[0]), placed(1, seam.doubtful_s[1])]
@@ -114,43 +110,6 @@ def _mend(
         method=" and ".join(np.unique(np.where(links.is_move, "motion", "lamp"))),
         findings=findings + retimed(ends.findings, lambda time_s: past_gaps(time_s, gaps[0])),
     )
-
-
-def _fit_within_flashes(links: Links, piece: Ints) -> tuple[ClockFit, tuple[Finding, ...]]:
-    """Fit to flashes and moves, but let the moves go no further than the flashes allow."""
-    fit = fit_clock(links, piece)
-    moves, flashes = links.is_move, ~links.is_move
-    if moves.any():  # their own scatter shows what the calibration adds to their error
-        spread = 1.48 * np.median(np.abs(fit.residuals_s(links, piece) / links.sigma_s)[moves])
-        links = replace(links, sigma_s=links.sigma_s * np.where(moves, max(spread, 1), 1))
-        fit = fit_clock(links, piece)
-    findings: tuple[Finding, ...] = ()
-    if moves.any() and flashes.any():
-        seen, own = np.unique(piece[flashes]), renumbered(piece[flashes])
-        lamp = fit_clock(links[flashes], own)
-        apart_s = lamp.residuals_s(links[flashes], own) - fit.residuals_s(links, piece)[flashes]
-        apart_s = np.bincount(own, apart_s) / np.bincount(own)
-        allowed_s = LAMP_SIGMAS * lamp.doubt_s + LAMP_ALLOWANCE_S
-        offsets_s = fit.offsets_s.copy()
-        offsets_s[seen] -= apart_s - apart_s.clip(-allowed_s, allowed_s)
-        if (offsets_s != fit.offsets_s).any():
-            message = (
-                f"The moves put camera 2's clock {1e3 * np.abs(apart_s).max():.1f} ms from where "
-                "the flashes put it. It was kept within what the flashes allow."
-            )
-            fit, findings = replace(fit, offsets_s=offsets_s), (Finding("sync_limited", message),)
-    if fit.doubt_s.max() > NOTABLE_DOUBT_S:
-        message = (
-            f"The cameras are synchronised only to ±{1e3 * fit.doubt_s.max():.1f} ms in places, "
-            "which bends the path of a fast move."
-        )
-        findings += (Finding("weak_sync", message),)
-    return fit, findings
-
-
-def _ill_fitted(links: Links, piece: Ints, fit: ClockFit) -> Floats:
-    first, last = first_and_last(piece)
-    return np.c_[links.start_s[first], links.end_s[last]][fit.doubt_s > WORST_DOUBT_S]
 
 
 def _describe(seam: Seam, loser: int, view: View, where_s: Floats, doubtful: bool) -> Finding:

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pollex.arrays import Floats
+from pollex.arrays import Bools, Floats
 from pollex.findings import Finding
 from pollex.sync.links import Links
 from pollex.sync.moves import Moves
 from pollex.sync.seams import INSIDE_S, moves_in_doubt
-from pollex.sync.view import View, union
+from pollex.sync.view import View, union, within
 
 SAME_FLASH_S = 0.03
+OUT_OF_STEP_MOVES = 4  # each move counts twice once the cameras are out of step
 CUT_OFF = "A pause or drop cuts this stretch off, and it is too short to be placed."
 UNCONFIRMED = "Neither a frame count nor the other camera confirms this move's time."
 
@@ -35,16 +36,19 @@ def loose_ends(
         edge_s, offset_s = edge_s + side * INSIDE_S, links.offset_s[link]
         breaks_s = np.r_[views[0].breaks_s, views[1].breaks_s - offset_s]
         limit_s = side * min(side * breaks_s[side * breaks_s > side * edge_s], default=np.inf)
-        if _flashes_disagree(views, *np.sort([edge_s, limit_s]), offset_s):
-            limit_s = edge_s
-        limits_s.append(limit_s + offset_s)
         far_s = views[0].time_s[link]
+        shared_s = side * min(side * np.array([far_s, limit_s, views[1].time_s[link] - offset_s]))
+        span_s = np.sort([edge_s, side * max(side * shared_s, side * edge_s)])
+        moves_s, seen_whole = _unconfirmed(loose, span_s, offset_s)
+        if seen_whole.sum() >= OUT_OF_STEP_MOVES or _flashes_disagree(views, span_s, offset_s):
+            limit_s = edge_s
+        elif not all(view.counts_frames for view in views):
+            # Being partly hidden explains a mismatch, unless this capture drops frames unseen.
+            doubtful_s = moves_s[seen_whole | drops_hidden]
+            findings += [Finding("unconfirmed_move", UNCONFIRMED, *move_s) for move_s in doubtful_s]
         if side * limit_s < side * far_s:
             findings.append(Finding("unplaced_stretch", CUT_OFF, *np.sort([limit_s, far_s])))
-        shared_s = side * min(side * np.array([far_s, limit_s, views[1].time_s[link] - offset_s]))
-        if side * shared_s > side * edge_s and not all(view.counts_frames for view in views):
-            moves_s = _unconfirmed(loose, np.sort([edge_s, shared_s]), offset_s, drops_hidden)
-            findings += [Finding("unconfirmed_move", UNCONFIRMED, *span_s) for span_s in moves_s]
+        limits_s.append(limit_s + offset_s)
     own_s = views[0].breaks_s
     joins_s = own_s[(own_s < links.start_s[0]) | (own_s > links.end_s[-1])]
     uncertain_s = np.array([(f.start_s, f.end_s) for f in findings], float).reshape(-1, 2)
@@ -52,10 +56,9 @@ def loose_ends(
 
 
 def _unconfirmed(
-    loose: tuple[Moves, Moves], span_s: Floats, offset_s: float, drops_hidden: bool
-) -> Floats:
-    """The moves that the cameras saw differently. Being partly hidden is reason enough for that,
-    unless the capture is known to drop frames without a trace."""
+    loose: tuple[Moves, Moves], span_s: Floats, offset_s: float
+) -> tuple[Floats, Bools]:
+    """(m, 2) the moves that the cameras did not see alike, and whether both saw each whole."""
     moves_s = union(
         np.r_[
             moves_in_doubt(loose[0], *span_s),
@@ -67,17 +70,15 @@ def _unconfirmed(
         and loose[1].whole[loose[1].overlapping(*(move_s + offset_s))].all()
         for move_s in moves_s
     ]
-    return moves_s[np.array(seen_whole, bool) | drops_hidden]
+    return moves_s, np.array(seen_whole, bool)
 
 
-def _flashes_disagree(
-    views: tuple[View, View], start_s: float, end_s: float, offset_s: float
-) -> bool:
+def _flashes_disagree(views: tuple[View, View], span_s: Floats, offset_s: float) -> bool:
     """Whether each camera saw a flash at a time when the other saw the lamp dark."""
     for own, other, shift_s in ((*views, offset_s), (*views[::-1], -offset_s)):
         flashes = own.flashes[own.sharp_flashes].later(shift_s)
         first_s = flashes.time_s - offset_s if own is views[0] else flashes.time_s
-        time_s = flashes.time_s[(first_s > start_s) & (first_s < end_s)]
+        time_s = flashes.time_s[within(first_s, span_s)]
         away_s = np.abs(time_s[:, None] - other.flashes.time_s) - other.flashes.half_s
         missed = ~(away_s < SAME_FLASH_S).any(axis=1)
         if not (missed & other.watches(time_s, time_s + 2 * other.period_s)).any():

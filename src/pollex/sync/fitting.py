@@ -63,10 +63,11 @@ def fit_clock(links: Links, stretch: Ints) -> ClockFit:
     return ClockFit(values[:count], doubt_s, knots_s, values[count:])
 
 
-def surprise(error_s: Floats, half_s: Floats, sigma_s: Floats) -> Floats:
+def _surprise(error_s: Floats, half_s: Floats, sigma_s: Floats) -> Floats:
     """Minus the log likelihood of an error that is even within bounds, whose edges are soft."""
     scale_s = LOGISTIC_PER_SIGMA * sigma_s
-    return sum(np.logaddexp(0, (side * error_s - half_s) / scale_s) for side in (1, -1))
+    above, below = (np.logaddexp(0, (side * error_s - half_s) / scale_s) for side in (1, -1))
+    return above + below
 
 
 def _most_likely(design: Floats, links: Links, prior: Floats, values: Floats) -> Floats:
@@ -75,7 +76,7 @@ def _most_likely(design: Floats, links: Links, prior: Floats, values: Floats) ->
 
     def cost(trial: Floats) -> float:
         error_s = links.offset_s - design @ trial
-        return float(surprise(error_s, links.half_s, links.sigma_s).sum() + prior @ trial**2 / 2)
+        return float(_surprise(error_s, links.half_s, links.sigma_s).sum() + prior @ trial**2 / 2)
 
     for _ in range(NEWTON_STEPS):
         error_s = links.offset_s - design @ values

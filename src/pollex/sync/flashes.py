@@ -50,7 +50,7 @@ def settle(
     if triggers is not None:
         seen = _merged(seen, triggers, SAME_TRIGGER_S, _by_film_and_trigger)
     time_s, witnesses = seen.edges.time_s, (seen.index >= 0).sum(axis=0)
-    on_film = (seen.index[:2] >= 0).any(axis=0)
+    on_film = (seen.index[0] >= 0) | (seen.index[1] >= 0)
     fits = _in_rhythm(seen.edges, witnesses > 1, on_film) | (on_film & within(time_s, uncertain_s))
     width_s = max(np.nanmax([0.0, *(view.flash_width_s for view in views)]) / 2, views[0].period_s)
     watched = np.any([view.watches(time_s, time_s + width_s) for view in views], axis=0)

@@ -18,6 +18,8 @@ from pollex.sync.view import View
 CALIBRATION_PX = 0.1  # error that varies along a path, and so mimics a lag
 LEAST_SIGMA_PX = 0.02
 SAME_POINT_PX = 4.0  # epipolar error up to which two views may be of one point
+SHARP_S = 0.005
+SEARCH_S = np.linspace(-0.16, 0.16, 9)  # around the offset that the timing gives
 ITERATIONS = 4
 
 
@@ -48,10 +50,11 @@ def measure_lags(
     reach_s = 3 * np.minimum((CALIBRATION_PX + rms_px) / peak_px_s, TIMING_SIGMA_S)
 
     alike, ends_alike = paths.progress_agrees(offset_s)
+    alike &= np.abs(offset_s - timing_s) < 4 * TIMING_SIGMA_S
+    alike |= reach_s < SHARP_S  # a winding move looks different in each view
     alike &= ~(np.abs(paths.epipolar_px(offset_s)) > SAME_POINT_PX * max(rig.tolerance_px, 1)).any(
         axis=1
     )
-    alike &= np.abs(offset_s - timing_s) < 4 * TIMING_SIGMA_S
     exact, is_move = np.zeros(len(i)), np.ones(len(i), bool)
     links = Links(*times_s, offset_s, exact, sigma_s, reach_s, is_move, i, j)
     return Lags(links, rms_px, np.nanmax(np.abs(error_px), axis=1), alike, ends_alike)
@@ -86,9 +89,16 @@ class _Paths:
     def epipolar_px(self, offset_s: Floats) -> Floats:
         return self._epipolar_px(self.points_px, self.other_px(offset_s))
 
+    def _cost(self, timing_s: Floats, shift_s: float) -> Floats:
+        error_px = np.ma.masked_invalid(self.epipolar_px(timing_s + shift_s))
+        return (
+            error_px.var(axis=1).filled(np.inf) + (CALIBRATION_PX * shift_s / TIMING_SIGMA_S) ** 2
+        )
+
     def align(self, timing_s: Floats) -> tuple[Floats, Floats, Floats]:
         """The offset of each move, the error that is left, and the speed across the lines."""
-        offset_s, other_px = timing_s, self.other_px(timing_s)
+        offset_s = timing_s + SEARCH_S[np.argmin([self._cost(timing_s, s) for s in SEARCH_S], 0)]
+        other_px = self.other_px(offset_s)
         # From the neighbouring fields, whose noise is not that of the error. Least squares on the
         # error itself would favour offsets of half a field, where interpolation smooths the noise.
         earlier, later = (

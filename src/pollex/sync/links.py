@@ -8,7 +8,7 @@ from pollex.arrays import Bools, Floats, Ints
 from pollex.pulses.edges import Edges
 
 EDGE_NOISE_S = 0.0005  # of the bounds of a flash: the lamp's noise and the estimated exposure
-RATES = np.arange(-2000, 2001, 50) * 1e-6  # 1000 ppm is 30 against 29.97 frames/s
+RATES = np.linspace(-2000e-6, 2000e-6, 81)  # 1000 ppm is 30 against 29.97 frames/s
 RATE_PER_STEP = 500e-6  # a rate this far off is as unlikely as one drop
 RATE_DOUBT = 50e-6
 SLACKS_S = (0.002, 0.005, 0.012)  # tried in turn, for triggers that jitter
@@ -72,7 +72,7 @@ def find_stretches(links: Links, forced: Bools) -> Ints:
     for slack_s in SLACKS_S:
         steps = _steps(links, forced, RATES, slack_s)
         best = np.argmin(steps.sum(axis=0) + np.abs(RATES) / RATE_PER_STEP)
-        latest = np.cumsum(steps[:, best])
+        latest = np.cumsum(steps[:, best], dtype=np.int64)
         if not _jitters(links, latest, RATES[best], forced):
             break
     backwards = links[np.arange(len(links))[::-1]]

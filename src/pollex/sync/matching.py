@@ -14,11 +14,13 @@ from pollex.pulses.edges import Edges, nearest
 
 LOOK_BACK = 4  # events; a longer run of missing ones costs as much as a pause
 MISS_COST = 2.0
+UNMATCHED_COST = 8.0  # the further evidence asked of a chain that leaves nearly all events out
 DROP_COST = 2.5
 BREAK_COST = 4.5  # more than one interval is worth, so that luck cannot carry a chain across
 LONGEST_DROP_S = 1.0  # a longer one costs as much as a pause
 JITTER_S = 0.012  # of an interval, beyond the edges' own bounds: drift and slow triggers
 NEIGHBOURHOOD_S = 0.25  # over which the chance of an interval is averaged
+PRIOR_NEARBY, PRIOR_INTERVALS = 0.5, 2  # for a short train: intervals that vary by 2 s
 ANCHOR_S = 1.0
 SURE = 5.0  # 150 to 1
 RIVAL_SHARE = 0.4
@@ -65,7 +67,7 @@ def match_trains(
 def is_periodic(edges: Edges) -> bool:
     """Whether most intervals are alike, so that they cannot tell one event from the next."""
     intervals_s = np.diff(edges.time_s)
-    if len(intervals_s) < 2:
+    if len(intervals_s) < 3:
         return False
     return bool(np.mean(np.abs(intervals_s - np.median(intervals_s)) < 4 * JITTER_S) > 0.7)
 
@@ -81,7 +83,8 @@ class _Aligner:
         barred = np.zeros((len(self.a), len(self.b)), bool)
         evidence, i, j = self._best_chain(barred)
         unmatched = 1 - len(i) / min(barred.shape)
-        if evidence < self.luck + SURE + 8 * unmatched:
+        placings = np.prod(np.array(barred.shape) - len(i) + 1)  # of a chain of that length
+        if evidence < np.log(placings) + SURE + UNMATCHED_COST * unmatched:
             return Match(i, j, False)
         barred[i, j] = True
         rival, rival_i, rival_j = self._best_chain(barred)
@@ -100,8 +103,10 @@ class _Aligner:
             allowed[i] = (np.abs(error_s) < ANCHOR_S) & (self.part_b == part_b)
             if allowed[i].sum() == 1:  # follow drift and drops, but not a stray
                 offset_s += np.clip(error_s[allowed[i]][0], -0.1, 0.1)
-        _, i, j = self._best_chain(~allowed, least_gain=MISS_COST + 1)
-        return Match(i, j, len(i) >= max(2, 0.6 * self._overlap(anchor_s, part_b)), anchor_s)
+        _, first, second = self._best_chain(~allowed, least_gain=MISS_COST + 1)
+        return Match(
+            first, second, len(first) >= max(2, 0.6 * self._overlap(anchor_s, part_b)), anchor_s
+        )
 
     def _overlap(self, offset_s: float, part_b: Ints) -> int:
         b = self.b[self.part_b == part_b]
@@ -141,9 +146,14 @@ class _Aligner:
         j = nearest(self.b, wanted_s)
         error_s = np.where(j < np.arange(len(j)), np.abs(self.b[j] - wanted_s), np.inf)
         fits = error_s < self.tolerance_s
-        nearby = max(np.count_nonzero(error_s < NEIGHBOURHOOD_S), 1)
-        others = max(np.count_nonzero(fits) - 1, nearby * self.tolerance_s / NEIGHBOURHOOD_S)
-        gain = max(-np.log(others / max(len(j) - back - 1, others)), least_gain)
+        gain = max(-np.log(self._chance(error_s, len(j) - back)), least_gain)
         unbroken = (self.part_b[j] == self.part_b) & (self.part_a[i] == self.part_a[i - back])
         dropped = np.where(unbroken & (error_s < LONGEST_DROP_S), -DROP_COST, -np.inf)
         return j, np.where(fits, gain - BREAK_COST * ~unbroken, dropped) - MISS_COST * (back - 1)
+
+    def _chance(self, error_s: Floats, intervals: int) -> float:
+        """That an interval fits by luck: how many others do, or would if spread evenly."""
+        nearby = max(float(np.sum(error_s < NEIGHBOURHOOD_S)) - 1, 0) + PRIOR_NEARBY
+        spread = nearby * self.tolerance_s / NEIGHBOURHOOD_S
+        others = max(float(np.sum(error_s < self.tolerance_s)) - 1, spread)
+        return min(others / (max(intervals - 1, 0) + PRIOR_INTERVALS), 1)

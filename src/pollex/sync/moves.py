@@ -25,15 +25,14 @@ class Moves:
     middle_s: Floats  # of the travel
     whole: Bools  # seen from rest to rest
 
-    @property
-    def edges(self) -> Edges:
-        """The moves as a train of events."""
-        return Edges(self.middle_s - TIMING_SIGMA_S, self.middle_s + TIMING_SIGMA_S)
+    def events(self, half_s: float) -> Edges:
+        """The whole moves as a train."""
+        return Edges(self.middle_s - half_s, self.middle_s + half_s)[self.whole]
 
     def without(self, which: Ints) -> "Moves":
         """All other moves."""
-        columns = self.start_s, self.end_s, self.middle_s, self.whole
-        return Moves(*(np.delete(column, which) for column in columns))
+        kept = np.delete(np.arange(len(self.whole)), which)
+        return Moves(self.start_s[kept], self.end_s[kept], self.middle_s[kept], self.whole[kept])
 
     def overlapping(self, start_s: float, end_s: float) -> Bools:
         """The moves that reach into a stretch."""

@@ -14,6 +14,7 @@ from pollex.sync.moves import Moves, find_moves
 from pollex.sync.view import View
 
 ROUGHLY_S = 0.25
+MOVE_BOUNDS_S = (0.012, 0.04)  # the middle of a winding move differs more between views
 ANSWER_S = 1.0
 NAME_THE_START = "Give the moment at which camera 2 starts under sync.cam2_start_s."
 
@@ -43,8 +44,8 @@ def rough_links(
         for view, spots_px in zip(views, candidates_px, strict=True)
     ]
     failures = []
-    for moves in product(*spots):
-        first, second = (found.edges[found.whole] for found in moves)
+    for half_s, moves in product(MOVE_BOUNDS_S, product(*spots)):
+        first, second = (found.events(half_s) for found in moves)
         by_moves = match_trains(first, second, breaks_s, anchor_s)
         if by_moves.sure:
             break

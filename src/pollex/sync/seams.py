@@ -144,7 +144,9 @@ def _seam(
         # Both stood still for at least as long as it takes to keep before and after apart.
         stops_s, starts_s = np.array([bounds_s[0], bounds_s[1] - offset_s]).T
         lost_s += max(stops_s.max() - (starts_s + lost_s).min(), 0)
-    gaps = Gap(*bounds_s[0], views[0].in_fields(lost_s[0], doubt_s)), Gap(*bounds_s[1], lost_s[1])
+    lost_s[0] = views[0].in_fields(lost_s[0], doubt_s)
+    first, second = (Gap(bounds_s[n][0], bounds_s[n][1], lost_s[n]) for n in (0, 1))
+    gaps = first, second
 
     doubtful_s = [np.empty((0, 2)), np.empty((0, 2))]
     for n, gap in enumerate(gaps):
