@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -14,3 +15,51 @@ def real():
     if not folder.is_dir():
         pytest.skip("the folder of real recordings is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def recordings(tmp_path_factory):
+    """The folder of one small simulated subject, and its truth."""
+    from pollex.simulate.scenario import TINY
+    from pollex.simulate.subject import simulate_subject
+
+    folder = tmp_path_factory.mktemp("recordings")
+    truth = simulate_subject(folder, TINY)
+    for path in folder.rglob("*.*"):
+        path.chmod(0o444)
+    yield folder, truth.runs["run-1"]
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def finished_lab(tmp_path_factory, recordings):
+    """A project of two subjects after one run of the workflow. Do not change it: use `lab`."""
+    from pollex.cli import main
+    from tests.lab import AWKWARD, AWKWARD_POSITIONS, WITH_EEG, Lab, link_subject
+
+    source, truth = recordings
+    lab = Lab(tmp_path_factory.mktemp("projects") / "thumb läb")
+    assert main(["init", str(lab.folder)]) == 0
+    link_subject(source, lab.data / WITH_EEG)
+    link_subject(source, lab.data / AWKWARD, leave_out=["eeg"])
+    run = lab.data / AWKWARD / "run-1"
+    (run / "cam1.dv").rename(run / "CAM1.DV")
+    (run / "._cam2.dv").write_bytes(b"\0\5\26\7")
+    labels = truth.labels().replace({"position": AWKWARD_POSITIONS})
+    labels.to_csv(run / "labels.csv", index=False, sep=";", decimal=",")
+    lab.run()
+    return lab
+
+
+@pytest.fixture
+def lab(finished_lab, tmp_path):
+    """A copy of the finished project, to change."""
+    return finished_lab.copy(tmp_path / "lab")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes all tests of the workflow, so that the project is made once."""
+    for item in items:
+        group = "workflow" if "recordings" in item.fixturenames else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))

@@ -55,14 +55,11 @@ def cut_trials(
     sources, targets = (clear_classes(rests, end, settings) for end in ("departure", "arrival"))
     gaps_s = _gaps_s(motion)
     trials = []
-    for pulse, window_s in zip(pulse_s, _windows_s(pulse_s, settings), strict=True):
+    for pulse, window_s in zip(pulse_s, move_windows_s(pulse_s, settings), strict=True):
         own = tuple(n for n, move in enumerate(motion.moves) if _begins_in(move, window_s))
         moves = [motion.moves[n] for n in own]
-        span_s = (
-            min([pulse, *(m.onset_s for m in moves)]),
-            moves[-1].offset_s if own else window_s[1],
-        )
-        if _overlaps(uncertain_s, span_s[0], max(pulse, span_s[1])):
+        end_s = max([window_s[1], *(move.offset_s for move in moves if not move.hidden)])
+        if _overlaps(uncertain_s, window_s[0], end_s):
             trials.append(Trial(pulse, window_s, own, timing_uncertain=True))
         elif any(move.hidden for move in moves) or _blind(gaps_s, pulse, window_s[1], moves):
             trials.append(Trial(pulse, window_s, own, hidden=True))
@@ -99,7 +96,7 @@ def clear_classes(rests: pd.DataFrame, column: str, settings: TrialSettings) -> 
     return rests[column].where(confidence >= settings.min_confidence, "").tolist()
 
 
-def _windows_s(pulse_s: Floats, settings: TrialSettings) -> list[tuple[float, float]]:
+def move_windows_s(pulse_s: Floats, settings: TrialSettings) -> list[tuple[float, float]]:
     """Where pulses come so fast that windows would overlap, a move goes to one pulse only."""
     middles_s = np.r_[-np.inf, (pulse_s[:-1] + pulse_s[1:]) / 2][: len(pulse_s)]
     starts_s = np.maximum(pulse_s - settings.before_s, middles_s)

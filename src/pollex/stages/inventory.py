@@ -12,7 +12,7 @@ from pollex.eeg.reading import read_eeg
 from pollex.errors import PollexError
 from pollex.motion.corrections import read_corrections
 from pollex.motion.labels import read_labels
-from pollex.stages.calibration import import_calibration
+from pollex.stages.calibration import make_calibration
 from pollex.stages.project import Project
 from pollex.video import open_video
 
@@ -66,7 +66,8 @@ def _run_probes(run: Run, settings: Settings) -> dict[str, Probe]:
 def _video(parts: Sequence[Path], settings: Settings) -> str:
     info = open_video(parts, settings.video).info
     names = ", ".join(part.name for part in parts)
-    return f"{names}: {info.width}×{info.height}, about {info.frames * info.frame_period_s:.0f} s"
+    width, height = info.size_px
+    return f"{names}: {width}×{height}, about {info.frame_count * info.frame_period_s:.0f} s"
 
 
 def _eeg(path: Path | None) -> str:
@@ -81,5 +82,6 @@ def _eeg(path: Path | None) -> str:
 def _calibration(files: list[Path], settings: Settings) -> str:
     cameras = settings.files.cam1, settings.files.cam2
     source = identify_calibration(files, cameras, settings.calibration)
-    import_calibration(source, cameras, settings.calibration)
+    if source.kind not in ("stills", "videos"):  # those take seconds each
+        make_calibration(source, cameras, settings.calibration)
     return source.describe()

@@ -1,0 +1,88 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import signal
+
+from tests.motion.paths import PERIOD_S, least_jerk, observe, path_mm, true_span_s
+
+TIME_S = np.arange(0, 8, PERIOD_S)
+STEP_MM = np.array([24.0, -18, 5])
+SHAPES = {
+    "quick": ([(2.013, 0.25, STEP_MM)], least_jerk, 2),
+    "small": ([(2.007, 0.5, STEP_MM / 3)], least_jerk, 5),
+    "slow": ([(2.0, 2.5, STEP_MM / 2)], least_jerk, 25),
+    "cosine": ([(2.011, 0.4, STEP_MM)], lambda share: (1 - np.cos(np.pi * share)) / 2, 3),
+    "cycloid": ([(2.004, 0.4, STEP_MM)], lambda u: u - np.sin(2 * np.pi * u) / (2 * np.pi), 3),
+    "overshoot": ([(2.0, 0.35, 1.25 * STEP_MM), (2.3, 0.3, -0.25 * STEP_MM)], least_jerk, 5),
+    "corrected": ([(2.0, 0.35, STEP_MM), (2.42, 0.3, np.array([4.0, 6, 0]))], least_jerk, 5),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_onset_and_offset_are_true_between_fields(shape):
+    strokes, profile, tolerance_ms = SHAPES[shape]
+    errors_s = []
+    for seed in range(8):
+        (move,) = observe(TIME_S, path_mm(TIME_S, 0, strokes, profile), seed=seed).moves
+        errors_s.append([move.onset_s, move.offset_s] - true_span_s(strokes, profile))
+    assert np.sqrt(np.mean(np.square(errors_s), axis=0)).max() < tolerance_ms / 1000
+
+
+def test_kinematics_of_a_straight_move():
+    (move,) = observe(TIME_S, path_mm(TIME_S, 0, [(2, 0.4, STEP_MM)])).moves
+    length_mm = np.linalg.norm(STEP_MM)
+    assert (move.amplitude_mm, move.path_mm) == pytest.approx((length_mm, length_mm), rel=0.01)
+    assert move.peak_speed_mm_s == pytest.approx(1.875 * length_mm / 0.4, rel=0.01)
+
+
+def test_a_fidget_is_no_move():
+    assert not observe(TIME_S, path_mm(TIME_S, 0, [(2, 0.2, np.array([4.0, 0, 0]))])).moves
+
+
+@pytest.mark.parametrize(
+    ("gap_s", "hidden"),
+    [
+        ((1.0, 1.8), False),  # in the rest
+        ((2.15, 2.25), False),  # short, in the middle
+        ((2.11, 2.29), True),
+        ((1.99, 2.05), True),  # short, over the onset
+        ((2.33, 2.9), True),
+        ((0.5, 7.0), True),  # so long that the step across it is slow
+    ],
+)
+def test_a_gap_hides_a_move_only_where_it_matters(gap_s, hidden):
+    strokes = [(2, 0.4, STEP_MM / 2)]
+    (move,) = observe(TIME_S, path_mm(TIME_S, 0, strokes), [gap_s]).moves
+    assert move.hidden == hidden
+    if not hidden:
+        assert move.onset_s == pytest.approx(true_span_s(strokes)[0], abs=0.003)
+
+
+def test_only_short_gaps_are_filled_and_they_follow_the_fastest_move():
+    true_mm = path_mm(TIME_S, 0, [(2, 0.28, 1.3 * STEP_MM)])
+    for start_s in np.arange(1.91, 2.3, 0.04):
+        track = observe(TIME_S, true_mm, [(start_s, start_s + 0.1), (5.01, 5.13), (-1, 0.05)]).track
+        assert track.filled.sum() == 5
+        assert np.isnan(track.xyz_mm[:, 0]).sum() == 6 + 3
+        assert np.linalg.norm(track.xyz_mm - true_mm, axis=1)[track.filled].max() < 0.8
+
+
+def test_onsets_of_a_real_thumb_at_half_the_rate(real):
+    """Against the speed of the whole 100 Hz recording, lightly filtered."""
+    lines = (real / "motion" / "hand.tsv").read_text().splitlines()
+    header = next(n for n, line in enumerate(lines) if line.startswith("Frame"))
+    table = pd.read_csv(real / "motion" / "hand.tsv", sep="\t", skiprows=header, index_col=False)
+    xyz_mm = table[[f"thumb_tip {axis}" for axis in "XYZ"]].replace(0, np.nan).to_numpy()
+    time_s = np.arange(len(xyz_mm)) / 100
+    whole_mm = pd.DataFrame(xyz_mm).interpolate(limit_direction="both").to_numpy()
+    steady_mm = signal.sosfiltfilt(signal.butter(2, 14, fs=100, output="sos"), whole_mm, axis=0)
+    speed = np.linalg.norm(np.gradient(steady_mm, time_s, axis=0), axis=1)
+    moves = [m for m in observe(time_s[::2], xyz_mm[::2], noise_mm=0).moves if not m.hidden]
+    assert len(moves) >= 5
+    errors_s = []
+    for move in moves:
+        near = (time_s > move.onset_s - 0.1) & (time_s < move.offset_s)
+        errors_s.append(
+            move.onset_s - time_s[near][np.argmax(speed[near] >= 0.1 * speed[near].max())]
+        )
+    assert np.median(np.abs(errors_s)) < 0.012

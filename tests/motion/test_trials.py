@@ -1,0 +1,110 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from pollex.config.motion import TrialSettings
+from pollex.errors import PollexError
+from pollex.motion.alignment import Recorded
+from pollex.motion.corrections import apply_corrections, read_corrections
+from pollex.motion.table import tabulate
+from pollex.motion.trials import cut_trials
+from pollex.sync.timeline import EegClock
+from tests.motion.paths import NAMES, PERIOD_S, PLACES_MM, camera, classified, observe, path_mm
+
+A, B, C = PLACES_MM
+# Each pulse's moves as (delay_s, target), and the status and move that must come of them.
+SCRIPT = [
+    ([(0.4, B)], "ok", "A-B"),
+    ([], "no_move", None),
+    ([(-0.3, C)], "early", "B-C"),
+    ([(0.3, A), (1.4, B)], "multiple", None),
+    ([(0.4, C)], "tracking_lost", None),
+    ([(0.4, (A + C) / 2)], "uncertain", None),
+    ([(0.4, B)], "uncertain", None),
+    ([(0.4, A), (3.8, C)], "ok", "B-A"),  # the second belongs to no pulse
+    ([(0.4, B)], "ok", "C-B"),
+    ([(0.4, A)], "timing_uncertain", None),
+    ([], "tracking_lost", None),  # unseen for long enough to go there and back
+    ([(0.4, C)], "ok", "A-C"),
+    ([], "tracking_lost", None),  # the video ends
+]
+PULSE_S = 2 + 6.0 * np.arange(len(SCRIPT))
+GAPS_S = [(8.2, 8.9), (26.3, 26.7), (62.2, 64.5)]
+CLOCK = EegClock("flash", np.array([[5.0, 100.0, -5.0, 1.0]]))
+
+
+@pytest.fixture(scope="module")
+def run():
+    time_s = np.arange(0, PULSE_S[-1] + 0.3, PERIOD_S)
+    moves = [
+        (p + delay, to) for p, row in zip(PULSE_S, SCRIPT, strict=True) for delay, to in row[0]
+    ]
+    steps = np.diff([A, *(to for _, to in moves)], axis=0)
+    strokes = [(start, 0.35, step) for (start, _), step in zip(moves, steps, strict=True)]
+    motion = observe(time_s, path_mm(time_s, A, strokes), GAPS_S)
+    return motion, classified([Recorded("run-1", motion, camera())])[1][0]
+
+
+@pytest.fixture
+def table(run, tmp_path):
+    def corrected(*rows):
+        path = tmp_path / "corrections.csv"
+        path.write_text("\n".join(["pulse_s,action,value,reason", *rows]))
+        trials = cut_trials(*run, PULSE_S, np.array([[56.2, 56.9]]), TrialSettings())
+        trials = apply_corrections(trials, read_corrections(path), NAMES)
+        return tabulate(trials, *run, CLOCK, TrialSettings()).table.set_index("trial")
+
+    return corrected
+
+
+def test_each_pulse_gets_its_status_and_no_guessed_label(table):
+    trials = table()
+    assert list(trials["status"]) == [status for _, status, _ in SCRIPT]
+    assert [None if pd.isna(move) else move for move in trials["move"]] == [r[2] for r in SCRIPT]
+    assert trials.loc[[5, 10], ["onset_s", "eeg_onset_s", "to_position"]].isna().all(axis=None)
+    assert trials.loc[6, "confidence"] < 0.5 < 0.9 < trials.loc[1, "confidence"]
+
+
+def test_times_outside_the_eeg_or_in_doubt_are_empty(table):
+    trials = table()
+    assert list(trials.index[trials["eeg_pulse_s"].isna()]) == [1, 10]
+    assert trials.loc[9, "eeg_onset_s"] == pytest.approx(trials.loc[9, "onset_s"] - 5)
+
+
+def test_a_stray_move_shows_in_the_next_trials_rest(table):
+    trial = table().loc[9]
+    assert trial["previous_move"] == "A-C"
+    assert trial["rest_before_s"] == pytest.approx(2.31, abs=0.02)
+
+
+def test_corrections_change_the_status_and_are_marked(table):
+    trials = table(
+        "2.3,Exclude,,sneezed",
+        "14,onset,14.25,",
+        "26,onset,26.45,seen in the clip",
+        "26,relabel,b - c,",
+        "32,relabel,A,",
+    )
+    assert list(trials.loc[[1, 3, 5, 6], "status"]) == ["excluded", "ok", "ok", "ok"]
+    assert list(trials.loc[[5, 6], "move"]) == ["B-C", "C-A"]
+    assert list(trials["corrected"].dropna()) == ["exclude", "onset", "onset+relabel", "relabel"]
+    assert trials.loc[1, "reason"] == "sneezed"
+    assert tuple(trials.loc[3, ["reaction_s", "eeg_onset_s"]]) == pytest.approx((0.25, 9.25))
+    assert trials.loc[7, "previous_move"] == "C-A"
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (["5,exclude,,"], "line 2: no pulse lies within 0.5 s of 5 s"),
+        (["2,exlude,,"], "Did you mean exclude"),
+        (["2,relabel,A-D,"], "does not name one move"),
+        (["2,relabel,A,"], "does not name one move"),
+        (["8,onset,0.35,"], "must lie from 7.00 to 11.00 s"),
+        (["2,onset,,"], "value is empty"),
+        (["2,relabel,C,", "2.1,relabel,B,"], "line 3 contradicts"),
+    ],
+)
+def test_a_correction_that_cannot_hold_is_an_error(table, rows, message):
+    with pytest.raises(PollexError, match=message):
+        table(*rows)

@@ -1,0 +1,82 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pollex.errors import PollexError
+from pollex.motion.results import Trials
+from pollex.stages.store import load, save
+from pollex.sync.timeline import EegClock
+from pollex.tables import numbers, read_rows, read_table, write_table
+
+COLUMNS = ("start_s", "position")
+
+
+@given(
+    times=st.lists(st.floats(0, 9999).map(lambda t: round(t, 2)), min_size=1, max_size=5),
+    style=st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", ",")]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    newline=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    title=st.sampled_from(["", "Rests of run 1, first half\n\n", "sep=;\n"]),
+    header=st.sampled_from([COLUMNS, ("Start (s)", " POSITION ")]),
+)
+def test_a_table_reads_the_same_however_it_was_saved(
+    tmp_path_factory, times, style, encoding, newline, title, header
+):
+    delimiter, decimal = style
+    rows = [header, *((str(t).replace(".", decimal), "höher") for t in times), ("", "")]
+    path = tmp_path_factory.getbasetemp() / "saved.csv"
+    path.write_bytes((title + newline.join(map(delimiter.join, rows))).encode(encoding))
+    table = read_table(path, COLUMNS)
+    assert list(numbers(table, "start_s", path)) == times
+    assert set(table["position"]) == {"höher"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "it is empty"),
+        ("time,name\n1,A", "no header with the columns start_s, position"),
+        ("start_s,position\n1,5,A", "line 2: more cells than the header"),
+        ("start_s,position\n\nsoon,A", "line 3: start_s is 'soon'"),
+        ("start_s,position\n1e999,A", "line 2"),
+        ("start_s;position\n1.234;A\n5,5;B", "decimal or a thousands sign"),
+        ('start_s,position\n"1,234",A', "decimal or a thousands sign"),
+        ('start_s,position\n1,"A\n2,B\n3,C', "Close its quotation mark"),
+        ("start_s,position,wieght\n1,A,1", "Did you mean weight"),
+        ("start_s,position,Position\n1,A,B", "two columns named position"),
+        ("start_s,position\n" + "1,A\n" * 100_001, "over 100,000 rows"),
+        ("PK\3\4\0\0\0\0", "not a text file"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_what_is_ambiguous_is_refused(tmp_path, text, message):
+    path = tmp_path / "table.csv"
+    path.write_text(text)
+    with pytest.raises(PollexError, match=message):
+        numbers(read_table(path, COLUMNS, ("weight",)), "start_s", path)
+
+
+def test_rows_without_a_header(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("Coefficients\n1,5;-2e-3\n\n3;4\n")
+    assert list(numbers(read_rows(path), 1, path)) == [-0.002, 4]
+
+
+def test_text_stays_text_and_comes_back_as_it_was(tmp_path):
+    names = ["=1+1", "@A", "-", "+x", "A-C"]
+    path = tmp_path / "out.csv"
+    write_table(pd.DataFrame({"start_s": [-1, 2, 3, 4, np.nan], "position": names}), path)
+    assert path.read_text().split()[1:] == ["-1.0,'=1+1", "2.0,'@A", "3.0,'-", "4.0,'+x", ",A-C"]
+    assert list(read_table(path, COLUMNS)["position"]) == names
+
+
+def test_work_files_keep_types_and_gaps(tmp_path):
+    table = pd.DataFrame({"move": ["A-B", None], "trial": pd.array([1, None]), "x": [0.1, np.nan]})
+    save(tmp_path / "trials.npz", Trials(table, table.iloc[:0], np.arange(3.0)))
+    back = load(tmp_path / "trials.npz", Trials)
+    pd.testing.assert_frame_equal(back.table, table)
+    pd.testing.assert_frame_equal(back.moves, table.iloc[:0])
+    with pytest.raises(TypeError):
+        load(tmp_path / "trials.npz", EegClock)

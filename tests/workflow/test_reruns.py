@@ -1,0 +1,64 @@
+"""A change reruns all that depends on it, and nothing else."""
+
+import os
+import shutil
+
+from pollex.stages.fingerprint import PACKAGE_DIR, source_files
+from tests.lab import AWKWARD, WITH_EEG, link_subject
+
+
+def rules_of(jobs, subject):
+    return {rule for rule, own in jobs if own == subject}
+
+
+def test_a_second_run_does_nothing(lab):
+    assert "Nothing to be done" in lab.run()
+
+
+def test_an_override_reruns_its_own_subject_and_stages(lab):
+    lab.configure(overrides={WITH_EEG: {"epochs": {"tmin_s": -2.2}}})
+    jobs = lab.planned()
+    assert rules_of(jobs, WITH_EEG) == {
+        "cut_epochs",
+        "cut_clean_epochs",
+        "analyse",
+        "report_subject",
+    }
+    assert not rules_of(jobs, AWKWARD)
+
+
+def test_a_new_subject_leaves_the_others_alone(lab, recordings):
+    link_subject(recordings[0], lab.data / "sub-03")
+    assert {subject for _, subject in lab.planned()} == {"sub-03", ""}
+
+
+def test_corrections_and_removed_labels_rerun_only_what_follows(lab):
+    (lab.data / WITH_EEG / "run-1" / "corrections.csv").write_text("pulse_s,action\n3,exclude\n")
+    (lab.data / AWKWARD / "run-1" / "labels.csv").unlink()
+    jobs = lab.planned()
+    assert "segment" in rules_of(jobs, WITH_EEG)
+    assert not {"track", "synchronise", "train", "classify", "clean_eeg"} & rules_of(jobs, WITH_EEG)
+    assert "train" in rules_of(jobs, AWKWARD)
+    assert not {"track", "triangulate"} & rules_of(jobs, AWKWARD)
+
+
+def test_a_sidecar_replaced_by_an_older_file_counts_as_changed(lab):
+    markers = lab.data / WITH_EEG / "run-1" / "eeg.vmrk"
+    source = markers.resolve()
+    markers.unlink()
+    shutil.copyfile(source, markers)
+    os.utime(markers, (1e9, 1e9))
+    rules = rules_of(lab.planned(), WITH_EEG)
+    assert "find_triggers" in rules
+    assert "track" not in rules
+
+
+def test_a_job_depends_on_the_code_that_it_runs():
+    def files(stage):
+        return {
+            path.relative_to(PACKAGE_DIR).as_posix() for path in source_files(f"pollex.{stage}")
+        }
+
+    assert {"video/source.py", "tracking/scan.py"} <= files("stages.tracking")
+    assert not any(name.startswith(("report/", "eeg/")) for name in files("stages.tracking"))
+    assert any(name.endswith(".js") for name in files("stages.report"))

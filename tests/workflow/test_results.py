@@ -1,0 +1,55 @@
+"""What one run of the real workflow gives, against the simulator's truth."""
+
+import json
+
+import mne
+import numpy as np
+import pandas as pd
+from scipy.spatial.transform import Rotation
+
+from tests.lab import AWKWARD, WITH_EEG
+
+
+def test_trials_have_the_true_labels_and_times(finished_lab, recordings):
+    truth = recordings[1].trials
+    trials = pd.read_csv(finished_lab.results / WITH_EEG / "run-1" / "trials.csv")
+    assert list(trials["status"]) == list(truth["status"])
+    assert list(trials["move"]) == list(truth["move"])
+    for column in ("pulse_s", "onset_s", "offset_s", "eeg_pulse_s", "eeg_onset_s"):
+        np.testing.assert_allclose(trials[column], truth[column], atol=0.005)
+    for column in ("amplitude_mm", "path_mm", "peak_speed_mm_s"):
+        np.testing.assert_allclose(trials[column], truth[column], rtol=0.02)
+
+
+def test_the_path_is_true_to_a_twentieth_of_a_millimetre(finished_lab, recordings):
+    table = pd.read_csv(finished_lab.results / WITH_EEG / "run-1" / "positions.csv")
+    seen = table.dropna(subset="x_mm")
+    assert len(seen) > 0.97 * len(table)
+    got = seen[["x_mm", "y_mm", "z_mm"]].to_numpy()
+    want = recordings[1].performance.position_mm(seen["time_s"].to_numpy())
+    got, want = got - got.mean(axis=0), want - want.mean(axis=0)
+    error = Rotation.align_vectors(want, got)[0].apply(got) - want
+    assert np.sqrt((error**2).sum(axis=1).mean()) < 0.05
+
+
+def test_epochs_carry_their_trials(finished_lab, recordings):
+    epochs = mne.read_epochs(finished_lab.results / WITH_EEG / "movement-epo.fif", verbose="error")
+    truth = recordings[1].trials.set_index("trial").loc[epochs.metadata["trial"]]
+    names = {code: name for name, code in epochs.event_id.items()}
+    assert len(epochs) >= 9
+    assert [names[code] for code in epochs.events[:, 2]] == list(truth["move"])
+
+
+def test_the_dataset_table_keeps_names_as_text(finished_lab):
+    table = pd.read_csv(finished_lab.results / "trials.csv", dtype=str)
+    assert set(table["subject"]) == {WITH_EEG, f"'{AWKWARD}"}
+    labelled = table[table["subject"] != WITH_EEG]
+    assert set(labelled["to_position"]) == {"<script>", "'=1+1", "up é"}
+    assert labelled["eeg_onset_s"].isna().all()
+
+
+def test_every_report_says_that_it_is_simulated(finished_lab):
+    pages = list(finished_lab.results.rglob("report.html"))
+    assert len(pages) == 3
+    assert all("simulated" in page.read_text(encoding="utf-8").lower() for page in pages)
+    assert json.loads((finished_lab.results / WITH_EEG / "metrics.json").read_text("utf-8"))
