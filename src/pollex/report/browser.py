@@ -7,7 +7,7 @@ import pandas as pd
 
 from pollex.arrays import Floats, Ints
 from pollex.motion.results import STATUSES
-from pollex.motion.trials import _windows_s as windows_s
+from pollex.motion.trials import move_windows_s
 from pollex.report.metrics import plain
 from pollex.report.parts import Section, Widget
 from pollex.report.pictures import Crop
@@ -46,7 +46,9 @@ def browser_section(subject: SubjectResults) -> Section:
 
 def _trials(subject: SubjectResults, run: RunResults, most_bytes: float) -> list[dict[str, Any]]:
     table = run.trials.table
-    spans_s = np.reshape(windows_s(table["pulse_s"].to_numpy(), subject.settings.trials), (-1, 2))
+    spans_s = np.reshape(
+        move_windows_s(table["pulse_s"].to_numpy(), subject.settings.trials), (-1, 2)
+    )
     before_s = table["onset_s"].fillna(table["pulse_s"]) - SETTLED_S
     after_s = (table["offset_s"] + SETTLED_S).fillna(pd.Series(spans_s[:, 1]))
     instants_s = np.c_[before_s, after_s].ravel()

@@ -1,6 +1,7 @@
 """The report's section on time: each run's timeline, and how well its three clocks agree."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,10 +22,14 @@ SPAN_COLOURS = {
     "time in doubt": "#A3201B",
 }
 PULSE_MARKS = {"ok trial": "|", "other trial": "x"}
-RECORDER_MARKS = {
+RECORDER_MARKS: dict[str, dict[str, Any]] = {
     "cam1": {"marker": "o", "color": GREY, "mfc": "none"},
     "cam2": {"marker": "+", "color": GREY},
     "eeg": {"marker": ".", "color": INK},
+}
+EPIPOLAR_MARKS: dict[str, dict[str, Any]] = {
+    "rest": {"marker": "_", "color": GREY},
+    "move": {"marker": ".", "color": INK},
 }
 TIME_LABEL = "Time on camera 1's clock (s)"
 LANE_IN = 0.22
@@ -132,16 +137,15 @@ def _residuals(runs: tuple[RunResults, ...]) -> Chart:
 def _epipolar(runs: tuple[RunResults, ...]) -> Chart:
     figure, panels = titled_panels([run.name for run in runs], 1.8)
     tables = [_epipolar_table(run) for run in runs]
-    marks = {"rest": {"marker": "_", "color": GREY}, "move": {"marker": ".", "color": INK}}
     for panel, table in zip(panels, tables, strict=True):
-        for during, mark in marks.items():
+        for during, mark in EPIPOLAR_MARKS.items():
             own = table[table["during"] == during]
             panel.plot(own["start_s"], own["epipolar_rms_px"], ls="", **mark)
         panel.set(xlabel=TIME_LABEL)
     for panel in panels[::2]:
         panel.set(ylabel="Error (px RMS)")
     panels[0].set_ylim(bottom=0)
-    keys = [Line2D([], [], ls="", label=during, **mark) for during, mark in marks.items()]
+    keys = [Line2D([], [], ls="", label=during, **mark) for during, mark in EPIPOLAR_MARKS.items()]
     figure.legend(handles=keys, loc="outside upper right", ncols=2)
     caption = (
         "Epipolar error: how far the two views disagree. At rest it tests the calibration; "
@@ -152,7 +156,8 @@ def _epipolar(runs: tuple[RunResults, ...]) -> Chart:
 
 def _epipolar_table(run: RunResults) -> pd.DataFrame:
     spans = [("move", move.onset_s, move.offset_s) for move in run.motion.moves]
-    spans += [("rest", *span) for span in run.positions.rests[["start_s", "end_s"]].dropna().values]
+    rests = run.positions.rests.dropna(subset=["start_s", "end_s"])
+    spans += [("rest", rest.start_s, rest.end_s) for rest in rests.itertuples()]
     rows = [
         (run.name, during, start_s, rms(run.timeline.epipolar_px[run.rows_within(start_s, end_s)]))
         for during, start_s, end_s in spans

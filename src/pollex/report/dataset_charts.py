@@ -31,10 +31,10 @@ def layout_chart(subjects: Sequence[Metrics]) -> Chart:
     for number, metrics in enumerate(subjects):
         middle_mm = cell_mm * np.array([number % columns, -(number // columns)])
         centres_mm = draw_classes(panel, metrics["positions"], FRONT, middle_mm)
-        title_mm = middle_mm + np.array([0, 0.44 * cell_mm])
-        panel.text(*title_mm, metrics["subject"], ha="center", va="center", weight="bold")
+        x_mm, y_mm = middle_mm + np.array([0, 0.44 * cell_mm])
+        panel.text(x_mm, y_mm, metrics["subject"], ha="center", va="center", weight="bold")
         for name, centre_mm in zip(metrics["positions"]["classes"], centres_mm, strict=True):
-            panel.text(*centre_mm, name, ha="center", va="center")
+            panel.text(centre_mm[0], centre_mm[1], name, ha="center", va="center")
             records.append((metrics["subject"], name, *(centre_mm - middle_mm)))
         side_mm = 0.98 * cell_mm
         panel.add_patch(Rectangle(middle_mm - side_mm / 2, side_mm, side_mm, fill=False, ec=PALE))
@@ -93,8 +93,8 @@ def residual_chart(subjects: Sequence[Metrics]) -> Chart:
     figure = new_figure(2.8)
     panel = figure.subplots()
     for turn, (recorder, own) in enumerate(data.groupby("recorder")):
-        look = {"label": RECORDERS[recorder], "linestyle": "", **RECORDER_MARKS[recorder]}
-        panel.plot(places[own.index] + 0.1 * (turn - 1), own["residual_rms_ms"], **look)
+        place, label = places[own.index] + 0.1 * (turn - 1), RECORDERS[recorder]
+        panel.plot(place, own["residual_rms_ms"], ls="", label=label, **RECORDER_MARKS[recorder])
     step = ceil(len(names) / MOST_NAMED_SUBJECTS)
     panel.set_xticks(range(0, len(names), step), names[::step], rotation=90 * (len(names) > 8))
     panel.set(ylabel="Residual (ms RMS)", ylim=(0, None), xlim=(-0.6, len(names) - 0.4))

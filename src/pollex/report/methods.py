@@ -45,7 +45,7 @@ def methods_section(subject: SubjectResults, metrics: Metrics) -> Section:
     content: list[Part] = list(metrics["methods"])
     used, default = (
         dict(_flat(each.model_dump(mode="json", exclude=set(DATASET_KEYS))))
-        for each in (subject.settings, Settings())
+        for each in (subject.settings, Settings.model_validate({}))
     )
     rows = [
         {"Setting": key, "Value": str(value), "Default": str(default.get(key))}

@@ -52,7 +52,7 @@ def speed_chart(subject: SubjectResults) -> Chart:
 
 
 def _grid_s(start_s: float, end_s: float) -> Floats:
-    return np.arange(round(start_s / STEP_S), round(end_s / STEP_S) + 1) * STEP_S
+    return np.arange(round(start_s / STEP_S), round(end_s / STEP_S) + 1, dtype=float) * STEP_S
 
 
 def _around_pulse_s(subject: SubjectResults) -> Floats:

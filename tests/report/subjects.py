@@ -1,0 +1,147 @@
+"""A subject's results from a known path, with no tracking and no clocks to find."""
+
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pollex.classify.comparison import compare_methods
+from pollex.config.settings import Settings
+from pollex.motion.alignment import Recorded
+from pollex.motion.gaps import fill_gaps
+from pollex.motion.moves import find_moves
+from pollex.motion.rests import classify_rests
+from pollex.motion.table import tabulate
+from pollex.motion.training import train
+from pollex.motion.trials import cut_trials
+from pollex.report.results import RunResults, SubjectResults
+from pollex.simulate.dv import HEIGHT, WIDTH
+from pollex.simulate.optics import aim
+from pollex.simulate.scenario import TINY
+from pollex.simulate.subject import simulate_video
+from pollex.simulate.truth import draw_run
+from pollex.stages.report import write_subject_report
+from pollex.stereo.pose import Pose
+from pollex.stereo.result import Calibration
+from pollex.stereo.rig import Camera, StereoRig
+from pollex.sync.timeline import Timeline
+from pollex.tracking.scan import Scan, Scene
+from pollex.video.source import field_index
+
+SCENARIO = replace(TINY, eeg=None, odd_trials={3: "no_move", 7: "early"})
+TRUTH = draw_run(SCENARIO)
+SUBJECT, RUN = "Zoë #1 <script>", "run <b>&1"
+POSITIONS = ("</script>", "=1+1", r"$\x$")  # for A, B and C
+PERIOD_S, NOISE_MM, EPIPOLAR_PX = 0.02, 0.01, 0.04
+DROPPED = slice(50, 70)  # fields that camera 2 lacks, before the first pulse
+
+
+def film(folder):
+    """Both cameras stand at one place here, so one video serves both."""
+    simulate_video(folder / "cam1.dv", SCENARIO)
+    return folder / "cam1.dv"
+
+
+def make_subject(video):
+    settings = Settings(positions=POSITIONS)
+    lens = aim(SCENARIO.cameras[0])
+    pose = Pose.from_matrix(lens.rotation, lens.translation_mm)
+    camera = Camera(
+        "cam", (WIDTH, HEIGHT), lens.matrix, lens.distortions, pose.rotation, pose.translation_mm
+    )
+    time_s = np.arange(int(TRUTH.performance.duration_s / PERIOD_S) - 2) * PERIOD_S
+    xyz_mm = TRUTH.performance.position_mm(time_s)
+    xyz_mm += np.random.default_rng(0).normal(0, NOISE_MM, xyz_mm.shape)
+    timeline = _timeline(time_s, lens.project(xyz_mm))
+    xyz_mm[DROPPED] = np.nan
+    motion = find_moves(fill_gaps(time_s, xyz_mm, np.zeros(len(time_s)), 0.1), settings.moves)
+    trained = train([Recorded(RUN, motion, camera)], {}, POSITIONS, 5.0, settings.classifier)
+    positions = classify_rests(motion, trained.layout.alignments[RUN], trained.model)
+    rules = settings.trials
+    trials = cut_trials(motion, positions.rests, timeline.pulse_s, timeline.uncertain_s, rules)
+    run = RunResults(
+        name=RUN,
+        videos=[[video], [video]],
+        calibration=Calibration(StereoRig((camera, camera)), "simulator"),
+        scans=(_scan(timeline, 0), _scan(timeline, 1)),
+        timeline=timeline,
+        motion=motion,
+        positions=positions,
+        trials=tabulate(trials, motion, positions.rests, None, rules),
+    )
+    comparison = compare_methods(trained.examples.thinned(100), settings.classifier)
+    return SubjectResults(SUBJECT, True, settings, (run,), trained.layout, comparison, None)
+
+
+def with_run(subject, **changes):
+    return replace(subject, runs=(replace(subject.runs[0], **changes),))
+
+
+def write_report(subject, folder):
+    """The page and the metrics."""
+    folder.mkdir(parents=True, exist_ok=True)
+    page, metrics = folder / "report.html", folder / "metrics.json"
+    write_subject_report(subject, page, metrics, folder / "figures")
+    return page.read_text("utf-8"), json.loads(metrics.read_bytes(), parse_constant=_refuse)
+
+
+def browser_data(page):
+    return json.loads(re.search(r'id="browser-data">(.*?)</script>', page)[1])
+
+
+def _refuse(constant):
+    raise AssertionError(f"{constant} is not JSON")
+
+
+def _timeline(time_s, marker_px):
+    rows = np.arange(len(time_s))
+    fields = np.stack([field_index(rows // 2, 1 - rows % 2)] * 2)
+    points_px = np.stack([marker_px] * 2)
+    fields[1, DROPPED], points_px[1, DROPPED] = -1, np.nan
+    pulse_s = TRUTH.performance.pulse_s
+    clocks = {
+        "recorder": ["cam1", "cam2"],
+        "offset_s": [0.0, 0.7],
+        "rate_ppm": [0.0, 55.0],
+        "pulses": len(pulse_s),
+        "residual_rms_ms": 2.0,
+        "method": ["reference", "lamp and motion"],
+    }
+    return Timeline(
+        time_s=time_s,
+        points_px=points_px,
+        field_index=fields,
+        epipolar_px=np.where(fields[1] >= 0, EPIPOLAR_PX * (-1.0) ** rows, np.nan),
+        pulse_s=pulse_s,
+        uncertain_s=np.empty((0, 2)),
+        eeg=None,
+        clocks=pd.DataFrame(clocks),
+        residuals=pd.DataFrame({"recorder": "cam1", "pulse_s": pulse_s, "residual_ms": 2.0}),
+        findings=(),
+    )
+
+
+def _scan(timeline, camera):
+    own = timeline.field_index[camera] >= 0
+    scene = Scene(
+        picture=np.full((HEIGHT, WIDTH), 50, np.uint8),
+        marker_px=np.r_[timeline.points_px[camera, 0], 7.0],
+        lamp_px=np.array([100.0, 80, 120, 100]) if camera == 0 else None,
+        reflections_px=np.array([[500.0, 400, 5]]),
+        field_order="bottom_first",
+    )
+    return Scan(
+        name=f"cam{camera + 1}.dv",
+        size_px=(WIDTH, HEIGHT),
+        period_s=PERIOD_S,
+        time_s=timeline.time_s[own],
+        field_index=timeline.field_index[camera, own],
+        candidates_px=timeline.points_px[camera, own, None],
+        lamp=np.zeros(own.sum()),
+        breaks=np.empty(0, int),
+        counts_frames=True,
+        scene=scene,
+        findings=(),
+    )

@@ -1,0 +1,123 @@
+"""The pages in Chromium, with no network."""
+
+from dataclasses import replace
+
+import pytest
+
+from pollex.motion.corrections import apply_corrections, read_corrections
+from pollex.motion.table import tabulate
+from pollex.motion.trials import cut_trials
+from pollex.stages.report import report_dataset
+from tests.report.browsing import choose, column, download
+from tests.report.subjects import POSITIONS, RUN, SUBJECT, TRUTH, with_run, write_report
+
+REASON = '=1+1, "said"; <script>é'
+
+
+@pytest.fixture
+def page(tab, report):
+    tab.goto((report[0] / "report.html").as_uri())
+    return tab
+
+
+def corrected(subject, path):
+    run, rules = subject.runs[0], subject.settings.trials
+    timeline, rests = run.timeline, run.positions.rests
+    trials = cut_trials(run.motion, rests, timeline.pulse_s, timeline.uncertain_s, rules)
+    trials = apply_corrections(trials, read_corrections(path), POSITIONS)
+    return with_run(subject, trials=tabulate(trials, run.motion, rests, None, rules))
+
+
+def test_the_datasets_link_leads_to_a_page_whose_names_are_text(tab, report):
+    results = report[0].parent
+    report_dataset(
+        simulated=True,
+        subjects=[SUBJECT],
+        failures={"<i>2": "<i>2: no lamp"},
+        metrics_files=[report[0] / "metrics.json"],
+        group_file=results / "missing.npz",
+        report_file=results / "report.html",
+        figures_dir=results / "figures",
+    )
+    tab.goto((results / "report.html").as_uri())
+    assert "<i>2: no lamp" in tab.inner_text(".subjects")
+    assert "simulated data" in tab.inner_text("main")
+    tab.get_by_role("link", name=SUBJECT).click()
+    tab.wait_for_selector("#trial-list td")
+    assert tab.inner_text("h1") == SUBJECT
+    assert "simulated data" in tab.inner_text("main")
+    assert set(column(tab, "Run")) == {RUN}
+    assert tab.locator("#trial-views svg").first.locator("text").all_text_contents() == [*POSITIONS]
+    assert tab.locator("b, i").count() == 0
+    assert tab.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
+    assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_doubtful_trials_come_first_and_the_table_sorts_and_filters(page):
+    assert column(page, "Status")[:3] == ["no_move", "early", "ok"]
+    page.locator("#trial-list").press("ArrowDown")
+    assert page.inner_text("#trial h3").startswith(f"{RUN}, trial 7: early")
+
+    page.get_by_role("button", name="Reaction").click(click_count=2)
+    slowest_first = TRUTH.trials.sort_values("reaction_s", ascending=False)["trial"]
+    assert column(page, "Trial") == list(map(str, slowest_first))
+
+    page.select_option("#filters [name=status]", "not ok")
+    assert sorted(column(page, "Trial")) == ["3", "7"]
+    page.select_option("#filters [name=status]", "")
+    move = column(page, "Move")[0]
+    count = column(page, "Move").count(move)
+    page.select_option("#filters [name=move]", move)
+    assert column(page, "Move") == [move] * count
+    page.check("#filters [name=marked]")
+    assert page.inner_text("#filters output") == "0 of 10 trials"
+    assert page.is_hidden("#trial")
+
+
+def test_dragging_rotates_the_paths(page):
+    canvas = page.locator("#space canvas")
+    canvas.hover()
+    picture = "(canvas) => canvas.toDataURL()"
+    first = canvas.evaluate(picture)
+    canvas.drag_to(canvas, target_position={"x": 600, "y": 300})
+    assert canvas.evaluate(picture) != first
+    page.get_by_role("button", name="From camera 1").click()
+    assert canvas.evaluate(picture) == first
+
+
+def test_an_onset_that_the_workflow_would_refuse_cannot_be_downloaded(page):
+    choose(page, 2)
+    page.fill("#marks [name=onset]", f"{TRUTH.trials['offset_s'][1] + 0.1:.3f}")
+    assert "must lie from" in page.inner_text("#marks output")
+    assert page.is_disabled("#downloads button")
+
+
+def test_a_second_round_of_corrections_keeps_the_first(page, subject, tmp_path):
+    choose(page, 1)
+    page.check("#marks [name=exclude]")
+    page.fill("#marks [name=reason]", REASON)
+    choose(page, 2)
+    page.select_option("#marks [name=relabel]", f"{POSITIONS[1]}-{POSITIONS[0]}")
+    line = page.locator("#trial-speed .event.pulse").bounding_box()
+    page.mouse.click(line["x"] + line["width"] / 2, line["y"] + 50)
+    once = corrected(subject, download(page, tmp_path / "first.csv"))
+    assert "'=1+1," in (tmp_path / "first.csv").read_text("utf-8")
+    first = once.runs[0].trials.table
+    assert first.loc[0, ["status", "reason"]].tolist() == ["excluded", REASON]
+    assert first.loc[1, ["from_position", "corrected"]].tolist() == ["=1+1", "onset+relabel"]
+    assert first.loc[1, "onset_s"] == pytest.approx(first.loc[1, "pulse_s"], abs=0.015)
+
+    write_report(replace(once, name="again"), tmp_path)
+    page.goto((tmp_path / "report.html").as_uri())
+    assert f"exclude: {REASON}" in column(page, "Correction")
+    choose(page, 5)
+    page.check("#marks [name=exclude]")
+    second = corrected(subject, download(page, tmp_path / "second.csv")).runs[0].trials.table
+    assert second.drop(index=4).equals(first.drop(index=4))
+    assert second.loc[4, "status"] == "excluded"
+
+    for number in (1, 2, 5):
+        choose(page, number)
+        page.get_by_role("button", name="Clear").click()
+    undone = corrected(subject, download(page, tmp_path / "third.csv"))
+    assert undone.trials.equals(subject.trials)

@@ -1,0 +1,120 @@
+import base64
+import io
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from markupsafe import escape
+from PIL import Image
+
+from pollex.motion.table import tabulate
+from pollex.report.pictures import Crop
+from pollex.report.style import position_colours
+from pollex.stages.report import report_dataset
+from tests.report.subjects import POSITIONS, SUBJECT, TRUTH, browser_data, with_run, write_report
+
+
+def decode(address):
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(address.partition(",")[2]))))
+
+
+def svg_texts(path):
+    return {"".join(text.itertext()) for text in ElementTree.parse(path).findall(".//{*}text")}
+
+
+def test_each_figure_lies_beside_its_data_and_says_that_it_is_simulated(report):
+    figures = sorted((report[0] / "figures").glob("*.svg"))
+    assert {"timeline", "clock-residuals", "epipolar-error", "positions", "speed"} <= {
+        figure.stem for figure in figures
+    }
+    for figure in figures:
+        assert len(pd.read_csv(figure.with_suffix(".csv")))
+        assert "simulated" in svg_texts(figure)
+        assert base64.b64encode(figure.read_bytes()).decode() in report[1]
+
+
+def test_names_stay_text_in_figures_and_their_data(report):
+    figures = report[0] / "figures"
+    assert set(POSITIONS) <= svg_texts(figures / "positions.svg")
+    names = set(pd.read_csv(figures / "positions.csv")["position"].dropna())
+    assert names == {"</script>", "'=1+1", r"$\x$"}
+
+
+def test_a_position_has_one_colour_throughout(report):
+    colours = position_colours(POSITIONS)
+    shown = {each["name"]: each["colour"] for each in browser_data(report[1])["positions"]}
+    assert shown == colours
+    for name in ("positions", "speed", "fisher-projection"):
+        drawing = (report[0] / "figures" / f"{name}.svg").read_text("utf-8")
+        assert all(colour.lower() in drawing for colour in colours.values())
+
+
+def test_the_pictures_show_the_marker_at_the_true_positions(report):
+    trials = browser_data(report[1])["trials"]
+    for trial, (_, true) in zip(trials, TRUTH.trials.iterrows(), strict=True):
+        if true["status"] != "ok":
+            continue
+        names = [true["from_position"], true["to_position"]] * 2
+        for view, name in zip(trial["views"], names, strict=True):
+            picture = decode(view["picture"])
+            x, y = np.multiply(view["marker"], len(picture) / 100).astype(int)
+            assert picture[y, x] > 180
+            distances = np.linalg.norm(np.subtract(view["positions"], view["marker"]), axis=1)
+            assert distances.argmin() == "ABC".index(name)
+
+
+def test_a_trace_peaks_between_the_true_onset_and_offset(report):
+    trial, true = browser_data(report[1])["trials"][1], TRUTH.trials.iloc[1]
+    speed = trial["speed"]
+    fast = np.flatnonzero(np.array(speed["mm_s"]) > 0.1 * true["peak_speed_mm_s"])
+    span_s = speed["start_s"] + speed["step_s"] * fast[[0, -1]]
+    assert span_s == pytest.approx([true["onset_s"], true["offset_s"]], abs=0.025)
+
+
+@pytest.mark.parametrize("most_bytes", [600, 2500, 40_000])
+def test_even_a_picture_of_noise_keeps_to_its_share_of_the_page(subject, most_bytes):
+    crop = Crop.whole(subject.runs[0].calibration.rig.cameras[0])
+    noise = np.random.default_rng(0).integers(0, 256, (576, 720), np.uint8)
+    address = crop.encode(noise, 300, most_bytes)
+    assert len(base64.b64decode(address.partition(",")[2])) <= most_bytes
+    height, width = decode(address).shape
+    assert width / height == pytest.approx(720 * 59 / 54 / 576, rel=0.02)
+
+
+def test_the_same_results_give_the_same_files(subject, report, tmp_path):
+    assert write_report(subject, tmp_path) == report[1:]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_recorded_subject_with_no_pulse_gets_a_page_that_fails_it(subject, tmp_path):
+    run = subject.runs[0]
+    none = tabulate([], run.motion, run.positions.rests, None, subject.settings.trials)
+    empty = replace(with_run(subject, trials=none), simulated=False)
+    page, metrics = write_report(empty, tmp_path)
+    assert metrics["stages"]["trials"]["verdict"] == "failed"
+    assert "No trial is ok." in page
+    assert "imulated data" not in page
+    assert all(str(escape(finding["message"])) in page for finding in metrics["findings"])
+    assert "✕ failed" in dataset_page(tmp_path, [tmp_path / "metrics.json"], {})
+
+
+def dataset_page(folder, metrics_files, failures):
+    report_dataset(
+        simulated=False,
+        subjects=[SUBJECT] * len(metrics_files),
+        failures=failures,
+        metrics_files=metrics_files,
+        group_file=folder / "missing.npz",
+        report_file=folder / "all.html",
+        figures_dir=folder / "all",
+    )
+    return (folder / "all.html").read_text("utf-8")
+
+
+def test_the_datasets_page_gives_each_cause_when_no_subject_finished(tmp_path):
+    failures = {"sub-10": "sub-10: no <lamp>", "sub-2": "sub-2: no marker", "": "names differ"}
+    page = dataset_page(tmp_path, [], failures)
+    assert page.index("names differ") < page.index("no marker") < page.index("no &lt;lamp&gt;")
+    assert "report.html" not in page
