@@ -25,6 +25,14 @@ def of_field_order(
     return [Finding("field_order", message)]
 
 
+def of_repeats(info: VideoInfo, repeated: Bools) -> list[Finding]:
+    """If the marker showed frames to be copies."""
+    if not repeated.any():
+        return []
+    message = f"{info.name}: {repeated.sum()} frames repeat the one before, and were left out."
+    return [Finding("duplicate_frames", message)]
+
+
 def of_marker(
     info: VideoInfo, time_s: Floats, centres_px: Floats, markers: list[Marker]
 ) -> list[Finding]:
@@ -71,8 +79,8 @@ def of_lamp(info: VideoInfo, lamp: Floats, view: ViewSettings) -> list[Finding]:
         return []
     if unknown.all():
         return [Finding("no_lamp", f"{info.name}: no flashing lamp was found.")]
-    message = f"{info.name}: the lamp is unknown in {unknown.sum()} damaged or repeated fields."
-    return [Finding("lamp_unread", message)]
+    message = f"{info.name}: the lamp was not read in {unknown.sum()} fields under a tape dropout."
+    return [Finding("dropout_over_lamp", message)]
 
 
 def _gaps(name: str, time_s: Floats, hidden: Bools) -> list[Finding]:

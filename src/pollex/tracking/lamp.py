@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from pollex.arrays import Bools, Floats, true_spans
@@ -12,6 +14,7 @@ from pollex.video.source import TILE_PX, Batch, VideoSource, windows
 
 MIN_SHARE_OF_PEAK = 0.2  # of a pixel that belongs to the lamp
 MIN_UNCLIPPED_SIGNAL = 150.0  # root of the summed squares, in luma: 40 times a usual noise
+SHAKE_PX = 4  # by which the lamp may shift in the picture
 LEVEL_SPAN_S = 1.0  # over which the dark level is taken as steady
 LONGEST_FLASH_S = 8.0
 LIT_SHARE = 0.25  # of the usual flash; only sorts the fields that give the two levels
@@ -69,7 +72,13 @@ def _linear_pixels(lit: NDArray[np.float32], gain: NDArray[np.float32]) -> Bools
     """The pixels that the lamp lights; only those that it does not clip, if they are enough."""
     lamp = gain >= min(MIN_SHARE_OF_PEAK * gain.max(), gain.max())
     unclipped = lamp & (lit < CLIPPED_LUMA)
-    return unclipped if np.linalg.norm(gain[unclipped]) >= MIN_UNCLIPPED_SIGNAL else lamp
+    if (
+        unclipped.sum() < 0.8 * lamp.sum()
+        and np.linalg.norm(gain[unclipped]) >= MIN_UNCLIPPED_SIGNAL
+    ):
+        return unclipped
+    room = np.ones((SHAKE_PX + 1, 2 * SHAKE_PX + 1), np.uint8)
+    return cv2.dilate(lamp.astype(np.uint8), room) > 0
 
 
 def lit_share(brightness: Floats, frame_period_s: float) -> Floats:
@@ -95,9 +104,13 @@ def lit_share(brightness: Floats, frame_period_s: float) -> Floats:
 
 def _roughly_lit(brightness: Floats, span: int) -> Bools:
     starts = np.arange(0, len(brightness), span)
-    reach = round(LONGEST_FLASH_S / LEVEL_SPAN_S / 2)
-    lows = np.pad(np.fmin.reduceat(brightness, starts), ((reach, reach), (0, 0)), "edge")
-    floor = np.fmin.reduce([lows[shift : shift + len(starts)] for shift in range(2 * reach + 1)])
+    lows = np.nan_to_num(np.fmin.reduceat(brightness, starts), nan=255)
+    # An opening takes off what is shorter than the longest flash, and follows a drift.
+    width = round(LONGEST_FLASH_S / LEVEL_SPAN_S) + 1
+    padded = np.pad(lows, ((width - 1, width - 1), (0, 0)), "reflect")
+    padded[: width - 2], padded[2 - width :] = 255, 255
+    eroded = sliding_window_view(padded, width, axis=0).min(axis=2)
+    floor = sliding_window_view(eroded, width, axis=0).max(axis=2)
     excess = np.nan_to_num(brightness - floor.repeat(span, axis=0)[: len(brightness)])
     highs = np.sort(np.maximum.reduceat(excess.max(axis=1), starts))
     # One second in a hundred may be a freak, such as a white sleeve in front of the lamp.

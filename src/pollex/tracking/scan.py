@@ -19,7 +19,7 @@ class Scene:
 
 @dataclass(frozen=True)
 class Scan:
-    """One row for each field that the file holds; a progressive frame is one field.
+    """One row for each field of each usable frame; a progressive frame is one field.
 
     Pixels are those of the full frame, with (0, 0) at the centre of the top-left one.
     """
@@ -29,7 +29,7 @@ class Scan:
     period_s: float  # from one field to the next
     time_s: Floats  # (n,) from 0, by the file alone; jumps over the drops that the file shows
     field_index: Ints  # (n,) what `pollex.video` needs to seek to that field
-    candidates_px: Floats  # (n, k, 2) centres that may be the marker, likeliest first; NaN pads
+    candidates_px: Floats  # (n, k, 2) a column for each moving spot, the likeliest first; or NaN
     lamp: Floats  # (n,) lit share of the exposure, 0 to 1; NaN where unknown or there is no lamp
     breaks: Ints  # rows before which an unknown time passed (a pause, a reset, a new part)
     counts_frames: bool  # a running timecode or counter would have shown a drop

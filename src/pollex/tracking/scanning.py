@@ -5,25 +5,27 @@ from dataclasses import dataclass
 import numpy as np
 from tqdm import tqdm
 
-from pollex.arrays import Bools, Floats
+from pollex.arrays import Bools, Floats, Ints
+from pollex.errors import PollexError
+from pollex.findings import Finding
 from pollex.tracking import faults
 from pollex.tracking.candidates import Candidates, find_candidates
 from pollex.tracking.centres import SIGHTING, Sightings
-from pollex.tracking.field_order import order_by_motion
+from pollex.tracking.witness import order_by_motion, repeated_frames
 from pollex.tracking.following import Follower
 from pollex.tracking.lamp import lit_share
 from pollex.tracking.marker_search import Marker
 from pollex.tracking.pixels import Pixels
 from pollex.tracking.scan import Scan, Scene
 from pollex.tracking.survey import Survey, Target, survey_video
-from pollex.video.source import PARITIES, FieldOrder, Timing, VideoSource, field_index
+from pollex.video.source import PARITIES, FieldOrder, Timing, VideoInfo, VideoSource, field_index
 
 MAX_COMB_PX = 0.5  # between the two fields of the picture that the report shows
 
 
 @dataclass(frozen=True)
 class _Measurements:
-    """What the pass saw in the frames that are usable."""
+    """What the pass saw."""
 
     kinds: list[tuple[Marker, Sightings]]
     brightness: Floats  # (frames, 2) of the lamp, by parity
@@ -35,41 +37,50 @@ def scan_video(source: VideoSource, target: Target, *, order_by_hand: bool = Fal
     """The marker's candidates and the lamp's level in every field; NaN for what is not there."""
     info, survey = source.info, survey_video(source, target)
     seen = _measure(source, survey, target)
-    timing, frame_count = seen.timing, info.frame_count
-
-    candidates = find_candidates(seen.kinds, frame_count, info.field_order)
-    moving_order = order_by_motion(candidates.centres_px[:, :, 0])
-    order = info.field_order if order_by_hand else moving_order or info.field_order
-    if order != info.field_order:  # speeds and links were judged in the wrong order
-        candidates = find_candidates(seen.kinds, frame_count, order)
-
+    candidates, order, findings = _judge(seen, info, order_by_hand=order_by_hand)
+    repeated = repeated_frames(candidates.centres_px[:, :, 0])
+    frames = np.flatnonzero(seen.timing.usable & ~repeated)
     parities = np.array(PARITIES[order])
     period_s = info.frame_period_s / len(parities)
-    time_s = (timing.time_s[:, None] + period_s * np.arange(len(parities))).ravel()
-    centres_px = _in_time_order(candidates.centres_px, order).reshape(len(time_s), -1, 2)
-    lamp = _lamp(_in_time_order(seen.brightness, order), info.frame_period_s, target).ravel()
-    refused = _in_time_order(candidates.refused, order).ravel() > 0
-    dropouts = seen.dropouts.repeat(len(parities)) & np.isnan(centres_px[:, 0, 0])
+    time_s = (seen.timing.time_s[frames, None] + period_s * np.arange(len(parities))).ravel()
+    centres_px = _in_time_order(candidates.centres_px[frames], order).reshape(len(time_s), -1, 2)
+    lamp = _lamp(_in_time_order(seen.brightness[frames], order), info.frame_period_s, target)
+    refused = _in_time_order(candidates.refused[frames], order).ravel() > 0
+    dropouts = seen.dropouts[frames].repeat(len(parities)) & np.isnan(centres_px[:, 0, 0])
+    breaks = np.searchsorted(frames, seen.timing.breaks) * len(parities)
     return Scan(
         name=info.name,
         size_px=info.size_px,
         period_s=period_s,
         time_s=time_s,
-        field_index=field_index(np.arange(frame_count)[:, None], parities).ravel(),
+        field_index=field_index(frames[:, None], parities).ravel(),
         candidates_px=centres_px,
-        lamp=lamp,
-        breaks=timing.breaks * len(parities),
-        counts_frames=timing.counts_frames,
-        scene=_scene(source, survey, candidates, order, timing.usable),
+        lamp=lamp.ravel(),
+        breaks=np.unique(breaks[(breaks > 0) & (breaks < len(time_s))]),
+        counts_frames=seen.timing.counts_frames,
+        scene=_scene(source, survey, candidates, order, frames),
         findings=(
-            *timing.findings,
-            *faults.of_field_order(info, moving_order, order),
+            *seen.timing.findings,
+            *findings,
+            *faults.of_repeats(info, repeated),
             *faults.of_marker(info, time_s, centres_px, survey.markers),
             *faults.of_unmeasured(info, refused, dropouts),
             *faults.of_reflections(info, candidates.reflections_px),
             *faults.of_lamp(info, lamp, target.view),
         ),
     )
+
+
+def _judge(
+    seen: _Measurements, info: VideoInfo, *, order_by_hand: bool
+) -> tuple[Candidates, FieldOrder, list[Finding]]:
+    """The candidates, and the field order that their motion bears out."""
+    candidates = find_candidates(seen.kinds, info.frame_count, info.field_order)
+    by_motion = order_by_motion(candidates.centres_px[:, :, 0])
+    order = info.field_order if order_by_hand else by_motion or info.field_order
+    if order != info.field_order:  # speeds and links were judged in the wrong order
+        candidates = find_candidates(seen.kinds, info.frame_count, order)
+    return candidates, order, faults.of_field_order(info, by_motion, order)
 
 
 def _measure(source: VideoSource, survey: Survey, target: Target) -> _Measurements:
@@ -88,7 +99,8 @@ def _measure(source: VideoSource, survey: Survey, target: Target) -> _Measuremen
                 brightness[batch.frames] = survey.lamp.brightness(batch)
             progress.update(len(batch.frames))
     timing = source.timing()
-    brightness[~timing.usable] = np.nan
+    if not timing.usable.any():
+        raise PollexError(f"{info.name} holds no frame that can be read. Copy or capture it again.")
     kinds = [
         (marker, np.concatenate([part[timing.usable[part["field"] // 2]] for part in parts]))
         for marker, parts in zip(survey.markers, found, strict=True)
@@ -111,12 +123,12 @@ def _lamp(brightness: Floats, frame_period_s: float, target: Target) -> Floats:
 
 
 def _scene(
-    source: VideoSource, survey: Survey, candidates: Candidates, order: FieldOrder, usable: Bools
+    source: VideoSource, survey: Survey, candidates: Candidates, order: FieldOrder, frames: Ints
 ) -> Scene:
     """From the first frame in which the marker rests, so that its fields weave without a comb."""
     top_px, bottom_px = candidates.centres_px[:, 0, 0], candidates.centres_px[:, 1, 0]
     comb_px = np.nan_to_num(np.hypot(*(top_px - bottom_px).T), nan=max(source.info.size_px))
-    frame = int(np.where(usable, np.maximum(comb_px, MAX_COMB_PX), np.inf).argmin())
+    frame = frames[np.maximum(comb_px[frames], MAX_COMB_PX).argmin()]
     [(_, picture)] = source.pictures(np.array([frame]))
     radius_px = survey.markers[0].look.radius_px if survey.markers else np.nan
     return Scene(

@@ -1,11 +1,12 @@
-"""Which field of a frame came first, by the marker's own motion."""
+"""What the marker's own motion tells about the video: its field order, and repeated frames."""
 
 import numpy as np
 
-from pollex.arrays import Floats
+from pollex.arrays import Bools, Floats
 from pollex.video.source import FieldOrder
 
 MIN_SPEED_PX = 1.5  # for each frame
+SAME_PX, CLEAR_STEP_PX = 0.15, 1.0
 MIN_MOVING_FRAMES = 5
 MIN_AGREEMENT = 0.7
 # How long after the bottom field the top one is exposed, in frames.
@@ -25,3 +26,13 @@ def order_by_motion(centres_px: Floats) -> FieldOrder | None:
     votes = np.abs(lags[:, None] - np.array(list(LAGS.values()))).argmin(axis=1)
     shares = np.bincount(votes) / len(votes)
     return list(LAGS)[shares.argmax()] if shares.max() >= MIN_AGREEMENT else None
+
+
+def repeated_frames(centres_px: Floats) -> Bools:
+    """Frames that show the one before again in mid-move. A lossy codec hides that in the bytes."""
+    steps = np.diff(centres_px, axis=0, prepend=np.nan, append=np.nan)
+    same = np.abs(steps[:-1]).max(axis=(1, 2)) < SAME_PX
+    combed = np.hypot(*(centres_px[:, 0] - centres_px[:, 1]).T) > CLEAR_STEP_PX
+    into, onward = np.roll(steps[:-1, 0], 1, axis=0), steps[1:, 0]
+    fast = np.minimum(np.hypot(*into.T), np.hypot(*onward.T)) > CLEAR_STEP_PX
+    return same & (combed | (fast & ((into * onward).sum(axis=1) > 0)))

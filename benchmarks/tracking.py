@@ -1,0 +1,97 @@
+"""CPU time and memory of `pollex track`, beside what a lab would write instead.
+
+usage: python benchmarks/tracking.py [VIDEO]
+
+With no video, ten minutes of PAL DV are simulated (2.2 GB, deleted afterwards). Each contender is
+a process of its own on one thread, start-up included, with the file in the page cache.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+REPEATS = 3  # of pollex, which is short enough to be disturbed by other work
+
+
+def decode(video: Path, *, contours: bool) -> None:
+    """The usual tracker: decode, threshold each field, take the largest contour's centroid."""
+    import av
+    import cv2
+    import numpy as np
+
+    cv2.setNumThreads(1)
+    centres = []
+    with av.open(str(video)) as container:
+        stream = container.streams.video[0]
+        stream.codec_context.thread_count = 1
+        for frame in container.decode(stream):
+            plane = frame.planes[0]
+            luma = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[:, : plane.width]
+            for field in (luma[1::2], luma[::2]) if contours else ():
+                _, mask = cv2.threshold(field, 160, 255, cv2.THRESH_BINARY)
+                found, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+                moments = cv2.moments(max(found, key=cv2.contourArea)) if found else None
+                if moments and moments["m00"]:
+                    centres.append(np.divide([moments["m10"], moments["m01"]], moments["m00"]))
+
+
+def simulate(video: Path) -> None:
+    """One camera's view of a hundred trials."""
+    import numpy as np
+
+    from pollex.simulate.filming import film
+    from pollex.simulate.scenario import CAMERA_1, Scenario
+    from pollex.simulate.thumb import perform
+
+    scenario, rng = Scenario(trials=100), np.random.default_rng(0)
+    film(video, scenario, CAMERA_1, perform(scenario, rng), rng)
+
+
+def cost(*command: str | Path) -> tuple[float, float]:
+    """Seconds of CPU and peak resident MB (mapped file pages included) of one Python process."""
+    process = subprocess.Popen([sys.executable, *command], env=os.environ | ONE_THREAD)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"failed: {command}")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (
+        2**20 if sys.platform == "darwin" else 2**10
+    )
+
+
+def compare(video: Path, folder: Path) -> None:
+    """Print one line for each contender."""
+    track = "-c", "from pollex.cli import main; main()", "track", video, "-o", folder / "track.csv"
+    costs = {
+        "PyAV decoding alone": cost(__file__, video, "--only", "decoding"),
+        "PyAV + OpenCV contours": cost(__file__, video, "--only", "contours"),
+        "pollex track": sorted(cost(*track) for _ in range(REPEATS))[REPEATS // 2],
+    }
+    print(f"{'':24}{'CPU s':>8}{'peak MB':>9}{'÷ pollex':>10}")
+    for name, (cpu_s, peak_mb) in costs.items():
+        print(f"{name:24}{cpu_s:8.2f}{peak_mb:9.0f}{cpu_s / costs['pollex track'][0]:10.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("video", nargs="?", type=Path)
+    parser.add_argument("--only", choices=["decoding", "contours", "simulating"])
+    arguments = parser.parse_args()
+    if arguments.only == "simulating":
+        simulate(arguments.video)
+    elif arguments.only:
+        decode(arguments.video, contours=arguments.only == "contours")
+    else:
+        with tempfile.TemporaryDirectory() as name:
+            video = arguments.video or Path(name, "simulated.dv")
+            if not arguments.video:  # apart, as a child's peak memory starts from its parent's
+                cost(__file__, video, "--only", "simulating")
+            compare(video, Path(name))
+
+
+if __name__ == "__main__":
+    main()
