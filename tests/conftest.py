@@ -47,6 +47,7 @@ def finished_lab(tmp_path_factory, recordings):
     (run / "._cam2.dv").write_bytes(b"\0\5\26\7")
     labels = truth.labels().replace({"position": AWKWARD_POSITIONS})
     labels.to_csv(run / "labels.csv", index=False, sep=";", decimal=",")
+    lab.configure(export={"bids": True, "c3d": True, "trc": True, "eeglab": True})
     lab.run()
     return lab
 

@@ -34,9 +34,7 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         for line, cells in rows.items():
             if set(required) <= set(map(_column_name, cells)):
                 body = {n: row for n, row in rows.items() if n > line and row != cells}
-                table = _under_header(cells, body, [*required, *optional], path)
-                table.attrs["delimiter"] = delimiter
-                return table
+                return _under_header(cells, body, [*required, *optional], delimiter, path)
     found = next((line for line in text.splitlines() if line.strip()), "")[:80]
     raise PollexError(
         f"{path.name} has no header with the columns {', '.join(required)} "
@@ -126,7 +124,9 @@ def _split(text: str, delimiter: str, path: Path) -> Rows:
     return rows
 
 
-def _under_header(header: list[str], body: Rows, wanted: list[str], path: Path) -> pd.DataFrame:
+def _under_header(
+    header: list[str], body: Rows, wanted: list[str], delimiter: str, path: Path
+) -> pd.DataFrame:
     names = [_column_name(cell) for cell in header]
     absent = [name for name in wanted if name not in names]
     for name in names:
@@ -141,13 +141,16 @@ def _under_header(header: list[str], body: Rows, wanted: list[str], path: Path) 
                 f"{path.name}, line {line}: more cells than the header has. Numbers with a "
                 "decimal comma need semicolons between them, and text with a comma needs quotes."
             )
-        if any("\n" in cell and cell.count(",") + cell.count(";") > 2 for cell in row):
+        if any("\n" in cell and delimiter in cell.rpartition("\n")[2] for cell in row):
             raise PollexError(
                 f"{path.name}, up to line {line}: one cell holds several rows. "
                 "Close its quotation mark."
             )
     records = [dict(zip(names, row, strict=False)) for row in body.values()]
-    return pd.DataFrame(records, index=list(body), columns=wanted).fillna("").astype(str)
+    cells = [[record.get(name, "") for name in wanted] for record in records]
+    table = pd.DataFrame(cells, index=list(body), columns=wanted, dtype=str)
+    table.attrs["delimiter"] = delimiter
+    return table
 
 
 def _column_name(cell: str) -> str:

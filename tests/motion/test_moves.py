@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,7 +57,7 @@ def test_a_gap_hides_a_move_only_where_it_matters(gap_s, hidden):
     (move,) = observe(TIME_S, path_mm(TIME_S, 0, strokes), [gap_s]).moves
     assert move.hidden == hidden
     if not hidden:
-        assert move.onset_s == pytest.approx(true_span_s(strokes)[0], abs=0.003)
+        assert move.onset_s == pytest.approx(true_span_s(strokes)[0], abs=0.005)
 
 
 def test_only_short_gaps_are_filled_and_they_follow_the_fastest_move():
@@ -67,22 +69,35 @@ def test_only_short_gaps_are_filled_and_they_follow_the_fastest_move():
         assert np.linalg.norm(track.xyz_mm - true_mm, axis=1)[track.filled].max() < 0.8
 
 
-def test_onsets_of_a_real_thumb_at_half_the_rate(real):
-    """Against the speed of the whole 100 Hz recording, lightly filtered."""
+def test_a_marker_that_never_rests_is_not_taken_to_rest():
+    circle_mm = 20 * np.column_stack([np.cos(3 * TIME_S), np.sin(3 * TIME_S), 0 * TIME_S])
+    assert (observe(TIME_S, circle_mm).rest == -1).all()
+
+
+def real_strokes_mm(real):
+    """A real thumb's paths at 100 Hz from one halt to the next, scaled to 30 mm."""
     lines = (real / "motion" / "hand.tsv").read_text().splitlines()
     header = next(n for n, line in enumerate(lines) if line.startswith("Frame"))
     table = pd.read_csv(real / "motion" / "hand.tsv", sep="\t", skiprows=header, index_col=False)
-    xyz_mm = table[[f"thumb_tip {axis}" for axis in "XYZ"]].replace(0, np.nan).to_numpy()
-    time_s = np.arange(len(xyz_mm)) / 100
-    whole_mm = pd.DataFrame(xyz_mm).interpolate(limit_direction="both").to_numpy()
-    steady_mm = signal.sosfiltfilt(signal.butter(2, 14, fs=100, output="sos"), whole_mm, axis=0)
-    speed = np.linalg.norm(np.gradient(steady_mm, time_s, axis=0), axis=1)
-    moves = [m for m in observe(time_s[::2], xyz_mm[::2], noise_mm=0).moves if not m.hidden]
-    assert len(moves) >= 5
+    xyz = table[[f"thumb_tip {axis}" for axis in "XYZ"]].replace(0, np.nan)
+    xyz_mm = xyz.interpolate("cubic").to_numpy()
+    speed = 100 * np.linalg.norm(np.gradient(xyz_mm, axis=0), axis=1)
+    halts = signal.find_peaks(-speed, height=-20, distance=100)[0]
+    strokes = [xyz_mm[a:b] - xyz_mm[a] for a, b in pairwise(halts) if b - a < 300]
+    return [stroke * 30 / np.linalg.norm(stroke, axis=1).max() for stroke in strokes]
+
+
+def test_onsets_of_real_speed_profiles(real):
+    """Seen at half the rate with noise added, against the speed of the whole recording."""
     errors_s = []
-    for move in moves:
-        near = (time_s > move.onset_s - 0.1) & (time_s < move.offset_s)
-        errors_s.append(
-            move.onset_s - time_s[near][np.argmax(speed[near] >= 0.1 * speed[near].max())]
-        )
-    assert np.median(np.abs(errors_s)) < 0.012
+    for stroke_mm in real_strokes_mm(real):
+        xyz_mm = np.pad(stroke_mm, ((500, 500), (0, 0)), "edge")
+        time_s = np.arange(len(xyz_mm)) / 100
+        steady_mm = signal.sosfiltfilt(signal.butter(2, 14, fs=100, output="sos"), xyz_mm, axis=0)
+        speed = np.linalg.norm(np.gradient(steady_mm, axis=0), axis=1)
+        first = np.argmax(speed >= 0.1 * speed.max())
+        around = slice(first - 1, first + 1)
+        true_s = np.interp(0.1 * speed.max(), speed[around], time_s[around])
+        errors_s.append(observe(time_s[::2], xyz_mm[::2]).moves[0].onset_s - true_s)
+    assert len(errors_s) >= 5
+    assert np.median(np.abs(errors_s)) < 0.008

@@ -48,6 +48,12 @@ def test_the_dataset_table_keeps_names_as_text(finished_lab):
     assert labelled["eeg_onset_s"].isna().all()
 
 
+def test_the_chosen_exports_are_written(finished_lab):
+    suffixes = {path.suffix for path in (finished_lab.results / WITH_EEG / "export").rglob("*")}
+    assert {".c3d", ".trc", ".set"} <= suffixes
+    assert len(list((finished_lab.results / "bids").rglob("*_motion.tsv"))) == 2
+
+
 def test_every_report_says_that_it_is_simulated(finished_lab):
     pages = list(finished_lab.results.rglob("report.html"))
     assert len(pages) == 3

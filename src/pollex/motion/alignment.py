@@ -49,15 +49,15 @@ class Recorded:
 
 
 def align_runs(
-    runs: Sequence[Recorded], labels: Sequence[Sequence[str | None]], most: int, apart_mm: float
+    runs: Sequence[Recorded], labels: Sequence[Sequence[str | None]], expected: int, apart_mm: float
 ) -> tuple[list[Alignment], Clusters, list[Finding]]:
     """Each run's alignment, and the clusters of all settled rests in order.
 
     `labels` holds each run's names for its settled rests, where the user gave any.
     """
-    poses, findings = _register_frames(runs, labels, most, apart_mm)
+    poses, findings = _register_frames(runs, labels, expected, apart_mm)
     clusters = _cluster(
-        [p.apply(r.rests_mm) for p, r in zip(poses, runs, strict=True)], most, apart_mm
+        [p.apply(r.rests_mm) for p, r in zip(poses, runs, strict=True)], expected, apart_mm
     )
     drifts_mm = np.split(clusters.drift_mm, np.cumsum([len(run.rests_mm) for run in runs])[:-1])
     alignments = []
@@ -75,13 +75,13 @@ def align_runs(
     return alignments, clusters, findings
 
 
-def _cluster(rests_mm: Sequence[Floats], most: int, apart_mm: float) -> Clusters:
+def _cluster(rests_mm: Sequence[Floats], expected: int, apart_mm: float) -> Clusters:
     run = np.repeat(np.arange(len(rests_mm)), list(map(len, rests_mm)))
-    return find_clusters(np.vstack(rests_mm), run, most, apart_mm)
+    return find_clusters(np.vstack(rests_mm), run, expected, apart_mm)
 
 
 def _register_frames(
-    runs: Sequence[Recorded], labels: Sequence[Sequence[str | None]], most: int, apart_mm: float
+    runs: Sequence[Recorded], labels: Sequence[Sequence[str | None]], expected: int, apart_mm: float
 ) -> tuple[list[Pose], list[Finding]]:
     """For each run, the rigid motion into the first run's frame."""
     keys = [
@@ -92,7 +92,7 @@ def _register_frames(
     frames = {}
     for key in dict.fromkeys(keys):
         rows = [row for row, own in enumerate(keys) if own == key]
-        clusters = _cluster([runs[row].rests_mm for row in rows], most, apart_mm)
+        clusters = _cluster([runs[row].rests_mm for row in rows], expected, apart_mm)
         names = [name for row in rows for name in labels[row]]
         first = runs[rows[0]]
         frames[key] = Constellation(

@@ -9,10 +9,11 @@ from itertools import combinations
 
 import numpy as np
 
-from pollex.arrays import Floats, Ints
+from pollex.arrays import Bools, Floats, Ints
 
 STRAY = -1
 MIN_VISITS = 2  # one visit cannot be told from a stray rest
+EXTRA_SHARE = 0.15  # of the rests, at a position that was not expected
 MAX_GUESSES = 150
 DRIFT_RESTS = 9  # in the running median
 MIN_DRIFT_RESTS = 3  # in a run, to tell its drift from one rest's scatter
@@ -33,13 +34,21 @@ class Clusters:
         return float(np.mean(self.member == STRAY))
 
 
-def find_clusters(rests_mm: Floats, run: Ints, most: int, apart_mm: float) -> Clusters:
-    """Up to `most` positions in (m, 3) rests in time order: as many as are clearly distinct."""
-    for count in range(most, 1, -1):
+def find_clusters(rests_mm: Floats, run: Ints, expected: int, apart_mm: float) -> Clusters:
+    """As many positions as are clearly distinct in (m, 3) rests, which are in time order.
+
+    One more than the `expected` ones needs stronger evidence. It is looked for because two
+    positions would otherwise pass for one.
+    """
+    for count in range(expected + 1, 1, -1):
+        least_mm, visits = apart_mm, MIN_VISITS
+        if count > expected:
+            least_mm = max(apart_mm, _short_step_mm(rests_mm) / 2)
+            visits = max(MIN_VISITS + 1, round(EXTRA_SHARE * len(rests_mm)))
         guesses_mm = _guesses(rests_mm, count, apart_mm)
         if len(guesses_mm):
             clusters = _fit(rests_mm, run, guesses_mm)
-            if _distinct(clusters, rests_mm, apart_mm):
+            if _distinct(clusters, rests_mm, least_mm, visits):
                 return clusters
     centre_mm = np.median(rests_mm, axis=0, keepdims=True)
     near = np.linalg.norm(rests_mm - centre_mm, axis=1) < apart_mm
@@ -98,7 +107,7 @@ def _assign_by_steps(rests_mm: Floats, run: Ints, guesses_mm: Floats) -> tuple[I
     return np.column_stack(members[::-1]), total.min(axis=1)
 
 
-def _drift(offsets_mm: Floats, usable: np.ndarray, run: Ints) -> Floats:
+def _drift(offsets_mm: Floats, usable: Bools, run: Ints) -> Floats:
     """A running median within each run, which follows a sudden shift as well as a slow one."""
     drift_mm = np.zeros_like(offsets_mm)
     for row in range(len(run)):
@@ -110,10 +119,10 @@ def _drift(offsets_mm: Floats, usable: np.ndarray, run: Ints) -> Floats:
     return drift_mm
 
 
-def _distinct(clusters: Clusters, rests_mm: Floats, apart_mm: float) -> bool:
+def _distinct(clusters: Clusters, rests_mm: Floats, apart_mm: float, visits: int) -> bool:
     steady_mm = rests_mm - clusters.drift_mm
     groups = [steady_mm[clusters.member == k] for k in range(len(clusters.centres_mm))]
-    if min(map(len, groups)) < MIN_VISITS:
+    if min(map(len, groups)) < visits:
         return False
     for first, second in combinations(groups, 2):
         between_mm = first.mean(axis=0) - second.mean(axis=0)

@@ -90,10 +90,11 @@ def _relabelled(trial: Trial, correction: Correction, classes: Sequence[str]) ->
 
 def _retimed(trial: Trial, correction: Correction) -> Trial:
     onset_s, (first_s, last_s) = float(correction.value), trial.window_s
-    if not first_s <= onset_s <= last_s or onset_s >= trial.offset_s:
+    if not first_s <= onset_s <= last_s:
         raise PollexError(
             f"{correction.where}: this trial's onset must lie from {first_s:.2f} to "
-            f"{np.fmin(last_s, trial.offset_s):.2f} s, not at {onset_s:g} s. "
+            f"{last_s:.2f} s, not at {onset_s:g} s. "
             "Give it on the clock of pulse_s."
         )
-    return replace(trial, onset_s=onset_s, hidden=False)
+    offset_s = trial.offset_s if trial.offset_s > onset_s else NAN
+    return replace(trial, onset_s=onset_s, offset_s=offset_s, hidden=False)

@@ -13,7 +13,7 @@ from pollex.motion.results import Motion, Move, Track
 from pollex.motion.smoothing import bridged, smooth
 
 BLUR_S = 0.04  # of the speed that tells motion from rest; a Gaussian does not ring
-MIN_ACTIVE_MM_S = 3.0
+ACTIVE_MM_S = (3.0, 20.0)  # the least and the most that the threshold can be
 ACTIVE_OVER_RESTING = 4.0  # times the speed of the quietest 30% of the fields
 MIN_STILL_S = 0.1  # a shorter halt is part of the move
 LEAD_S = 0.2  # of rest on either side, for the fit
@@ -49,7 +49,7 @@ def _active(path_mm: Floats, known: Bools, period_s: float, min_mm: float) -> Bo
     blurred_mm = gaussian_filter1d(path_mm, BLUR_S / period_s, axis=0, mode="nearest")
     speed_mm_s = _speed(blurred_mm, period_s)
     resting_mm_s = np.quantile(speed_mm_s[known], 0.3)
-    active = speed_mm_s > max(MIN_ACTIVE_MM_S, ACTIVE_OVER_RESTING * resting_mm_s)
+    active = speed_mm_s > np.clip(ACTIVE_OVER_RESTING * resting_mm_s, *ACTIVE_MM_S)
     for start, stop in true_spans(~known):
         if _reach_mm(path_mm[max(start - 1, 0) : stop + 1]) > min_mm:
             active[start:stop] = True

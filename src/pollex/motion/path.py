@@ -16,6 +16,7 @@ from pollex.motion.smoothing import smooth
 STEPS_PER_FIELD = 20
 CUTOFFS_HZ = (1.0, 2.0, 3.5, 5.0, 7.0, 10.0, 14.0)
 NOISE_ALLOWANCE = 1.3  # what is left may exceed the rests' noise by this factor
+ONE_STROKE_NOISES = 5.0  # a move that lies farther from the fitted stroke is not one stroke
 BOW_DEGREE = 3
 
 
@@ -44,6 +45,8 @@ def fit_path(
 
     best = leastsq(misfit, np.full(4, 0.01), ftol=1e-4, maxfev=100, full_output=True)[0]
     stroke_mm = shapes(best, fine_s) @ weights(shapes(best, seen_s))
+    if _rms_mm((xyz_mm - stroke_mm[::STEPS_PER_FIELD])[known]) > ONE_STROKE_NOISES * noise_mm:
+        stroke_mm[:] = 0  # its corners would stand where the move has none
     left_mm = _down_to_noise(xyz_mm - stroke_mm[::STEPS_PER_FIELD], known, noise_mm, time_s)
     return fine_s, stroke_mm + CubicSpline(time_s, left_mm)(fine_s)
 
@@ -51,7 +54,10 @@ def fit_path(
 def _down_to_noise(values_mm: Floats, known: Bools, noise_mm: float, time_s: Floats) -> Floats:
     for cutoff_hz in CUTOFFS_HZ:
         smoothed_mm = smooth(values_mm, known, cutoff_hz, time_s[1] - time_s[0])
-        squared_mm2 = ((values_mm - smoothed_mm)[known] ** 2).sum(axis=1)
-        if np.sqrt(squared_mm2.mean()) <= NOISE_ALLOWANCE * noise_mm:
+        if _rms_mm((values_mm - smoothed_mm)[known]) <= NOISE_ALLOWANCE * noise_mm:
             break
     return smoothed_mm
+
+
+def _rms_mm(offsets_mm: Floats) -> float:
+    return float(np.sqrt((offsets_mm**2).sum(axis=1).mean()))

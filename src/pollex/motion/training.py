@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pollex.arrays import Floats
+from pollex.arrays import Floats, Ints
 from pollex.classify.examples import Examples
 from pollex.classify.model import UNDECIDED, Model, train_model
 from pollex.config.classifier import ClassifierSettings
@@ -91,7 +91,8 @@ def _from_clusters(
     unnamed = [[None] * len(run.rests_mm) for run in runs]
     alignments, clusters, findings = align_runs(runs, unnamed, len(names), apart_mm)
     count, strays = len(clusters.centres_mm), np.sum(clusters.member == STRAY)
-    if count < 2 or (clusters.stray_share > MAX_STRAY_SHARE and strays > len(names)):
+    scattered = clusters.stray_share > MAX_STRAY_SHARE and strays > len(names)
+    if scattered or not 2 <= count <= len(names):
         raise PollexError(
             f"the {len(clusters.member)} rests do not form {len(names)} positions: {count} stand "
             f"out, and {strays} rests lie elsewhere. Name rests in labels.csv, or give as many "
@@ -122,7 +123,7 @@ def _rest_labels(run: Recorded, shares: Floats, classes: Sequence[str]) -> list[
     return [classes[total.argmax()] if total.any() else None for total in totals]
 
 
-def _rest_memberships(runs: Sequence[Recorded], member: np.ndarray, count: int) -> list[Floats]:
+def _rest_memberships(runs: Sequence[Recorded], member: Ints, count: int) -> list[Floats]:
     """Each run's (n, k), from the class of every settled rest in order (negative for none)."""
     shares, classes = [], iter(member)
     for run in runs:
