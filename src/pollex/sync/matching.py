@@ -23,6 +23,7 @@ NEIGHBOURHOOD_S = 0.25  # over which the chance of an interval is averaged
 PRIOR_NEARBY, PRIOR_INTERVALS = 0.5, 2  # for a short train: intervals that vary by 2 s
 ANCHOR_S = 1.0
 SURE = 5.0  # 150 to 1
+STEADY_SHARE = 0.6
 RIVAL_SHARE = 0.4
 NO_BREAKS = np.empty(0)
 
@@ -84,7 +85,8 @@ class _Aligner:
         evidence, i, j = self._best_chain(barred)
         unmatched = 1 - len(i) / min(barred.shape)
         placings = np.prod(np.array(barred.shape) - len(i) + 1)  # of a chain of that length
-        if evidence < np.log(placings) + SURE + UNMATCHED_COST * unmatched:
+        lucky = evidence < np.log(placings) + SURE + UNMATCHED_COST * unmatched
+        if lucky or self._steady_share(i, j) < STEADY_SHARE:
             return Match(i, j, False)
         barred[i, j] = True
         rival, rival_i, rival_j = self._best_chain(barred)
@@ -92,6 +94,21 @@ class _Aligner:
         close = rival > min(evidence - SURE, max(RIVAL_SHARE * evidence, self.luck + SURE))
         rival_s = self.b[rival_j[0]] - self.a[rival_i[0]] if close else None
         return Match(i, j, True, self.b[j[0]] - self.a[i[0]], rival_s)
+
+    def _steady_share(self, i: Ints, j: Ints) -> float:
+        """Of the events that could be partners, those that come just when the last pair predicts.
+
+        Responses follow the flashes, too, and some of their intervals agree by luck.
+        """
+        event = np.setdiff1d(np.arange(len(self.a)), i[:1])
+        pair = (np.searchsorted(i, event) - 1).clip(0)
+        wanted_s = self.a[event] + (self.b[j] - self.a[i])[pair]
+        partner = nearest(self.b, wanted_s)
+        error_s = np.abs(self.b[partner] - wanted_s)
+        unbroken = self.part_a[event] == self.part_a[i[pair]]
+        unbroken &= self.part_b[partner] == self.part_b[j[pair]]
+        hits = np.sum(unbroken & (error_s < self.tolerance_s))
+        return float(hits) / max(len(np.setdiff1d(partner[unbroken], j[:1])), 1)
 
     def near(self, anchor_s: float) -> Match:
         """The chain that stays near an offset, up to the first pause of either train."""
