@@ -75,6 +75,7 @@ def test_a_lab_may_name_files_its_own_way(find):
         ((*PAIR, "s/r/labels.xlsx"), "Save it as CSV"),
         ((*PAIR, "s/labels.csv"), "lies beside the run folders"),
         ((*PAIR, "s/r/corrections.csv", "s/r/corrections (1).csv"), "could each be"),
+        ((*PAIR, "s/{r}/cam1.dv"), "has {braces}"),
         (("s/notes.txt",), "holds no video"),
         (("calibration.toml", "s/work/cam1.dv", "s/work/cam2.dv"), "Rename the folder"),
     ],

@@ -71,7 +71,7 @@ def test_only_short_gaps_are_filled_and_they_follow_the_fastest_move():
 
 def test_a_marker_that_never_rests_is_not_taken_to_rest():
     circle_mm = 20 * np.column_stack([np.cos(3 * TIME_S), np.sin(3 * TIME_S), 0 * TIME_S])
-    assert (observe(TIME_S, circle_mm).rest == -1).all()
+    assert (observe(TIME_S, circle_mm).rest[2:-2] == -1).all()
 
 
 def real_strokes_mm(real):

@@ -18,13 +18,18 @@ from tests.lab import AWKWARD, WITH_EEG, link_subject
 def test_failed_subjects_are_named_and_the_others_are_finished(lab, recordings):
     link_subject(recordings[0], lab.data / "twice")
     (lab.data / "twice" / "run-1" / "cam1.avi").write_bytes(b"RIFF")
+    link_subject(recordings[0], lab.data / "sub-{n}")
     corrections = lab.data / AWKWARD / "run-1" / "corrections.csv"
     corrections.write_text("pulse_s,action\n999,exclude\n")
 
     printed = lab.run(fails=True)
 
     page = (lab.results / "report.html").read_text(encoding="utf-8")
-    for cause in ("cam1.avi and cam1.dv could each be", "no pulse lies within 0.5 s of 999 s"):
+    for cause in (
+        "cam1.avi and cam1.dv could each be",
+        "no pulse lies within 0.5 s of 999 s",
+        "{braces}",
+    ):
         assert cause in printed
         assert cause in page
     assert "Traceback" not in printed

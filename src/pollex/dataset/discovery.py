@@ -54,7 +54,8 @@ def find_subjects(settings: Settings, planned: Iterable[Path] = ()) -> dict[str,
             folder
         }
         own = for_subject(settings, overridden.get(name, name))
-        subjects[name] = subject = sort_subject(folder, sorted(files), shared, own)
+        subject = sort_subject(folder, sorted(files), shared, own)
+        subjects[subject.name] = subject
         subject.problems.extend(_unreadable(subject, expected))
     return subjects
 

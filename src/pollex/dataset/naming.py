@@ -35,6 +35,11 @@ def is_hidden(name: str) -> bool:
     }
 
 
+def is_plain(name: str) -> bool:
+    """Whether Snakemake can take it as a file's name: it reads {a} as a wildcard."""
+    return not re.search(r"\{.*\}|[\x00-\x1f\ud800-\udfff]", name)
+
+
 def folded(name: str) -> str:
     """One spelling for either case, and for both ways of storing an accent."""
     return unicodedata.normalize("NFC", name).casefold()

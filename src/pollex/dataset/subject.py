@@ -1,10 +1,12 @@
 """One subject's folder, sorted into runs."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import quote
 
 from pollex.config.files import FileSettings
 from pollex.config.settings import Settings
@@ -64,7 +66,12 @@ def sort_subject(
             "it or in a folder for each run, or leave it out under subjects in the config."
         )
     simulated = folder / SIMULATED_NOTE in beside
-    return Subject(folder.name, settings, runs, calibration, simulated, problems)
+    if odd := [path for path in (folder, *files, *calibration) if not naming.is_plain(str(path))]:
+        problems = [
+            f"{str(odd[0])!r} has {{braces}} or an unprintable sign in its name. Rename it."
+        ]
+    name = folder.name if naming.is_plain(folder.name) else quote(os.fsencode(folder.name))
+    return Subject(name, settings, runs, calibration, simulated, problems)
 
 
 def calibration_files(folder: Path, files: Sequence[Path], patterns: FileSettings) -> list[Path]:
@@ -114,8 +121,6 @@ def _looks_like_run(paths: list[Path], patterns: FileSettings) -> bool:
 def _name_problems(name: str, place: str) -> list[str]:
     if naming.folded(name) in RESERVED_NAMES:
         return [f"{place}: the results use the name {name!r} for themselves. Rename the folder."]
-    if not name.isprintable():
-        return [f"{place!r}: the name has a character that cannot be printed. Rename the folder."]
     return []
 
 

@@ -35,7 +35,7 @@ class Plan:
         root = str(self.settings.results_dir)
         if names:
             return f"{root}/{template.format(**names)}"
-        return f"{root.replace('{', '{{').replace('}', '}}')}/{template}"
+        return f"{root}/{template}"
 
     def each_run(self, template: str, *, with_eeg: bool = False) -> Lookup:
         """That result of each of the subject's runs, and of each camera where it has one."""
@@ -190,6 +190,7 @@ class Plan:
 
 def plan_workflow(workflow: Any) -> Plan:
     """The plan for Snakemake's command line. Ends the program where the config is at fault."""
+    workflow.pathvars.apply = lambda path: path  # or it takes a name like <a> for a variable
     given = workflow.config_settings
     # The files are read again because Snakemake's own reading makes 8 of the subject 010.
     files, home = list(map(Path, given.configfiles)), Path(workflow.main_snakefile).parent

@@ -8,7 +8,7 @@ from typing import Any
 from pollex.config.loading import changed, load_settings
 from pollex.config.settings import Settings
 from pollex.dataset.discovery import DEMO_FOLDER, find_subjects, subject_names
-from pollex.dataset.naming import VIDEO_SUFFIXES, is_hidden, with_suffix
+from pollex.dataset.naming import VIDEO_SUFFIXES, is_hidden, is_plain, with_suffix
 from pollex.dataset.subject import SIMULATED_NOTE, Subject
 from pollex.errors import PollexError
 from pollex.simulate.demo import DEMO_CONFIG, DEMO_FILES
@@ -33,7 +33,7 @@ def open_project(
     """Read config.yaml from the working folder, or else from `home`, and then `configs`."""
     own = [path for path in (Path(CONFIG_NAME), home / CONFIG_NAME) if path.is_file()]
     settings = load_settings([*own[:1], *configs], typed)
-    _check_apart(settings)
+    _check_folders(settings)
     demo_files: tuple[Path, ...] = ()
     if _wants_demo(settings):
         folders = {key: getattr(settings, key) / DEMO_FOLDER for key in ("data_dir", "results_dir")}
@@ -57,7 +57,12 @@ def _wants_demo(settings: Settings) -> bool:
     return True
 
 
-def _check_apart(settings: Settings) -> None:
+def _check_folders(settings: Settings) -> None:
+    for folder in (settings.data_dir, settings.results_dir):
+        if not is_plain(str(folder)):
+            raise PollexError(
+                f"Snakemake cannot use {str(folder)!r}. Choose a path without braces."
+            )
     data, results = settings.data_dir.resolve(), settings.results_dir.resolve()
     if results.is_relative_to(data) or data.is_relative_to(results):
         raise PollexError(

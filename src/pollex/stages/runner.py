@@ -3,8 +3,10 @@
 import errno
 import logging
 import os
+import resource
 import shutil
 import sys
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -30,7 +32,7 @@ def run_job(snakemake: Any) -> None:
         _log_to(log_file)
         log.info("%s %s%s", job["stage"], place, " (simulated data)" * arguments["simulated"])
         call_stage(job["stage"], arguments, dict(snakemake.output.items()))
-        log.info("done")
+        log.info("done in %.2f s of CPU, with at most %.0f MB", time.process_time(), _peak_mb())
     except Exception as error:
         message = describe(error, log_file)
         if place and not message.startswith(place):
@@ -71,6 +73,11 @@ def describe(error: Exception, log_file: Path) -> str:
     if isinstance(error, OSError):
         return f"{error}. Check the file, its permissions and the free space, and run again."
     return f"pollex itself failed ({type(error).__name__}: {error}). Please report {log_file}."
+
+
+def _peak_mb() -> float:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / 2**20 if sys.platform == "darwin" else peak / 2**10
 
 
 def _log_to(log_file: Path) -> None:
