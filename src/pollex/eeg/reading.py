@@ -54,6 +54,11 @@ def pauses_s(raw: mne.io.BaseRaw) -> Floats:
     return np.asarray(marks.onset[marks.description == PAUSE] - raw.first_time, float)
 
 
+def last_sample_s(raw: mne.io.BaseRaw) -> float:
+    """The time of the last sample. `raw.times` would load numba, which takes a second."""
+    return float((raw.n_times - 1) / raw.info["sfreq"])
+
+
 def _open(path: Path, whole_stim: bool) -> mne.io.BaseRaw:
     suffix = path.suffix.lower()
     if suffix in (".edf", ".bdf"):
@@ -67,7 +72,7 @@ def _mark_joins(raw: mne.io.BaseRaw) -> None:
     marks = raw.annotations
     joins = np.array([text.lower().startswith(JOIN_PREFIXES) for text in marks.description], bool)
     from_start_s = marks.onset - raw.first_time
-    inside = joins & (from_start_s > 0) & (from_start_s < raw.times[-1])
+    inside = joins & (from_start_s > 0) & (from_start_s < last_sample_s(raw))
     for onset_s in np.unique(marks.onset[inside]):
         marks.append(onset_s, 0, PAUSE)
 
@@ -85,10 +90,10 @@ def _open_brainvision(path: Path) -> mne.io.BaseRaw:
         names = {"data_fname": samples.absolute(), "marker_fname": bool(markers) and marker_copy}
         raw = mne.io.read_raw_brainvision(header, overrides=names)
         marked_s = mne.read_annotations(marker_copy, raw.info["sfreq"]).onset if markers else []
-    if max(marked_s, default=0) > raw.times[-1] + 1:
+    if max(marked_s, default=0) > last_sample_s(raw) + 1:
         raise PollexError(
-            f"{samples.name} is cut short: it holds {raw.times[-1]:.0f} s, but its markers run to "
-            f"{max(marked_s):.0f} s. {COPY_AGAIN}"
+            f"{samples.name} is cut short: it holds {last_sample_s(raw):.0f} s, but its markers "
+            f"run to {max(marked_s):.0f} s. {COPY_AGAIN}"
         )
     return raw
 

@@ -12,12 +12,12 @@ log = logging.getLogger(__name__)
 
 def find_triggers(*, eeg_file: Path, triggers_file: Path) -> None:
     """Every train of events in an EEG file. No setting enters, so none reads the file again."""
-    from pollex.eeg.reading import pauses_s, read_eeg  # MNE is slow to import
+    from pollex.eeg.reading import last_sample_s, pauses_s, read_eeg  # MNE is slow to import
 
     raw = read_eeg(eeg_file, whole_stim=False)
     trains = find_trains(raw)
     log.info("%s holds %d trains of events", eeg_file.name, len(trains))
-    save(triggers_file, Triggers(eeg_file.name, float(raw.times[-1]), pauses_s(raw), trains))
+    save(triggers_file, Triggers(eeg_file.name, last_sample_s(raw), pauses_s(raw), trains))
 
 
 def synchronise(

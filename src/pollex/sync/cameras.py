@@ -9,6 +9,7 @@ from pollex.errors import PollexError
 from pollex.findings import Finding
 from pollex.stereo.rig import StereoRig
 from pollex.sync.ends import Ends, loose_ends
+from pollex.sync.fitting import ClockFit
 from pollex.sync.links import Links, first_and_last
 from pollex.sync.moves import find_moves
 from pollex.sync.refinement import fit_cameras, ill_fitted
@@ -62,58 +63,73 @@ def join_cameras(views: tuple[View, View], rough: Links, rig: StereoRig) -> Came
     return _mend(views, links, stretch, seams, ends)
 
 
+@dataclass(frozen=True)
+class _Mended:
+    """Maps each file's own time to camera 1's true one."""
+
+    gaps: tuple[list[Gap], list[Gap]]
+    fit: ClockFit
+    cuts_s: Floats  # between the fit's pieces, on camera 2's clock with its gaps put back
+
+    def to_first(self, time_s: Floats) -> Floats:
+        piece = np.searchsorted(self.cuts_s, time_s)
+        first_s = time_s - self.fit.offsets_s[piece]
+        for _ in range(2):  # the fit is a function of camera 1's time
+            first_s = time_s - self.fit.offset_s(first_s, piece)
+        return first_s
+
+    def placed(self, camera: int, stretches_s: Floats) -> Floats:
+        mended_s = spanning_gaps(stretches_s, self.gaps[camera])
+        return self.to_first(mended_s) if camera else mended_s
+
+
 def _mend(
     views: tuple[View, View], links: Links, stretch: Ints, seams: list[Seam], ends: Ends
 ) -> Cameras:
-    gaps = [[seam.gaps[n] for seam in seams if seam.gaps[n].lost_s] for n in (0, 1)]
-    require_short(gaps[0], views[0])
+    first, second = ([seam.gaps[n] for seam in seams if seam.gaps[n].lost_s] for n in (0, 1))
+    require_short(first, views[0])
     lost_s = np.cumsum([(0, 0), *([gap.lost_s for gap in seam.gaps] for seam in seams)], axis=0)
     links = links.shifted(*lost_s[stretch].T)
-    shifted = np.array([not seam.whole_frames for seam in seams], bool)
-    piece = np.cumsum(np.r_[0, shifted])[stretch]
+    # A drop of whole frames leaves the clocks in phase; anything else begins a new piece.
+    new_piece = np.array([not seam.whole_frames for seam in seams], bool)
+    piece = np.cumsum(np.r_[0, new_piece])[stretch]
     fit, findings = fit_cameras(links, piece)
-    # On camera 2's mended clock, in the middle of whichever camera's gap is the longer.
-    centres_s = lost_s[:-1] + np.reshape(
-        [g.middle_s + g.lost_s / 2 for s in seams for g in s.gaps], (-1, 2)
-    )
-    centres_s[:, 0] += links.offset_s[first_and_last(stretch)[1][:-1]]
-    by_second = [seam.open_ended or seam.gaps[1].lost_s > 0 for seam in seams]
-    cuts_s = np.where(by_second, *centres_s.T[::-1])[shifted]
+    offsets_s = links.offset_s[first_and_last(stretch)[1]]
+    cuts_s = np.array([_cut_s(seam, lost_s[n], offsets_s[n]) for n, seam in enumerate(seams)])
+    mended = _Mended((first, second), fit, cuts_s[new_piece])
 
-    def to_first(time_s: Floats) -> Floats:
-        own = np.searchsorted(cuts_s, time_s)
-        return time_s - fit.offset_s(time_s - fit.offset_s(time_s - fit.offsets_s[own], own), own)
-
-    def placed(camera: int, stretches_s: Floats) -> Floats:
-        mended_s = spanning_gaps(stretches_s, gaps[camera])
-        return to_first(mended_s) if camera else mended_s
-
-    uncertain_s = [placed(0, ends.uncertain_s), ill_fitted(links, piece, fit)]
-    joins_s = [past_gaps(ends.joins_s, gaps[0])]
+    uncertain_s = [mended.placed(0, ends.uncertain_s), ill_fitted(links, piece, fit)]
+    joins_s = list(past_gaps(ends.joins_s, first))
     for seam in seams:
-        doubtful_s = np.r_[placed(0, seam.doubtful_s[0]), placed(1, seam.doubtful_s[1])]
+        doubtful_s = np.concatenate([mended.placed(n, seam.doubtful_s[n]) for n in (0, 1)])
         if len(doubtful_s):  # the rests between doubtful moves may be paired wrongly, too
             uncertain_s.append(np.array([[doubtful_s.min(), doubtful_s.max()]]))
-        loser = int(seam.gaps[1].lost_s > seam.gaps[0].lost_s)
-        gap = seam.gaps[loser]
-        where_s = placed(loser, np.array([gap.after_s - INSIDE_S, gap.before_s + INSIDE_S]))[0]
-        findings += (_describe(seam, loser, views[loser], where_s, len(doubtful_s) > 0),)
         if seam.open_ended:
-            joins_s.append(doubtful_s[:, 0].max(keepdims=True) + INSIDE_S)
-    second = views[1].between(*ends.second_span_s).with_gaps(gaps[1]).retimed(to_first)
+            joins_s.append(doubtful_s[:, 0].max() + INSIDE_S)
+        findings += (_describe(seam, views, mended, len(doubtful_s) > 0),)
+    other = views[1].between(*ends.second_span_s).with_gaps(second).retimed(mended.to_first)
     return Cameras(
-        views=(views[0].with_gaps(gaps[0]), second),
-        joins_s=np.sort(np.concatenate(joins_s)),
+        views=(views[0].with_gaps(first), other),
+        joins_s=np.sort(joins_s),
         uncertain_s=np.concatenate(uncertain_s),
         offset_s=float(fit.offset_s(np.zeros(1), 0)[0]),
         rate=fit.rate,
         method=" and ".join(np.unique(np.where(links.is_move, "motion", "lamp"))),
-        findings=findings + retimed(ends.findings, lambda time_s: past_gaps(time_s, gaps[0])),
+        findings=findings + retimed(ends.findings, lambda time_s: past_gaps(time_s, first)),
     )
 
 
-def _describe(seam: Seam, loser: int, view: View, where_s: Floats, doubtful: bool) -> Finding:
-    lost_s = seam.gaps[loser].lost_s
+def _cut_s(seam: Seam, lost_before_s: Floats, offset_s: float) -> float:
+    """The middle of a seam's gap on camera 2's mended clock, where no fields are paired."""
+    camera = int(seam.open_ended or seam.gaps[1].lost_s > 0)
+    gap = seam.gaps[camera]
+    return lost_before_s[camera] + gap.middle_s + gap.lost_s / 2 + (0 if camera else offset_s)
+
+
+def _describe(seam: Seam, views: tuple[View, View], mended: _Mended, doubtful: bool) -> Finding:
+    loser = int(seam.gaps[1].lost_s > seam.gaps[0].lost_s)
+    view, gap, lost_s = views[loser], seam.gaps[loser], seam.gaps[loser].lost_s
+    (where_s,) = mended.placed(loser, np.array([gap.after_s - INSIDE_S, gap.before_s + INSIDE_S]))
     if seam.open_ended:
         kind, text = "pause", "Both cameras broke off here. Only the EEG can tell for how long."
     elif seam.at_break:
@@ -121,7 +137,7 @@ def _describe(seam: Seam, loser: int, view: View, where_s: Floats, doubtful: boo
     else:
         kind = "unplaced_drop" if doubtful else "hidden_drop"
         text = (
-            f"Camera {loser + 1} lost {lost_s:.2f} s ({lost_s / view.frame_s:.0f} frames) that "
+            f"Camera {loser + 1} lost {lost_s:.2f} s that "
             f"{view.name} does not show. The time after it is restored. "
         ) + ("The moves here have no sure time." if doubtful else "The thumb was at rest.")
     return Finding(kind, text, float(where_s[0]), float(where_s[1]))

@@ -75,4 +75,4 @@ def _contradicted(flashes_s: Floats, events_s: Floats, far_s: float) -> bool:
     apart_s = np.abs(flashes_s[:, None] - events_s)
     same = apart_s < 2 * SAME_OFFSET_S
     apart_s = apart_s[~same.any(axis=1)][:, ~same.any(axis=0)]
-    return min(apart_s.shape) >= 2 or bool((apart_s < NEAR_MISS_S).any())
+    return (len(apart_s) >= 2 and apart_s.size > 0) or bool((apart_s < NEAR_MISS_S).any())

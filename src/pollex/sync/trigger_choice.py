@@ -108,8 +108,7 @@ def _debounced(train: Train, lamp: Lamp) -> Train:
     """Without events that follow another within a flash: a bounce, or one mark for on and off."""
     flash_s = np.nan_to_num(lamp.width_s) + WIDTH_TOLERANCE_S
     fresh = np.diff(train.edges.time_s, prepend=-np.inf) > flash_s
-    # With a lamp that is lit for most of the time, the next flash is that near to an off mark.
-    return replace(train, edges=train.edges[fresh]) if fresh.mean() > 0.3 else train
+    return replace(train, edges=train.edges[fresh])
 
 
 def _promising(train: Train, lamp: Lamp) -> bool:
