@@ -44,17 +44,17 @@ def film(folder):
     return folder / "cam1.dv"
 
 
-def make_subject(video):
+def make_subject(video, truth=TRUTH):
     settings = Settings(positions=POSITIONS)
     lens = aim(SCENARIO.cameras[0])
     pose = Pose.from_matrix(lens.rotation, lens.translation_mm)
     camera = Camera(
         "cam", (WIDTH, HEIGHT), lens.matrix, lens.distortions, pose.rotation, pose.translation_mm
     )
-    time_s = np.arange(int(TRUTH.performance.duration_s / PERIOD_S) - 2) * PERIOD_S
-    xyz_mm = TRUTH.performance.position_mm(time_s)
+    time_s = np.arange(int(truth.performance.duration_s / PERIOD_S) - 2) * PERIOD_S
+    xyz_mm = truth.performance.position_mm(time_s)
     xyz_mm += np.random.default_rng(0).normal(0, NOISE_MM, xyz_mm.shape)
-    timeline = _timeline(time_s, lens.project(xyz_mm))
+    timeline = _timeline(time_s, lens.project(xyz_mm), truth.performance.pulse_s)
     xyz_mm[DROPPED] = np.nan
     motion = find_moves(fill_gaps(time_s, xyz_mm, np.zeros(len(time_s)), 0.1), settings.moves)
     trained = train([Recorded(RUN, motion, camera)], {}, POSITIONS, 5.0, settings.classifier)
@@ -95,12 +95,11 @@ def _refuse(constant):
     raise AssertionError(f"{constant} is not JSON")
 
 
-def _timeline(time_s, marker_px):
+def _timeline(time_s, marker_px, pulse_s):
     rows = np.arange(len(time_s))
     fields = np.stack([field_index(rows // 2, 1 - rows % 2)] * 2)
     points_px = np.stack([marker_px] * 2)
     fields[1, DROPPED], points_px[1, DROPPED] = -1, np.nan
-    pulse_s = TRUTH.performance.pulse_s
     clocks = {
         "recorder": ["cam1", "cam2"],
         "offset_s": [0.0, 0.7],

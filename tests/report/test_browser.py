@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
 from pollex.motion.corrections import apply_corrections, read_corrections
@@ -101,7 +102,8 @@ def test_a_second_round_of_corrections_keeps_the_first(page, subject, tmp_path):
     line = page.locator("#trial-speed .event.pulse").bounding_box()
     page.mouse.click(line["x"] + line["width"] / 2, line["y"] + 50)
     once = corrected(subject, download(page, tmp_path / "first.csv"))
-    assert "'=1+1," in (tmp_path / "first.csv").read_text("utf-8")
+    cells = pd.read_csv(tmp_path / "first.csv").loc[0, ["reason", "recording"]]
+    assert cells.tolist() == [f"'{REASON}", f"{SUBJECT}/{RUN}"]
     first = once.runs[0].trials.table
     assert first.loc[0, ["status", "reason"]].tolist() == ["excluded", REASON]
     assert first.loc[1, ["from_position", "corrected"]].tolist() == ["=1+1", "onset+relabel"]

@@ -12,8 +12,19 @@ from PIL import Image
 from pollex.motion.table import tabulate
 from pollex.report.pictures import Crop
 from pollex.report.style import position_colours
+from pollex.simulate.truth import draw_run
 from pollex.stages.report import report_dataset
-from tests.report.subjects import POSITIONS, SUBJECT, TRUTH, browser_data, with_run, write_report
+from pollex.stereo.result import Quality
+from tests.report.subjects import (
+    POSITIONS,
+    SCENARIO,
+    SUBJECT,
+    TRUTH,
+    browser_data,
+    make_subject,
+    with_run,
+    write_report,
+)
 
 
 def decode(address):
@@ -98,6 +109,34 @@ def test_a_recorded_subject_with_no_pulse_gets_a_page_that_fails_it(subject, tmp
     assert "imulated data" not in page
     assert all(str(escape(finding["message"])) in page for finding in metrics["findings"])
     assert "✕ failed" in dataset_page(tmp_path, [tmp_path / "metrics.json"], {})
+
+
+@pytest.mark.filterwarnings("error")
+def test_two_positions_a_board_and_a_doubtful_stretch_are_all_shown(subject, tmp_path):
+    two = replace(SCENARIO, positions_mm={"A": (-15, 0, 0), "B": (15, 0, 0)})
+    odd = make_subject(subject.runs[0].videos[0][0], draw_run(two))
+    run, errors = odd.runs[0], np.array([0.6, np.nan, 0.8])
+    names, corners_px = np.array(["a", "b", "c"]), np.ones((5, 2))
+    board = Quality(
+        0.1, 0.7, 0.01, (0.3, 0.4), names, errors > 0, errors, errors, (corners_px,) * 2
+    )
+    odd = with_run(
+        odd,
+        calibration=replace(run.calibration, quality=board),
+        timeline=replace(run.timeline, uncertain_s=np.array([[-np.inf, 8.0]])),
+    )
+    page, metrics = write_report(odd, tmp_path)
+    verdicts = {name: stage["verdict"] for name, stage in metrics["stages"].items()}
+    assert [verdicts[x] for x in ("calibration", "clocks", "positions")] == [
+        "check",
+        "failed",
+        "check",
+    ]
+    assert browser_data(page)["moves"] == ["P1-P2", "P2-P1"]
+    spans = pd.read_csv(tmp_path / "figures" / "timeline.csv").set_index("what")
+    assert spans.loc["time in doubt", ["start_s", "end_s"]].tolist() == [0, 8]
+    assert spans.loc["dropped or paused"].tolist()[1:] == ["camera 2", 1.0, 1.4]
+    assert pd.read_csv(tmp_path / "figures" / "calibration.csv")["used"].sum() == 2
 
 
 def dataset_page(folder, metrics_files, failures):

@@ -12,7 +12,9 @@ rule report_subject:
         comparison_file=result(paths.COMPARISON),
         analysis_files=plan.if_eeg(paths.ANALYSIS),
     output:
-        report_file=report(result(paths.REPORT), category="Subjects"),
+        report_file=report(
+            result(paths.REPORT), category="Subjects", labels={"subject": "{subject}"}
+        ),
         metrics_file=result(paths.METRICS),
         figures_dir=directory(result(paths.FIGURES)),
     params:
@@ -25,7 +27,7 @@ rule report_subject:
     log:
         result("{subject}/logs/report_subject.log"),
     resources:
-        mem_mb=1500,
+        mem_mb=800,
         runtime=10,
     threads: 1
     script:
@@ -46,7 +48,7 @@ rule report_dataset:
     log:
         result("logs/report_dataset.log"),
     resources:
-        mem_mb=1500,
+        mem_mb=800,
         runtime=10,
     threads: 1
     script:

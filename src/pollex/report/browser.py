@@ -17,7 +17,7 @@ from pollex.report.trials import possible_moves
 from pollex.video import field_pictures
 
 CLOSE_UP_WIDTH_PX = 300
-ALL_PICTURES_BYTES = 5_500_000  # a third more inside the page
+ALL_PICTURES_BYTES = 5_000_000  # a third more inside the page
 PICTURES_PER_TRIAL = 4
 SETTLED_S = 0.2  # between a move and its pictures
 FARTHEST_PICTURE_S = 0.15  # from the instant wanted, where a camera has no field of it
@@ -27,6 +27,7 @@ TAIL_S = 0.5  # of speed after a move that outlasts its window
 def browser_section(subject: SubjectResults) -> Section:
     most_bytes = ALL_PICTURES_BYTES / (PICTURES_PER_TRIAL * max(len(subject.trials), 1))
     data = {
+        "subject": subject.name,
         "runs": [run.name for run in subject.runs],
         "statuses": [status for status in STATUSES if status in set(subject.trials["status"])],
         "moves": possible_moves(subject.layout.names),

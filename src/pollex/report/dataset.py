@@ -75,7 +75,7 @@ def _classifiers(subjects: Sequence[Metrics]) -> list[Part]:
                 "Subject": metrics["subject"],
                 "Method": classifier["method"],
                 "Classes from": "labels" if classifier["labelled"] else "clusters",
-                "Fields given that class (%)": fixed(matching["value"], 2),
+                "Accuracy, or agreement (%)": fixed(matching["value"], 2),
                 "Least separation (SD)": fixed(separation["value"], 1),
             }
         )
@@ -91,6 +91,6 @@ def _confusion(classes: tuple[str, ...], matrices: list[list[list[int]]]) -> Tab
     headings = [*(f"As {name}" for name in classes), "No label"]
     table = pd.DataFrame(np.sum(matrices, axis=0), index=list(classes), columns=headings)
     caption = (
-        f"Confusion matrix in fields, summed over the subjects with these names ({len(matrices)})."
+        "Confusion matrix in fields, summed over the subjects whose positions have these names."
     )
     return Table(caption, table.reset_index(names="Label or cluster"))

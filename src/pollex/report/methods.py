@@ -81,9 +81,11 @@ def _recording(metrics: Metrics) -> Iterator[str]:
         f"run{'s' * (len(runs) > 1)}, and its centre was measured in each picture."
     )
     sources = _listed(_calibration(run["calibration"]) for run in runs)
-    yield f"The cameras' calibration came from {sources}."
-    cues = _listed(cue for run in runs for cue in run["clocks"]["cam2"]["method"].split(" and "))
-    yield f"Their clocks were aligned in offset and rate by the {cues}."
+    yield f"The cameras' geometry came from {sources}."
+    cues = _listed(
+        f"the {cue}" for run in runs for cue in run["clocks"]["cam2"]["method"].split(" and ")
+    )
+    yield f"Their clocks were aligned in offset and rate by {cues}."
     if triggers := _listed(run["trigger"] for run in runs if run["trigger"]):
         yield f"The EEG's clock was aligned by matching its trigger ({triggers}) to the flashes."
 

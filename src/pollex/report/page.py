@@ -1,5 +1,6 @@
 """From sections to one offline HTML file, and to each figure as SVG beside its data."""
 
+import io
 import re
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
@@ -8,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
 
 from pollex.report.parts import Chart, Section, Table, Widget
 from pollex.report.pictures import data_address
@@ -15,6 +17,8 @@ from pollex.report.style import GREY, fixed
 from pollex.tables import write_table
 
 DATA_DECIMALS = 6
+_PATH = re.compile(rb'<path (id="\w+" )?d="[^"]*"')
+_SPARE_DIGITS = re.compile(rb"(?<=\.\d\d)\d+|\n")
 _NUMBER = re.compile(r"([<>≤≥] ?)?[-+−]?\d[\d.]*(e[-+]?\d+)?( ?%)?")
 
 
@@ -28,9 +32,9 @@ def save_charts(sections: Sequence[Section], folder: Path, simulated: bool) -> d
         if simulated:  # a figure travels without its page
             chart.figure.text(1, 0, "simulated", color=GREY, size=7, ha="right", va="bottom")
         path = folder / f"{chart.name}.svg"
-        chart.figure.savefig(path, metadata={"Date": None, "Creator": None, "Type": None})
+        path.write_bytes(drawing := _svg(chart.figure))
         write_table(chart.data, path.with_suffix(".csv"), DATA_DECIMALS)
-        addresses[chart.name] = data_address("image/svg+xml", path.read_bytes())
+        addresses[chart.name] = data_address("image/svg+xml", drawing)
     return addresses
 
 
@@ -57,6 +61,13 @@ def render_page(
         simulated=simulated,
         version=version("pollex"),
     )
+
+
+def _svg(figure: Figure) -> bytes:
+    """With paths to a hundredth of a point, which nearly halves a figure of traces."""
+    file = io.BytesIO()
+    figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None, "Type": None})
+    return _PATH.sub(lambda path: _SPARE_DIGITS.sub(b"", path[0]), file.getvalue())
 
 
 def _cell(value: Any) -> str:

@@ -26,7 +26,7 @@ NAMINGS = {
 FRONT = np.array([[1.0, 0, 0], [0, -1, 0]])
 VIEWS = {
     "From camera 1": (FRONT, "Right (mm)", "Up (mm)"),
-    "From above": (np.array([[1.0, 0, 0], [0, 0, 1]]), "Right (mm)", "Away from camera 1 (mm)"),
+    "Turned by 90°": (np.array([[1.0, 0, 0], [0, 0, 1]]), "Right (mm)", "Away from camera 1 (mm)"),
 }
 
 

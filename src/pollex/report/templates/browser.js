@@ -1,6 +1,6 @@
 // The table of trials, and what ties it to the chosen trial and to the downloads.
 
-const { runs, positions, trials } = JSON.parse(document.querySelector("#browser-data").textContent);
+const { subject, runs, positions, trials } = JSON.parse(document.querySelector("#browser-data").textContent);
 const [filters, marks, list, detail, plot, views, downloads] = [
   "filters", "marks", "trial-list", "trial", "trial-speed", "trial-views", "downloads",
 ].map((id) => document.getElementById(id));

@@ -36,11 +36,12 @@ function correctionRows(trial) {
   const { relabel, onset, reason } = trial.marks;
   const values = { exclude: "", relabel: csvCell(relabel), onset: Number(onset).toFixed(DECIMALS) };
   const pulse = trial.pulse_s.toFixed(DECIMALS);
-  return actionsOf(trial).map((action) => [pulse, action, values[action], csvCell(reason)].join());
+  const recording = csvCell(`${subject}/${trial.run}`); // so that a file in the wrong folder shows
+  return actionsOf(trial).map((action) => [pulse, action, values[action], csvCell(reason), recording].join());
 }
 
 function correctionsCsv(trials) {
-  return ["pulse_s,action,value,reason", ...trials.flatMap(correctionRows), ""].join("\n");
+  return ["pulse_s,action,value,reason,recording", ...trials.flatMap(correctionRows), ""].join("\n");
 }
 
 function downloadCsv(text) {
