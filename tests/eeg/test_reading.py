@@ -32,6 +32,16 @@ def test_marks_after_an_edf_pause_stay_on_their_samples(tmp_path):
     assert raw.annotations.onset[raw.annotations.description == "blesk č"].tolist() == [3.5, 15.25]
 
 
+def test_a_stretch_of_a_slower_channel_is_read_rightly(tmp_path):
+    def wave(rate_hz):
+        return np.sin(14 * np.pi * np.arange(20 * rate_hz) / rate_hz)
+
+    signals = [edfio.EdfSignal(wave(rate), rate, label=f"E{rate}") for rate in (100, 400)]
+    edfio.Edf(signals).write(tmp_path / "eeg.edf")
+    slow = read_eeg(tmp_path / "eeg.edf").get_data(start=1234, stop=1500)[0]
+    assert slow == pytest.approx(wave(400)[1234:1500], abs=0.01)
+
+
 def test_a_new_segment_is_a_pause(tmp_path):
     path = write_brainvision(tmp_path)
     with path.with_suffix(".vmrk").open("a") as file:

@@ -36,6 +36,11 @@ def test_a_flash_whose_start_was_lost_is_bounded_by_its_end():
     assert edges.half_s.max() < 0.04
 
 
+def test_a_break_within_a_flash_leaves_one_flash():
+    breaks = np.searchsorted(TIME_S, PULSE_S[:3] + np.array([0.03, 0.1, 0.17]))
+    assert len(find_flashes(TIME_S, levels(0.004, 0.2), 0.02, breaks).edges) == len(PULSE_S)
+
+
 def test_a_lamp_that_burns_before_the_protocol_is_no_flash():
     lamp = np.where(TIME_S < 2, 1, levels(0.004, 0.2))
     assert len(find_flashes(TIME_S, lamp, 0.02, NO_BREAKS).edges) == len(PULSE_S)

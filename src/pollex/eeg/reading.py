@@ -113,9 +113,11 @@ def _sidecar(header: Path, key: str, suffix: str) -> Path | None:
 
 
 def _open_edf(path: Path, whole_stim: bool) -> mne.io.BaseRaw:
-    starts_s = _edf_record_starts_s(path)
+    starts_s, one_rate = _edf_layout(path)
+    # MNE resamples slower channels rightly only if it reads them whole, and codes only as stim.
+    stim = "auto" if whole_stim or not one_rate else None
     # Latin-1 takes any byte; many recorders ignore that the standard asks for UTF-8.
-    raw = mne.io.read_raw(path, stim_channel="auto" if whole_stim else None, encoding="latin1")
+    raw = mne.io.read_raw(path, preload=not one_rate, stim_channel=stim, encoding="latin1")
     if len(starts_s) > 1:
         _close_edf_gaps(raw, path, starts_s)
     texts = set(raw.annotations.description)
@@ -123,8 +125,8 @@ def _open_edf(path: Path, whole_stim: bool) -> mne.io.BaseRaw:
     return raw
 
 
-def _edf_record_starts_s(path: Path) -> Floats:
-    """Check the file's size against its header. Only a discontinuous file has starts to give."""
+def _edf_layout(path: Path) -> tuple[Floats, bool]:
+    """When each record starts (only if discontinuous), and whether all channels share one rate."""
     is_bdf = path.suffix.lower() == ".bdf"
     with path.open("rb") as file:
         fixed = file.read(EDF_FIXED_BYTES)
@@ -140,14 +142,15 @@ def _edf_record_starts_s(path: Path) -> Floats:
             raise PollexError(
                 f"{path.name} is cut short: it holds {records} of {promised} records. {COPY_AGAIN}"
             )
-        if fixed[195:197] != b"+D":
-            return np.empty(0)
         notes = [b"Annotations" in name for name in np.frombuffer(header, "S16", signals)]
+        one_rate = len(set(np.diff(bounds)[np.logical_not(notes)])) == 1
+        if fixed[195:197] != b"+D":
+            return np.empty(0), one_rate
         starts_s = []
         for record in range(records):
             file.seek(first + record * bounds[-1] + bounds[notes.index(True)])
             starts_s.append(float(file.read(32).partition(b"\x14")[0]))
-    return np.array(starts_s) - starts_s[0]
+    return np.array(starts_s) - starts_s[0], one_rate
 
 
 def _close_edf_gaps(raw: mne.io.BaseRaw, path: Path, starts_s: Floats) -> None:

@@ -49,7 +49,9 @@ def find_flashes(time_s: Floats, lamp: Floats, period_s: float, breaks: Ints) ->
     edges = _bound_by_width(edges, fall_s, rise_seen, fall_seen, period_s)
     whole = rise_seen & fall_seen
     width_s = float(np.median((fall_s - edges.time_s)[whole])) if whole.any() else np.nan
-    return Flashes(edges[np.isfinite(edges.early_s)], width_s)
+    # A break within a flash, as between the parts of a capture, does not make it two.
+    goes_on = ~rise_seen & (edges.early_s <= np.r_[-np.inf, edges.late_s[:-1]])
+    return Flashes(edges[np.isfinite(edges.early_s) & ~goes_on], width_s)
 
 
 def _lit_spans(level: Floats, cut: Bools) -> tuple[Ints, Ints]:
