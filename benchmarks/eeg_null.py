@@ -1,17 +1,19 @@
 """How often do the tests between classes find an effect that is not there?
 
-usage: python benchmarks/eeg_null.py [--subjects 100] [--trials 60] [--confounded]
+usage: python benchmarks/eeg_null.py [--subjects 100] [--trials 60] [--confounded] [--silent]
 
 Each simulated subject has the protocol's chained moves, and epochs with every response to the
 flash and the move, but none that depends on the target. With --confounded the EEG also shows
-where the move starts, and drifts over the run. Exits with 1 if over a tenth of the subjects reach
-p < 0.05 in decoding the target or in the cluster test between targets.
+where the move starts, and drifts over the run. With --silent it does not respond at all, so that
+the tests against rest are checked too. Exits with 1 if over a tenth of the subjects reach p < 0.05
+in decoding the target or in the cluster test between targets.
 """
 
 import argparse
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 import mne
 import numpy as np
@@ -23,7 +25,7 @@ from pollex.eeg import clusters, design, potentials
 from pollex.eeg.analysis import analyse_trials
 from pollex.eeg.epochs import cut_epochs
 from pollex.eeg.results import ALPHA
-from pollex.eeg.scalp import STANDARD_MONTAGE, neighbours, scalp_of
+from pollex.eeg.scalp import neighbours, scalp_of
 from pollex.simulate.scenario import Amplifier, Scenario
 from pollex.simulate.subject import simulate_eeg
 
@@ -58,22 +60,23 @@ def free_shuffle_p(raw: mne.io.BaseRaw, trials: pd.DataFrame, rng: np.random.Gen
     return clusters.cluster_test(model, pairs, series.times_s, ALPHA, "", "").p_value
 
 
-def p_values(seed: int, count: int, confounded: bool) -> Iterator[tuple[str, float]]:
+def p_values(seed: int, options: argparse.Namespace) -> Iterator[tuple[str, float]]:
     amplifier = Amplifier(sampling_hz=128, line_uv=0, blinks_per_minute=0)
-    raw, truth = simulate_eeg(Scenario(seed=seed, trials=count, eeg=amplifier))
-    raw.set_montage(STANDARD_MONTAGE, verbose="error")
+    if options.silent:
+        amplifier = replace(amplifier, readiness_uv=0, flash_response_uv=0, rhythm_drop=0)
+    raw, truth = simulate_eeg(Scenario(seed=seed, trials=options.trials, eeg=amplifier))
     trials, rng = truth.trials.assign(run="run-1"), np.random.default_rng(seed)
-    if confounded:
+    if options.confounded:
         confound(raw, trials, rng)
     settings = SETTINGS.model_copy(update={"seed": seed})
     outcome = analyse_trials({"run-1": raw}, trials, EpochSettings(), settings)
     for score in outcome.scores:
-        if score.task != "move_vs_rest":
+        if options.silent or score.task != "move_vs_rest":
             yield f"decoding {score.task}, {score.features}", score.p_value
             at_any_time = score.over_time["p_value"].min()
             yield f"decoding {score.task} over time, {score.features}", at_any_time
     for test in outcome.responses.tests:
-        if test.contrast != "baseline":
+        if options.silent or test.contrast != "baseline":
             yield f"clusters {test.contrast}, {test.measure}", test.p_value
     yield (
         "for comparison: clusters target, potential, shuffled freely",
@@ -86,9 +89,10 @@ def main() -> int:
     parser.add_argument("--subjects", type=int, default=100)
     parser.add_argument("--trials", type=int, default=60)
     parser.add_argument("--confounded", action="store_true")
+    parser.add_argument("--silent", action="store_true")
     options = parser.parse_args()
     table = pd.DataFrame(
-        dict(p_values(seed, options.trials, options.confounded))
+        dict(p_values(seed, options))
         for seed in tqdm(range(options.subjects), "Subjects", disable=None)
     )
     summary = pd.DataFrame(

@@ -70,9 +70,9 @@ def onto(responses: Responses, hand: str, group: Scalp, sites: tuple[str, ...]) 
     if site_deg.min(axis=1).max() <= STAND_IN_DEG:
         mean = maps.mean[:, site_deg.argmin(axis=1)]
         averages["spectrogram"] = replace(maps, channels=sites, mean=mean)
-    notes = ["mirrored"] * (hand == "left") + [f"{lacking.sum()} channels interpolated"] * int(
-        lacking.any()
-    )
+    notes = ["mirrored"] * (hand == "left") + [
+        f"{lacking.sum()} of the channels interpolated"
+    ] * int(lacking.any())
     return Mapped(averages, ", ".join(notes))
 
 

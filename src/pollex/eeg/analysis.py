@@ -103,6 +103,7 @@ def analyse_epochs(
 
     power = rhythms.power_changes(movement, rest, settings)
     steps += notes.rhythm_steps(power, settings)
+    averages |= {f"{band}_tested": average(x) for band, x in power.changes.items()}
     measures = {"potential": series.crop(settings.test_window_s, every=2)}
     measures |= {band: x.crop(settings.test_window_s) for band, x in power.changes.items()}
     tests = []

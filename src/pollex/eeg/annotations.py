@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 from mne.io import BaseRaw
 
-from pollex.eeg.reading import PAUSE, pauses_s
+from pollex.eeg.reading import PAUSE, last_sample_s, pauses_s
 from pollex.motion.results import Trials
 
 
@@ -17,7 +17,7 @@ def trial_annotations(raw: BaseRaw, trials: Trials) -> mne.Annotations:
     `/corrected`. Each entry's extras hold its trial's number.
     """
     events = trial_events(trials.table, trials.moves)
-    events = events[events["eeg_s"].between(0, raw.times[-1])]
+    events = events[events["eeg_s"].between(0, last_sample_s(raw))]
     pauses = pauses_s(raw)
     date = raw.info["meas_date"]
     # Dated annotations count from the date, and undated ones from the first sample.

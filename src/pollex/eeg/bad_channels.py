@@ -10,6 +10,9 @@ FLAT_V = 1e-9
 NOISY_RATIO = 5.0
 MIN_CORRELATION = 0.4
 MIN_CHANNELS_TO_CORRELATE = 12  # farther apart, good channels need not resemble each other
+DENSE_CAP_CHANNELS = 60
+MIN_SLOW_CORRELATION = 0.5
+SLOW_BINS = 40  # in a window: a tenth of a second each, which cancels mu and alpha
 MIN_PULSES = 5
 
 
@@ -30,7 +33,12 @@ def find_bad_channels(windows: Floats) -> dict[int, str]:
     if windows.shape[1] >= MIN_CHANNELS_TO_CORRELATE:
         likeness = _best_correlation(windows)
         limit = min(MIN_CORRELATION, 0.6 * float(np.median(likeness)))
-        faults["unlike every other channel"] = likeness < limit
+        alone = likeness < limit
+        if windows.shape[1] < DENSE_CAP_CHANNELS:
+            # A strong rhythm under one electrode of a sparse cap looks like this too, but that
+            # electrode still shares its neighbours' slow waves.
+            alone &= _best_correlation(_slow_part(windows)) < MIN_SLOW_CORRELATION
+        faults["unlike every other channel"] = alone
     reasons: dict[int, str] = {}
     for reason, faulty in faults.items():
         for channel in np.flatnonzero(faulty.mean(axis=0) > BAD_SHARE):
@@ -45,6 +53,13 @@ def carries_pulses(samples: Floats) -> bool:
     rarer = min(above.sum(), below.sum())
     between = len(samples) - above.sum() - below.sum()
     return bool(between < 0.15 * rarer) and len(true_spans(above)) >= MIN_PULSES
+
+
+def _slow_part(windows: Floats) -> Floats:
+    length = windows.shape[2] // SLOW_BINS
+    return (
+        windows[..., : length * SLOW_BINS].reshape(*windows.shape[:2], SLOW_BINS, -1).mean(axis=3)
+    )
 
 
 def _best_correlation(windows: Floats) -> Floats:

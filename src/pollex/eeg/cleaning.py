@@ -17,6 +17,7 @@ from pollex.eeg.channels import BODY_KINDS, Channels, identify_channels
 from pollex.eeg.conditioning import Conditioned, condition
 from pollex.eeg.epochs import shared_channels
 from pollex.eeg.eyes import fit_eye_removal
+from pollex.eeg.reading import last_sample_s
 from pollex.eeg.results import Cleaning, Step
 from pollex.eeg.scalp import MIN_SPLINE_CHANNELS, scalp_of, spline_matrix
 from pollex.errors import PollexError
@@ -91,9 +92,9 @@ def clean_recordings(
 
 def _check_recordings(raws: Mapping[str, BaseRaw]) -> None:
     for name, raw in raws.items():
-        if raw.info["sfreq"] < MIN_RATE_HZ or raw.times[-1] < filters.WINDOW_S:
+        if raw.info["sfreq"] < MIN_RATE_HZ or last_sample_s(raw) < filters.WINDOW_S:
             raise PollexError(
-                f"{name} holds {raw.times[-1]:.1f} s at {raw.info['sfreq']:g} Hz, but cleaning "
+                f"{name} holds {last_sample_s(raw):.1f} s at {raw.info['sfreq']:g} Hz, but cleaning "
                 f"needs {filters.WINDOW_S:g} s at {MIN_RATE_HZ:g} Hz. Check that it is the EEG."
             )
 

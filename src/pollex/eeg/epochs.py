@@ -9,7 +9,7 @@ from mne.io import BaseRaw
 
 from pollex.arrays import Floats, Ints, Names
 from pollex.eeg.names import electrode_key
-from pollex.eeg.reading import pauses_s
+from pollex.eeg.reading import last_sample_s, pauses_s
 from pollex.errors import PollexError
 
 Recordings = Mapping[str, BaseRaw]  # by run; several runs may share one recording
@@ -28,7 +28,7 @@ def obstacles(raws: Recordings, runs: pd.Series, start_s: Floats, end_s: Floats)
         reasons[rows] = np.select(
             [
                 np.isnan(start + end),
-                (start < 0) | (end > raw.times[-1]),
+                (start < 0) | (end > last_sample_s(raw)),
                 np.searchsorted(pauses, start) != np.searchsorted(pauses, end, side="right"),
             ],
             ["outside the EEG recording", "too near an end of the EEG", "spans a pause in the EEG"],

@@ -20,6 +20,7 @@ MOST_ITERATIONS = 100  # eye components are the first to settle
 EYE_BAND_HZ = 10.0
 EOG_CORRELATION = 0.5
 FRONTAL_CORRELATION = 0.7  # these channels hold brain activity too
+FRONT = 0.3  # of the head's radius: such a component must peak in front of this
 GROSS_ARTEFACT_RATIO = 5.0
 
 
@@ -81,7 +82,7 @@ def _ica(
     likeness = abs(np.corrcoef(np.hstack(list(courses)))[:count, count:]).max(axis=1)
     ocular = likeness > (FRONTAL_CORRELATION if frontal else EOG_CORRELATION)
     if frontal and frontal.placed:
-        ocular &= frontal.directions[abs(patterns).argmax(axis=0), 1] > 0.3
+        ocular &= frontal.directions[abs(patterns).argmax(axis=0), 1] > FRONT
     found = ", ".join(f"{r:.2f}" for r in sorted(likeness[ocular], reverse=True))
     text = (
         f"Of {count} independent components (FastICA on a 1–40 Hz copy, seed {seed}), "

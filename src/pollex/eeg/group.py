@@ -32,7 +32,7 @@ from pollex.eeg.scalp import neighbours
 from pollex.eeg.series import margin
 from pollex.motion.results import Layout
 
-MEASURES = {"potential": "movement"} | {band: band for band in BANDS}
+MEASURES = {"potential": "movement"} | {band: f"{band}_tested" for band in BANDS}
 SCORE_COLUMNS = ["task", "features", "trials", "accuracy", "chance", "null_mean", "p_value"]
 
 BySubject = dict[str, Averages]
@@ -85,12 +85,13 @@ def grand_average(subjects: BySubject) -> Averages:
             stacks.setdefault(condition, []).append(mean)
     order = sorted(stacks, key=lambda key: (key.source or "", key.target or ""))
     first = next(iter(subjects.values()))
+    is_trace = first.frequencies_hz is None
     return replace(
         first,
         conditions=tuple(order),
         counts=np.array([len(stacks[key]) for key in order]),
         mean=np.array([np.mean(stacks[key], axis=0) for key in order]),
-        margin=np.array([margin(np.array(stacks[key])) for key in order]),
+        margin=np.array([margin(np.array(stacks[key])) for key in order]) if is_trace else None,
     )
 
 
@@ -115,8 +116,6 @@ def compare_subjects(
     if count < clusters.MIN_FLIPPED or not len(kept):
         raise TooFewTrials(f"Too few subjects: {count}, and a test needs {clusters.MIN_FLIPPED}.")
     values = np.array([mean for _, _, mean in cells])
-    if measure in BANDS:  # a ratio is skewed, and its logarithm is not
-        values = np.log1p((values / 100).clip(min=-0.999))
     rng = np.random.default_rng(settings.seed)
     if contrast == "baseline":
         model = clusters.against_zero(values, settings.permutations, rng)

@@ -31,3 +31,8 @@ def kind_by_name(name: str) -> str | None:
 def fif_text(text: str) -> str:
     """FIF holds Latin-1 only. This is the one escape for other letters that MNE reads back."""
     return "".join(letter if ord(letter) < 256 else f"&#{ord(letter):06d};" for letter in text)
+
+
+def fif_channel(name: str) -> str:
+    """FIF holds a channel's name in ASCII only."""
+    return name.encode("ascii", "backslashreplace").decode()

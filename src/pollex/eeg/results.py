@@ -13,6 +13,7 @@ ALPHA = 0.05
 BANDS = ("mu", "beta")
 CONTRASTS = ("baseline", "target", "move")
 TASKS = ("move_vs_rest", "target", "move")
+MOST_LISTED = 4  # clusters of a test, and channels of a cluster
 READINESS_WINDOW_S = (-0.3, 0.0)
 
 
@@ -99,6 +100,24 @@ class ClusterTest:
     def p_value(self) -> float:
         return float(self.p_values.min(initial=1.0))
 
+    def leading(self, channels: tuple[str, ...]) -> list[dict[str, Any]]:
+        """The first few significant clusters, or else the largest one."""
+        found = []
+        for index, p_value in enumerate(self.p_values[:MOST_LISTED]):
+            if index == 0 or p_value < ALPHA:
+                inside = self.clusters == index
+                masses = (self.statistic * inside).sum(axis=1)
+                strongest = np.argsort(-abs(masses))[: min(MOST_LISTED, np.count_nonzero(masses))]
+                found.append(
+                    {
+                        "p_value": float(p_value),
+                        "mass": round(float(masses.sum()), 1),
+                        "span_s": self.times_s[inside.any(axis=0)][[0, -1]].tolist(),
+                        "strongest_at": [channels[channel] for channel in strongest],
+                    }
+                )
+        return found
+
 
 @dataclass(frozen=True)
 class Score:
@@ -125,8 +144,8 @@ class Responses:
 
     scalp: Scalp
     sites: tuple[str, ...]  # the channels whose traces are drawn
-    # movement, flash, separated_movement, separated_flash, mu, beta, spectrogram;
-    # any but the first two may be absent
+    # movement, flash, separated_movement, separated_flash, mu, beta, spectrogram, and on the
+    # tests' own scale mu_tested and beta_tested. Any but the first two may be absent
     averages: dict[str, Averages]
     tests: tuple[ClusterTest, ...]
     erd_window_s: tuple[float, float]
@@ -147,6 +166,7 @@ class Responses:
             figures.setdefault("cluster_tests", {}).setdefault(test.contrast, {})[test.measure] = {
                 "p_value": test.p_value,
                 "significant_clusters": int((test.p_values < ALPHA).sum()),
+                "clusters": test.leading(self.scalp.channels),
             }
         return figures
 

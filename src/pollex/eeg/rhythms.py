@@ -23,9 +23,7 @@ MIN_LAPLACIAN_CHANNELS = 16
 @dataclass(frozen=True)
 class Rhythms:
     percent: dict[str, Averages]  # mu, beta, and the spectrogram at the sites and their mirrors
-    # By band: cube root of each trial's power, less that of its baseline. Power is skewed, but
-    # its cube root is nearly symmetric, as a test by sign flips needs.
-    changes: dict[str, Series]
+    changes: dict[str, Series]  # by band: each trial's change from its baseline, for the tests
     laplacian: bool
 
 
@@ -62,8 +60,7 @@ def power_changes(
             )
             series = Series(during, scalp.channels, times_s, trials)
             percent[band] = percent_change(series, before)
-            change = np.cbrt(during) - np.cbrt(before).mean(axis=2, keepdims=True)
-            changes[band] = replace(series, values=change)
+            changes[band] = replace(series, values=_root_change(during, before))
     mapped = _sites_and_mirrors(scalp, settings)
     during, before = powers(usable_hz, [scalp.channels.index(name) for name in mapped])
     maps = percent_change(Series(during, mapped, times_s, trials), before)
@@ -108,6 +105,16 @@ def percent_change(power: Series, baseline: Floats) -> Averages:
     return Averages(
         tuple(groups), counts, power.channels, power.times_s, np.array(means), np.array(margins)
     )
+
+
+def _root_change(during: Floats, before: Floats) -> Floats:
+    """Power is skewed, but its cube root is nearly symmetric, as a test by sign flips needs.
+
+    Dividing by the baseline would bias it, so each channel is scaled by its level throughout.
+    """
+    during, before = np.cbrt(during), np.cbrt(before)
+    level = np.concatenate([during, before], axis=2).mean(axis=(0, 2), keepdims=True)
+    return (during - before.mean(axis=2, keepdims=True)) / level.clip(min=1e-20)
 
 
 def _sites_and_mirrors(scalp: Scalp, settings: AnalysisSettings) -> tuple[str, ...]:

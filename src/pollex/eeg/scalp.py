@@ -12,17 +12,23 @@ from pollex.eeg.names import electrode_key
 from pollex.eeg.results import Scalp
 
 STANDARD_MONTAGE = "spherical_1005"  # left and right mirror each other exactly
+# It has the nasion on the equator. On a real head, and in makers' caps, Fpz and T7 lie there.
+POLAR_STRETCH = 90 / 72
 HEAD_RADIUS_M = 0.095
 MIN_SPLINE_CHANNELS = 12
-STAND_IN_DEG = 20.0  # a little over one step of the 10-10 system
-FARTHEST_NEIGHBOUR_DEG = 60.0
+STAND_IN_DEG = 25.0  # a little over one step of the 10-10 system
+FARTHEST_NEIGHBOUR_DEG = 65.0
 
 
 @cache
 def standard_directions() -> dict[str, Floats]:
     """The 10-05 system, by its own spelling of the names."""
     positions = mne.channels.make_standard_montage(STANDARD_MONTAGE).get_positions()["ch_pos"]
-    return {name: xyz / np.linalg.norm(xyz) for name, xyz in positions.items()}
+    x, y, z = np.array(list(positions.values())).T
+    polar, azimuth = POLAR_STRETCH * np.arctan2(np.hypot(x, y), z), np.arctan2(y, x)
+    across = np.sin(polar)
+    directions = np.c_[across * np.cos(azimuth), across * np.sin(azimuth), np.cos(polar)]
+    return dict(zip(positions, directions, strict=True))
 
 
 @cache
@@ -34,6 +40,10 @@ def scalp_of(info: mne.Info) -> Scalp:
     """The good EEG channels. Either all have a direction, or none has."""
     picks = mne.pick_types(info, eeg=True)
     names = tuple(info["ch_names"][pick] for pick in picks)
+    if all(name in standard_directions() for name in names):  # then all subjects' places agree
+        return Scalp(
+            names, np.array([standard_directions()[name] for name in names]).reshape(-1, 3)
+        )
     xyz = np.array([info["chs"][pick]["loc"][:3] for pick in picks]).reshape(-1, 3)
     if not (np.isfinite(xyz).all() and xyz.any(axis=1).all()):
         return Scalp(names, np.full_like(xyz, np.nan))
@@ -57,11 +67,11 @@ def find_sites(scalp: Scalp, wanted: Sequence[str]) -> tuple[str, ...]:
     by_key = {electrode_key(name): name for name in scalp.channels}
     found = []
     for key in map(electrode_key, wanted):
-        # By place first: on a BioSemi cap, C3 is merely the third electrode of bundle C.
-        if scalp.placed and key in standard_names():
-            found.append(nearest(scalp, standard_directions()[standard_names()[key]]))
-        else:
-            found.append(by_key.get(key))
+        # On a BioSemi cap, C3 is merely the third electrode of bundle C.
+        by_name = None if "a3" in by_key and key in standard_names() else by_key.get(key)
+        if not by_name and key in standard_names():
+            by_name = nearest(scalp, standard_directions()[standard_names()[key]])
+        found.append(by_name)
     return tuple(dict.fromkeys(name for name in found if name))
 
 

@@ -23,10 +23,8 @@ from pollex.report import eeg_statistics as statistics
 from pollex.report import eeg_traces as traces
 from pollex.report.eeg_group import layout_chart, score_chart
 from pollex.report.eeg_statistics import FEATURE_TITLES, TASK_TITLES, p_text
-from pollex.report.parts import Chart, Section, Table
-from pollex.report.style import GREY, PALETTE
-
-Part = str | Chart | Table
+from pollex.report.parts import Chart, Part, Section, Table
+from pollex.report.style import INK, PALE, fixed
 
 OVER_TIME = (
     "Decoding over time. Each point uses only the EEG up to its time: 0.25 s of the slow "
@@ -102,7 +100,7 @@ def _site_table(responses: Responses) -> Table:
         averages = responses.averages.get(kind)
         if averages and covered(averages.times_s, window_s).any():
             values = dict(zip(averages.channels, averages.within(window_s)[0], strict=True))
-            cells = [f"{values[site]:+.1f} {unit}".replace("-", "−") for site in responses.sites]
+            cells = [f"{fixed(values[site], 1)} {unit}" for site in responses.sites]
             rows.append([name, span_text(window_s), *cells])
     table = pd.DataFrame(rows, columns=["Measure", "From onset", *responses.sites])
     return Table("The average of all moves, against the baseline before the flash.", table)
@@ -121,7 +119,7 @@ def _cleaning_parts(cleaning: Cleaning) -> Iterator[Part]:
     spectra, panel = cleaning.spectra, axes[0, 0]
     lines = [
         panel.plot(spectra["frequency_hz"], spectra[column], color=colour, linewidth=1)[0]
-        for column, colour in (("recorded_db", GREY), ("cleaned_db", PALETTE[0]))
+        for column, colour in (("recorded_db", PALE), ("cleaned_db", INK))
     ]
     panel.set(xlabel="Frequency (Hz)", ylabel="Power (dB of µV²/Hz)", xlim=(0, None))
     panel.set_ylim(bottom=np.quantile(spectra["cleaned_db"], 0.1) - 10)

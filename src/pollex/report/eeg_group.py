@@ -28,14 +28,14 @@ def layout_chart(layouts: pd.DataFrame) -> Chart:
         panel.plot(x[ring], y[ring], color=GREY, linewidth=0.5)
         note = f"{panels.shortened(subject)}\n{first['hand']} hand, {first['naming']}"
         top = column[own[0]], 1.24 * row[own[0]] - 0.4
-        panel.text(*top, note, ha="center", va="bottom", size="x-small", parse_math=False)
+        panel.text(*top, note, ha="center", va="bottom", size="x-small")
     # A position keeps the colour that it has in its subject's own report.
     colours = layouts.groupby("subject")["position"].transform(
         lambda names: names.map(position_colours(list(names)))
     )
     panel.scatter(x, y, 40, colours.tolist(), zorder=2)
     for name, *place in zip(layouts["position"], x, y + 0.07, strict=True):
-        panel.text(*place, name[:10], ha="center", va="top", size="x-small", parse_math=False)
+        panel.text(*place, name[:10], ha="center", va="top", size="x-small")
     panel.set(xlim=(-0.55, LAYOUTS_IN_A_ROW - 0.45), ylim=(1.24 * rows - 0.74, -0.74))
     panel.set_axis_off()
     caption = (

@@ -92,7 +92,7 @@ def _spectrograms(
         axes[0, 0].set_ylabel("Frequency (Hz)")
     else:
         labels = [panels.shortened(f"{maps.conditions[n].label} ({maps.counts[n]})") for n in rows]
-        axes[0, 0].set_yticks(range(len(rows)), labels, fontsize="small", parse_math=False)
+        axes[0, 0].set_yticks(range(len(rows)), labels, fontsize="small")
     panels.add_scale(axes[0, -1], image, f"Change ({panels.PERCENT})")
     return Chart(name, caption, figure, panels.tidy(maps, rows, sites, "change_percent"))
 
@@ -122,7 +122,7 @@ def _scalp_chart(name: str, caption: str, scalp: Scalp, rows: MapRows, unit: str
     image = _show(panel, _tiles(places, values), max(limit, 1e-6), extent, "equal")
     _draw_heads(panel, places, shape)
     labels = [panels.shortened(key.label) for key in first.conditions]
-    panel.set_xticks(range(shape[1]), labels, rotation=25, ha="left", parse_math=False)
+    panel.set_xticks(range(shape[1]), labels, rotation=25, ha="left")
     panel.set_yticks(range(shape[0]), list(rows))
     panel.tick_params(length=0, labeltop=True, labelbottom=False, labelsize="small")
     panel.set_frame_on(False)
@@ -144,7 +144,7 @@ def _flat_places(scalp: Scalp) -> Floats:
     """(channels, 2) by their angle from the vertex; the lowest lies near the rim, at 1."""
     x, y, z = scalp.directions.T
     polar, azimuth = np.arccos(z.clip(-1, 1)), np.arctan2(y, x)
-    radius = polar / max(1.08 * polar.max(), 1.35)
+    radius = polar / max(1.08 * polar.max(), 1.7)
     return radius[:, None] * np.c_[np.cos(azimuth), np.sin(azimuth)]
 
 

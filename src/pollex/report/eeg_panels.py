@@ -57,7 +57,7 @@ def panel_grid(
 
 def title_columns(axes: Any, titles: Sequence[str]) -> None:
     for panel, title in zip(axes[0], titles, strict=True):
-        panel.set_title(title, y=1, fontsize="medium", parse_math=False)
+        panel.set_title(title, y=1, fontsize="medium")
 
 
 def add_key(panel: Any, handles: Sequence[Artist], labels: Sequence[str]) -> None:
@@ -72,7 +72,7 @@ def add_key(panel: Any, handles: Sequence[Artist], labels: Sequence[str]) -> Non
         labelspacing=0.25,
     )
     for text, label in zip(key.get_texts(), labels, strict=True):
-        text.set(text=shortened(label), parse_math=False)
+        text.set_text(shortened(label))  # given to `legend`, a leading underscore would hide it
 
 
 def add_scale(panel: Any, image: ScalarMappable, label: str) -> None:

@@ -12,7 +12,7 @@ from matplotlib.colors import Normalize
 from pollex.eeg.results import ALPHA, ClusterTest, Responses, Scalp, span_text
 from pollex.report import eeg_panels as panels
 from pollex.report.parts import Chart, Table
-from pollex.report.style import GREY, PALETTE
+from pollex.report.style import GREY, INK, PALETTE
 
 CONTRAST_TITLES = {
     "baseline": "Against baseline",
@@ -25,11 +25,10 @@ FEATURE_TITLES = {
     "band_power": "Band power (CSP)",
     "eog": "EOG (control)",
 }
-FEATURE_COLOURS = {"slow_potentials": "black", "band_power": PALETTE[5], "eog": PALETTE[4]}
+FEATURE_COLOURS = {"slow_potentials": INK, "band_power": PALETTE[5], "eog": PALETTE[3]}
 MOST_CHANNEL_LABELS = 20
-MOST_LISTED = 4  # clusters of a test, and channels of a cluster
 FULL_SCALE = {"t": 6.0, "F": 15.0}
-PALE = 0.2
+FADED = 0.2
 
 
 def p_text(p_value: float) -> str:
@@ -53,7 +52,7 @@ def cluster_parts(responses: Responses) -> Iterator[Chart | Table]:
         scale = _draw_test(line[measures.index(test.measure)], test, order)
         if test.measure == measures[0]:
             names = np.array(scalp.channels)[order][labelled]
-            line[0].set_yticks(labelled, names, fontsize="x-small", parse_math=False)
+            line[0].set_yticks(labelled, names, fontsize="x-small")
             line[0].set_ylabel(CONTRAST_TITLES[test.contrast])
             panels.add_scale(line[-1], scale, _symbol(test))
     for panel in axes.flat:
@@ -116,7 +115,7 @@ def _draw_test(panel: Any, test: ClusterTest, order: Any) -> ScalarMappable:
     scale = ScalarMappable(
         Normalize(-top if signed else 0, top), colormaps[panels.DIVERGING if signed else "Reds"]
     )
-    strength = np.where(_point_p_values(test) < ALPHA, 1, PALE)[..., None]
+    strength = np.where(_point_p_values(test) < ALPHA, 1, FADED)[..., None]
     picture = 1 - strength * (1 - scale.to_rgba(test.statistic)[..., :3])
     extent = (*panels.edges(test.times_s), len(order) - 0.5, -0.5)
     panel.imshow(picture[order], extent=extent, aspect="auto", interpolation="none")
@@ -144,14 +143,11 @@ def _cluster_rows(test: ClusterTest, scalp: Scalp) -> Iterator[dict[str, str]]:
     lead = {"Test": CONTRAST_TITLES[test.contrast], "Measure": test.measure, "n": str(test.count)}
     if not len(test.p_values):
         yield lead | {"Change": "no cluster", "Time": "", "Strongest at": "", "p": ""}
-    for index in range(min(max((test.p_values < ALPHA).sum(), 1), MOST_LISTED, len(test.p_values))):
-        inside = test.clusters == index
-        masses = (test.statistic * inside).sum(axis=1)
-        strongest = np.argsort(-abs(masses))[: min(MOST_LISTED, inside.any(axis=1).sum())]
-        direction = "rise" if masses.sum() > 0 else "fall"
+    for cluster in test.leading(scalp.channels):
+        direction = "rise" if cluster["mass"] > 0 else "fall"
         yield lead | {
             "Change": direction if test.contrast == "baseline" else "differs",
-            "Time": span_text(test.times_s[inside.any(axis=0)][[0, -1]]),
-            "Strongest at": ", ".join(scalp.channels[channel] for channel in strongest),
-            "p": p_text(test.p_values[index]),
+            "Time": span_text(cluster["span_s"]),
+            "Strongest at": ", ".join(cluster["strongest_at"]),
+            "p": p_text(cluster["p_value"]),
         }

@@ -7,6 +7,7 @@ import mne
 from mne.io import BaseRaw
 
 from pollex.eeg.epochs import Recordings
+from pollex.eeg.names import fif_channel
 from pollex.eeg.results import Cleaning
 from pollex.stages.store import load, save
 
@@ -24,7 +25,9 @@ def write_cleaned(
 ) -> None:
     folder.mkdir(exist_ok=True)
     for number, raw in enumerate(raws, start=1):
-        raw.save(_raw_file(folder, number), verbose="error")
+        raw.rename_channels(fif_channel, verbose="error").save(
+            _raw_file(folder, number), verbose="error"
+        )
     save(folder / INDEX, Index(tuple(map(tuple, runs)), cleaning))
 
 

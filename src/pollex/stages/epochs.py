@@ -7,7 +7,7 @@ import pandas as pd
 from pollex.config.eeg import EpochSettings
 from pollex.eeg.annotations import trial_annotations
 from pollex.eeg.epochs import Recordings, cut_epochs
-from pollex.eeg.names import fif_text
+from pollex.eeg.names import fif_channel, fif_text
 from pollex.eeg.reading import read_eeg
 from pollex.motion.results import Trials
 from pollex.stages.store import load
@@ -52,5 +52,5 @@ def save_epochs(
     for anchor, path in (("eeg_onset_s", movement_file), ("eeg_pulse_s", pulse_file)):
         epochs = cut_epochs(raws, trials, anchor, span_s)
         epochs.event_id = {fif_text(name): code for name, code in epochs.event_id.items()}
-        epochs.save(path, verbose="error")
+        epochs.rename_channels(fif_channel, verbose="error").save(path, verbose="error")
         del epochs  # before the next set is cut: each can take a gigabyte

@@ -1,0 +1,132 @@
+import io
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pollex.config.eeg import AnalysisSettings
+from pollex.eeg.group import analyse_subjects
+from pollex.eeg.layouts import decide_pooling
+from pollex.eeg.results import GroupAnalysis
+from pollex.motion.results import Layout
+from pollex.report.eeg import group_sections
+from pollex.report.parts import Chart
+from pollex.stages.analysis import analyse_group
+from pollex.stages.store import load
+
+SETTINGS = AnalysisSettings(permutations=200)
+TRIANGLE = np.array([[100.0, 300], [200, 180], [310, 290]])
+
+
+def layout(names="ABC", naming="order", centres_px=TRIANGLE):
+    count = len(names)
+    return Layout(
+        tuple(names), np.zeros((count, 3)), np.zeros((count, 3, 3)), centres_px[:count], naming
+    )
+
+
+def group_of(*analyses, **layouts):
+    named = {f"s{n}": analysis for n, analysis in enumerate(analyses)}
+    return analyse_subjects(named, {name: layouts.get(name, layout()) for name in named}, SETTINGS)
+
+
+def erd(responses, channel):
+    return responses.metrics()["erd_percent"]["mu"][channel]
+
+
+def test_no_subject_is_no_fault(tmp_path):
+    file = tmp_path / "group.npz"
+    analyse_group(
+        subjects=[], analysis_files=[], layout_files=[], analysis=SETTINGS, group_file=file
+    )
+    assert "No subject has EEG" in group_sections(load(file, GroupAnalysis))[0].content[0]
+
+
+def test_one_subject_is_its_own_average_and_gets_no_test(subject):
+    group = group_of(subject, replace(subject, responses=None, scores=()))
+    assert erd(group.responses, "C3") == erd(subject.responses, "C3")
+    assert group.subjects["in_averages"].tolist() == [True, False]
+    assert not group.responses.tests
+    assert any("Too few subjects: 1" in step.text for step in group.steps)
+    assert group.decoding["p_value"].isna().all()
+    parts = [part for section in group_sections(group) for part in section.content]
+    assert all(len(part.data) for part in parts if isinstance(part, Chart))
+
+
+def test_a_left_hand_is_mirrored(subject):
+    mirrored = group_of(replace(subject, hand="left")).responses
+    assert erd(mirrored, "C4") == erd(subject.responses, "C3")
+    assert erd(mirrored, "Cz") == erd(subject.responses, "Cz")
+    maps, own = mirrored.averages["spectrogram"], subject.responses.averages["spectrogram"]
+    assert np.array_equal(
+        maps.mean[0, maps.channels.index("C4")], own.mean[0, own.channels.index("C3")]
+    )
+
+
+def test_different_caps_meet_on_the_commonest(subject, simulated, analysed):
+    raw, trials = simulated(6, channels=24)
+    lacks_c3 = analysed(raw.drop_channels(["C3"]), trials)
+    three = analysed(*simulated(6, channels=3))
+    group = group_of(subject, subject, lacks_c3, three)
+    assert group.responses.scalp.channels == subject.responses.scalp.channels
+    assert group.subjects["in_averages"].tolist() == [True, True, True, False]
+    assert group.subjects["note"][2] == "1 of the channels interpolated"
+    assert erd(group.responses, "C3") < -40
+
+
+def noisy_copy(subject, rng, keep_classes):
+    def noisy(averages):
+        mean = averages.mean if keep_classes else averages.mean[:1] + 0 * averages.mean
+        noise = rng.normal(0, averages.mean[0].std(), mean.shape).astype(np.float32)
+        return replace(averages, mean=mean + noise)
+
+    averages = {kind: noisy(each) for kind, each in subject.responses.averages.items()}
+    return replace(subject, responses=replace(subject.responses, averages=averages))
+
+
+@pytest.mark.parametrize("classes_differ", [True, False])
+def test_tests_across_subjects_find_only_what_is_there(subject, classes_differ):
+    rng = np.random.default_rng(0)
+    group = group_of(*(noisy_copy(subject, rng, classes_differ) for _ in range(10)))
+    p_values = {(test.contrast, test.measure): test.p_value for test in group.responses.tests}
+    assert p_values["baseline", "mu"] < 0.05
+    assert (p_values["target", "potential"] < 0.05) == classes_differ
+    assert (p_values["move", "potential"] < 0.05) == classes_differ
+    target = group.decoding.set_index(["task", "features"]).loc["target", "slow_potentials"]
+    assert target["significant_subjects"] == 10 and target["p_value"] < 0.05
+
+
+def test_neutral_names_stay_out_of_the_moves_but_not_of_the_average(subject):
+    group = group_of(subject, subject, subject, s2=layout("PQ", "neutral"))
+    assert group.responses.averages["movement"].counts.tolist() == [3] + [2] * 9
+
+
+def test_ambiguous_names_stop_the_pooling_and_the_report_says_why(subject):
+    group = group_of(subject, subject, s1=layout("BAC"))
+    assert [key.label for key in group.responses.averages["movement"].conditions] == ["all moves"]
+    parts = [part for section in group_sections(group) for part in section.content]
+    assert "do not lie as their namesakes" in parts[0].rows.to_string()
+    drawn = {part.name: part for part in parts if isinstance(part, Chart)}
+    drawn["eeg-layouts"].figure.savefig(io.BytesIO(), format="svg")
+    assert drawn["eeg-layouts"].data["subject"].nunique() == 2
+
+
+@pytest.mark.parametrize(
+    ("second", "hand", "reason"),
+    [
+        (layout(centres_px=TRIANGLE * 0.4 + [[50, 9], [55, 0], [50, 3]]), "right", None),
+        (layout("AB", "labels"), "right", None),
+        (layout("CBA"), "left", None),
+        (layout(), "left", "not named as mirror images"),
+        (layout(["left", "up", "right"], "labels"), "right", "same names"),
+        (layout("ACB", "labels"), "right", "do not lie as their namesakes"),
+        (layout(centres_px=TRIANGLE[:, ::-1]), "right", "do not lie as their namesakes"),
+    ],
+)
+def test_pooling_by_move(second, hand, reason):
+    layouts, hands = {"a": layout(), "b": second}, {"a": "right", "b": hand}
+    pooling = decide_pooling(layouts, hands, SETTINGS)
+    assert pooling.subjects == (() if reason else ("a", "b"))
+    assert (reason or "were pooled") in pooling.step.text
+    trusting = decide_pooling(layouts, hands, AnalysisSettings(pool_moves="by_name"))
+    assert trusting.step.done == (reason != "same names")
