@@ -49,9 +49,9 @@ def run():
 def table(run, tmp_path):
     def corrected(*rows):
         path = tmp_path / "corrections.csv"
-        path.write_text("\n".join(["pulse_s,action,value,reason", *rows]))
+        path.write_text("\n".join(["pulse_s,action,value,reason,recording", *rows]))
         trials = cut_trials(*run, PULSE_S, np.array([[56.2, 56.9]]), TrialSettings())
-        trials = apply_corrections(trials, read_corrections(path), NAMES)
+        trials = apply_corrections(trials, read_corrections(path, "s/r"), NAMES)
         return tabulate(trials, *run, CLOCK, TrialSettings()).table.set_index("trial")
 
     return corrected
@@ -79,7 +79,7 @@ def test_a_stray_move_shows_in_the_next_trials_rest(table):
 
 def test_corrections_change_the_status_and_are_marked(table):
     trials = table(
-        "2.3,Exclude,,sneezed",
+        "2.3,Exclude,,sneezed,s/r",
         "14,onset,14.25,",
         "26,onset,26.45,seen in the clip",
         "26,relabel,b - c,",
@@ -97,6 +97,7 @@ def test_corrections_change_the_status_and_are_marked(table):
     ("rows", "message"),
     [
         (["5,exclude,,"], "line 2: no pulse lies within 0.5 s of 5 s"),
+        (["2,exclude,,,s/other"], "was made for s/other"),
         (["2,exlude,,"], "Did you mean exclude"),
         (["2,relabel,A-D,"], "does not name one move"),
         (["2,relabel,A,"], "does not name one move"),

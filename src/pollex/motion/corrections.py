@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pollex.config.loading import nearest
+from pollex.dataset.naming import folded
 from pollex.errors import PollexError
 from pollex.motion.trials import NAN, Trial
 from pollex.tables import numbers, read_table
@@ -26,14 +27,20 @@ class Correction:
     reason: str
 
 
-def read_corrections(path: Path) -> list[Correction]:
-    table = read_table(path, ("pulse_s", "action"), ("value", "reason"))
+def read_corrections(path: Path, recording: str) -> list[Correction]:
+    """`recording` is "subject/run". A row may name its own, as the report's download does."""
+    table = read_table(path, ("pulse_s", "action"), ("value", "reason", "recording"))
     table["action"] = table["action"].str.casefold()
     timed = table[table["action"] == "onset"]
     onsets_s = dict(zip(timed.index, numbers(timed, "value", path), strict=True))
     corrections = []
     for (line, row), pulse_s in zip(table.iterrows(), numbers(table, "pulse_s", path), strict=True):
         where = f"{path.name}, line {line}"
+        if row["recording"] and folded(row["recording"]) != folded(recording):
+            raise PollexError(
+                f"{where} was made for {row['recording']}. "
+                "Move the file to that run or, if it was renamed, empty the column recording."
+            )
         if row["action"] not in ACTIONS:
             hint = nearest(row["action"], ACTIONS) or f" Use one of {', '.join(ACTIONS)}."
             raise PollexError(f"{where}: {row['action']!r} is not an action.{hint}")

@@ -28,7 +28,7 @@ def take_inventory(project: Project) -> tuple[list[str], list[str]]:
         problems += subject.problems
         places = {subject.name: _subject_probes(subject)}
         for name, run in subject.runs.items():
-            places[f"{subject.name}/{name}"] = _run_probes(run, subject.settings)
+            places[f"{subject.name}/{name}"] = _run_probes(run, subject)
         for place, probes in places.items():
             lines.append(place)
             for role, probe in probes.items():
@@ -49,7 +49,8 @@ def _subject_probes(subject: Subject) -> dict[str, Probe]:
     return probes
 
 
-def _run_probes(run: Run, settings: Settings) -> dict[str, Probe]:
+def _run_probes(run: Run, subject: Subject) -> dict[str, Probe]:
+    settings, place = subject.settings, f"{subject.name}/{run.name}"
     probes: dict[str, Probe] = {
         camera: partial(_video, parts, settings) for camera, parts in run.videos.items() if parts
     }
@@ -59,7 +60,7 @@ def _run_probes(run: Run, settings: Settings) -> dict[str, Probe]:
     if labels := run.labels:
         probes["labels"] = lambda: f"{labels.name}: {len(read_labels(labels, run.name))} rows"
     if table := run.corrections:
-        probes["corrections"] = lambda: f"{table.name}: {len(read_corrections(table))} rows"
+        probes["corrections"] = lambda: f"{table.name}: {len(read_corrections(table, place))} rows"
     return probes
 
 

@@ -49,6 +49,8 @@ def classify(
 
 def segment(
     *,
+    subject: str,
+    run: str,
     motion_file: Path,
     positions_file: Path,
     timeline_file: Path,
@@ -63,7 +65,8 @@ def segment(
     found = cut_trials(motion, rests, timeline.pulse_s, timeline.uncertain_s, trials)
     if corrections_file:
         names = load(layout_file, Layout).names
-        found = apply_corrections(found, read_corrections(corrections_file), names)
+        corrections = read_corrections(corrections_file, f"{subject}/{run}")
+        found = apply_corrections(found, corrections, names)
     result = tabulate(found, motion, rests, timeline.eeg, trials)
     log.info("Trials: %s", result.table["status"].value_counts().to_dict())
     save(trials_file, result)
