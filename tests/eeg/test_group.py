@@ -1,13 +1,14 @@
 import io
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pytest
 
 from pollex.config.eeg import AnalysisSettings
-from pollex.eeg.group import analyse_subjects
+from pollex.eeg.group import analyse_subjects, compare_subjects
 from pollex.eeg.layouts import decide_pooling
-from pollex.eeg.results import GroupAnalysis
+from pollex.eeg.results import Averages, Condition, GroupAnalysis, Scalp
 from pollex.motion.results import Layout
 from pollex.report.eeg import group_sections
 from pollex.report.parts import Chart
@@ -74,26 +75,40 @@ def test_different_caps_meet_on_the_commonest(subject, simulated, analysed):
     assert erd(group.responses, "C3") < -40
 
 
-def noisy_copy(subject, rng, keep_classes):
-    def noisy(averages):
-        mean = averages.mean if keep_classes else averages.mean[:1] + 0 * averages.mean
-        noise = rng.normal(0, averages.mean[0].std(), mean.shape).astype(np.float32)
-        return replace(averages, mean=mean + noise)
-
-    averages = {kind: noisy(each) for kind, each in subject.responses.averages.items()}
-    return replace(subject, responses=replace(subject.responses, averages=averages))
-
-
-@pytest.mark.parametrize("classes_differ", [True, False])
-def test_tests_across_subjects_find_only_what_is_there(subject, classes_differ):
+def test_an_effect_that_all_subjects_share_is_found(subject):
     rng = np.random.default_rng(0)
-    group = group_of(*(noisy_copy(subject, rng, classes_differ) for _ in range(10)))
+
+    def noisy(averages):
+        noise = rng.normal(0, averages.mean[0].std(), averages.mean.shape).astype(np.float32)
+        return replace(averages, mean=averages.mean + noise)
+
+    def copy():
+        averages = {kind: noisy(each) for kind, each in subject.responses.averages.items()}
+        return replace(subject, responses=replace(subject.responses, averages=averages))
+
+    group = group_of(*(copy() for _ in range(10)))
     p_values = {(test.contrast, test.measure): test.p_value for test in group.responses.tests}
     assert p_values["baseline", "mu"] < 0.05
-    assert (p_values["target", "potential"] < 0.05) == classes_differ
-    assert (p_values["move", "potential"] < 0.05) == classes_differ
+    assert p_values["target", "potential"] < 0.05 and p_values["move", "potential"] < 0.05
     target = group.decoding.set_index(["task", "features"]).loc["target", "slow_potentials"]
     assert target["significant_subjects"] == 10 and target["p_value"] < 0.05
+
+
+def test_a_shared_start_effect_and_each_subjects_own_quirks_are_no_target_effect():
+    rng = np.random.default_rng(0)
+    sources, targets = np.array(list(permutations(range(3), 2))).T
+    moves = tuple(Condition("ABC"[a], "ABC"[b]) for a, b in zip(sources, targets, strict=True))
+    scalp = Scalp(("C3", "Cz"), np.full((2, 3), np.nan))
+
+    def p_value():
+        by_start = 3 * rng.normal(size=(3, 2, 1))[sources]
+        subjects = {}
+        for name in "abcdefghij":
+            mean = by_start + rng.normal(size=(3, 2, 1))[targets] + rng.normal(size=(6, 2, 20))
+            subjects[name] = Averages(moves, np.ones(6), scalp.channels, np.arange(20) / 50, mean)
+        return compare_subjects(subjects, scalp, "potential", "target", SETTINGS).p_value
+
+    assert np.mean([p_value() < 0.05 for _ in range(100)]) <= 0.1
 
 
 def test_neutral_names_stay_out_of_the_moves_but_not_of_the_average(subject):

@@ -92,9 +92,10 @@ def clean_recordings(
 
 def _check_recordings(raws: Mapping[str, BaseRaw]) -> None:
     for name, raw in raws.items():
-        if raw.info["sfreq"] < MIN_RATE_HZ or last_sample_s(raw) < filters.WINDOW_S:
+        length_s, rate_hz = last_sample_s(raw), raw.info["sfreq"]
+        if rate_hz < MIN_RATE_HZ or length_s < filters.WINDOW_S:
             raise PollexError(
-                f"{name} holds {last_sample_s(raw):.1f} s at {raw.info['sfreq']:g} Hz, but cleaning "
+                f"{name} holds {length_s:.1f} s at {rate_hz:g} Hz, but cleaning "
                 f"needs {filters.WINDOW_S:g} s at {MIN_RATE_HZ:g} Hz. Check that it is the EEG."
             )
 

@@ -45,7 +45,7 @@ def panel_grid(
         "top": 1 - top_in / height_in,
         "bottom": bottom_in / height_in,
         "hspace": gap_in / row_in,
-        "wspace": 0.07,
+        "wspace": 0.14,
     }
     axes = figure.subplots(
         rows, columns, sharex=sharex, sharey=sharey, squeeze=False, gridspec_kw=margins

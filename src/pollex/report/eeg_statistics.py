@@ -28,6 +28,7 @@ FEATURE_TITLES = {
 FEATURE_COLOURS = {"slow_potentials": INK, "band_power": PALETTE[5], "eog": PALETTE[3]}
 MOST_CHANNEL_LABELS = 20
 FULL_SCALE = {"t": 6.0, "F": 15.0}
+ROW_RAD = 0.65  # about the spacing of the 10-20 system's rows
 FADED = 0.2
 
 
@@ -45,7 +46,8 @@ def cluster_parts(responses: Responses) -> Iterator[Chart | Table]:
         len(contrasts), len(measures), 2.2, gap_in=0.35, left_in=1.0, right_in=1.0
     )
     # From the front to the back, as the cap is read.
-    order = np.lexsort((scalp.directions[:, 0], -(scalp.directions[:, 1] * 2.2).round()))
+    across, forward, _ = scalp.directions.T
+    order = np.lexsort((across, -(np.arcsin(forward.clip(-1, 1)) / ROW_RAD).round()))
     labelled = np.arange(0, len(order), -(-len(order) // MOST_CHANNEL_LABELS))
     for test in tests:
         line = axes[contrasts.index(test.contrast)]
