@@ -54,12 +54,16 @@ class Appearance:
     def filters(self, offsets_px: Floats, half_size: tuple[int, int]) -> Floats:
         """(n, pixels, terms) weights that give each term in luma, for a marker at each offset.
 
-        Two more follow `TERMS`: what x and y would gain if the ground were allowed to slope.
+        Two more follow `TERMS`: what x and y would gain if the ground were allowed to be uneven.
+        The outline's terms always allow for that, so that an edge behind the marker is no dent.
         """
         patterns, weights = self._patterns(offsets_px, half_size)
-        level = _least_squares(patterns[:, :, : len(TERMS)], weights)
-        sloping = _least_squares(patterns, weights)
-        return np.concatenate([level, (sloping[:, :, :2] - level[:, :, :2])], axis=2)
+        even = _least_squares(patterns[:, :, : len(TERMS)], weights)
+        uneven = _least_squares(patterns, weights)
+        pull = uneven[:, :, :2] - even[:, :, :2]
+        return np.concatenate(
+            [even[:, :, : OVAL.start], uneven[:, :, OVAL.start : LOBES.stop], pull], axis=2
+        )
 
     def polar(self, offsets_px: Floats, half_size: tuple[int, int]) -> tuple[Floats, Floats]:
         """(n, pixels) distance from the centre, and direction as a complex number of length 1."""
@@ -74,7 +78,7 @@ class Appearance:
         level = np.interp(distance, steps, self.profile)
         edge = -np.interp(distance, steps, np.gradient(self.profile, PROFILE_STEP_PX))
         shift = np.stack([turn.real, turn.imag], axis=2) @ self.stretch * edge[:, :, None]
-        waves = [edge * turn**2, edge * turn**3, (1 - level) * turn]
+        waves = [edge * turn**2, edge * turn**3, *((1 - level) * turn**n for n in (1, 2, 3))]
         patterns = [shift[:, :, 0], shift[:, :, 1], level, np.ones_like(level), edge]
         patterns += [edge * (distance - self.radius_px)]
         patterns += [part for wave in waves for part in (wave.real, wave.imag)]

@@ -8,11 +8,12 @@ from pollex.arrays import Bools, Floats, Ints
 from pollex.tracking.appearance import Appearance
 from pollex.tracking.centres import Sightings
 from pollex.tracking.following import MOST_CANDIDATES
-from pollex.tracking.linking import sort_out
+from pollex.tracking.linking import distinct_places, sort_out
 from pollex.tracking.marker_search import Marker
 from pollex.tracking.screening import centres_px, is_sound
 from pollex.video.source import FieldOrder
 
+MIN_OWN_SHARE = 0.3  # of a further track; with less it is an earlier one over again
 STRAY_SHARE = 0.3  # of the way across a gap, by which the path may leave the straight line
 
 
@@ -30,30 +31,30 @@ def find_candidates(
 ) -> Candidates:
     """Link and screen the sightings of each kind of spot; the likeliest kind comes first."""
     swap = int(order == "bottom_first")  # turns a field's number into its turn in time, and back
-    columns, refusals, reflections = [], [], []
+    field_count = 2 * frame_count
+    tracks, reflections = [], []
     for marker, found in kinds:
         found = found[np.argsort(found["field"] ^ swap, kind="stable")]
         fitted, loose = found[found["fitted"]], found[~found["fitted"]]
-        things = sort_out(fitted, (fitted["field"] ^ swap).astype(int), 2 * frame_count, marker)
-        for members in things.columns.T:
-            track = fitted[members[members >= 0]]
-            column, refused = _column(track, loose, marker.look, 2 * frame_count, order)
-            for earlier in columns:  # two kinds can both fit one spot
-                column[np.hypot(*(column - earlier).T) < marker.look.radius_px] = np.nan
-            if np.isfinite(column).any():
-                columns, refusals = [*columns, column], [*refusals, refused]
+        things = sort_out(fitted, (fitted["field"] ^ swap).astype(int), field_count, marker)
         reflections.append(things.reflections_px)
-    if not columns:
-        columns, refusals = (
-            [np.full((2 * frame_count, 2), np.nan)],
-            [np.zeros(2 * frame_count, bool)],
-        )
-    by_parity = np.arange(2 * frame_count).reshape(-1, 2) ^ swap
-    return Candidates(
-        np.stack(columns[:MOST_CANDIDATES], axis=1)[by_parity],
-        refusals[0][by_parity],
-        reflections[0] if reflections else np.zeros((0, 3)),
-    )
+        for rank, members in enumerate(things.columns.T):
+            tracks.append((rank, fitted[members[members >= 0]], loose, marker.look))
+    columns: list[Floats] = []
+    refused = np.zeros(field_count, bool)
+    # Two kinds can both fit one spot; it belongs to the kind for which it ranks first.
+    for _, track, loose, look in sorted(tracks, key=lambda entry: entry[0]):
+        column, unsound = _column(track, loose, look, field_count, order)
+        for earlier in columns:
+            column[np.hypot(*(column - earlier).T) < look.radius_px] = np.nan
+        seen = np.isfinite(column[:, 0]).sum()
+        if seen > MIN_OWN_SHARE * len(track) * bool(columns):
+            refused = refused if columns else unsound
+            columns.append(column)
+    columns = columns[:MOST_CANDIDATES] or [np.full((field_count, 2), np.nan)]
+    by_parity = np.arange(field_count).reshape(-1, 2) ^ swap
+    reflections_px = distinct_places([place for places in reflections for place in places])
+    return Candidates(np.stack(columns, axis=1)[by_parity], refused[by_parity], reflections_px)
 
 
 def _column(

@@ -17,7 +17,9 @@ from pollex.video.source import THUMBNAIL_STEP_PX, TILE_PX, Batch, VideoInfo
 
 MOST_CANDIDATES = 3
 MIN_CONTRAST_SHARE = 0.3  # of the marker's usual contrast
-WHOLE_THUMBNAIL_EVERY = 16  # frames; the others are read only around what these show
+KEY_FRAME_EVERY = 5
+STEADY_PX = 1.0
+WHOLE_THUMBNAIL_EVERY = 32  # frames; the others are read only around what these show
 REGION_MARGIN_PX = 24
 SEARCH_FIELDS = 8  # how far a search reaches in time from a field with the marker
 SEARCH_RADII, SEARCH_EXTRA_PX = 2.5, 16  # and how far in the picture
@@ -67,7 +69,26 @@ class Follower:
         return 255 * allowed.reshape(fixed.shape).astype(np.uint8)
 
     def _suggest(self, batch: Batch) -> tuple[Ints, Floats]:
-        """Frames of the batch, and a place in each that stands out in its thumbnail."""
+        """Frames of the batch, and a place in each that stands out in its thumbnail.
+
+        Between two key frames that show one spot in one place, that place is suggested unseen.
+        """
+        region, count = self._region(batch), len(batch.frames)
+        keys = np.r_[0 : count - 1 : KEY_FRAME_EVERY, count - 1]
+        frames, places_px = self._spots(batch, keys, region)
+        single_px = np.full((count, 2), np.nan)
+        single_px[frames] = places_px
+        single_px[np.bincount(frames, minlength=count) > 1] = np.nan
+        between = np.delete(np.arange(count), keys)
+        before_px, after_px = (single_px[keys[between // KEY_FRAME_EVERY + n]] for n in (0, 1))
+        steady = np.hypot(*(after_px - before_px).T) < STEADY_PX
+        others, others_px = self._spots(batch, between[~steady], region)
+        return np.r_[frames, between[steady], others], np.r_[
+            places_px, before_px[steady], others_px
+        ]
+
+    def _region(self, batch: Batch) -> tuple[int, int, int, int]:
+        """The tiles around all that stands out in a few whole thumbnails."""
         some = np.flatnonzero(batch.frames % WHOLE_THUMBNAIL_EVERY == 0)
         columns, rows = self._info.size_tiles
         seen_px = np.r_[self._last_px, self._spots(batch, some, (0, 0, columns, rows))[1]]
@@ -76,8 +97,7 @@ class Follower:
         right, bottom = np.minimum(
             (seen_px.max(axis=0) + margin_px) // TILE_PX + 1, (columns, rows)
         )
-        region = int(left), int(top), int(right), int(bottom)
-        return self._spots(batch, np.arange(len(batch.frames)), region)
+        return int(left), int(top), int(right), int(bottom)
 
     def _spots(
         self, batch: Batch, which: Ints, region: tuple[int, int, int, int]

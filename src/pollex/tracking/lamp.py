@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
 from pollex.arrays import Bools, Floats, true_spans
 from pollex.tracking.boxes import Box
@@ -14,6 +13,7 @@ from pollex.video.source import TILE_PX, Batch, VideoSource, windows
 
 MIN_SHARE_OF_PEAK = 0.2  # of a pixel that belongs to the lamp
 MIN_UNCLIPPED_SIGNAL = 150.0  # root of the summed squares, in luma: 40 times a usual noise
+MOST_FLASHES_TRIED = 3
 SHAKE_PX = 4  # by which the lamp may shift in the picture
 LEVEL_SPAN_S = 1.0  # over which the dark level is taken as steady
 LONGEST_FLASH_S = 8.0
@@ -51,11 +51,10 @@ def lamp_in_box(box_px: Box) -> Lamp:
 def lamp_of(blinker: Blinker, source: VideoSource) -> Lamp:
     """Watch the clearest flash in the best tile, and keep the pixels that follow it linearly."""
     column, row = (blinker.best_px // TILE_PX).astype(int).tolist()
-    tiles = []
-    for batch in source.batches(blinker.rises[0] + np.arange(-1, 2)):
-        which = np.arange(len(batch.frames))
-        tiles += [batch.tiles(which, np.full_like(which, column), np.full_like(which, row))[0]]
-    luma = np.concatenate(tiles).astype(np.float32)
+    for rise in blinker.rises[:MOST_FLASHES_TRIED]:
+        luma, damaged = _tiles_around(source, rise, column, row)
+        if not damaged.any():
+            break
     fields = luma.reshape(len(luma), TILE_PX // 2, 2, TILE_PX).transpose(0, 2, 1, 3)
     gains = fields - fields[0]
     sums = gains.sum(axis=(2, 3))
@@ -68,7 +67,18 @@ def lamp_of(blinker: Blinker, source: VideoSource) -> Lamp:
     return Lamp(blinker.box_px, (column, row), mask)
 
 
-def _linear_pixels(lit: NDArray[np.float32], gain: NDArray[np.float32]) -> Bools:
+def _tiles_around(source: VideoSource, frame: int, column: int, row: int) -> tuple[Floats, Bools]:
+    """One tile of the frame and of its two neighbours, and which of these are dropouts."""
+    parts = [
+        batch.tiles(which, np.full_like(which, column), np.full_like(which, row))
+        for batch in source.batches(frame + np.arange(-1, 2))
+        for which in [np.arange(len(batch.frames))]
+    ]
+    luma, damaged = (np.concatenate(part) for part in zip(*parts, strict=True))
+    return luma.astype(float), damaged
+
+
+def _linear_pixels(lit: Floats, gain: Floats) -> Bools:
     """The pixels that the lamp lights; only those that it does not clip, if they are enough."""
     lamp = gain >= min(MIN_SHARE_OF_PEAK * gain.max(), gain.max())
     unclipped = lamp & (lit < CLIPPED_LUMA)

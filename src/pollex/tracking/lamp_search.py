@@ -36,8 +36,8 @@ class Blinker:
     rises: Ints  # frames in which it came on, the clearest first
 
 
-def find_blinkers(thumbnails: Luma, first_frame: int, allowed: Bools) -> list[Blinker]:
-    """The things that flash independently in consecutive (n, h, w) thumbnails."""
+def find_blinkers(thumbnails: Luma, numbers: Ints, allowed: Bools) -> list[Blinker]:
+    """The things that flash independently in the (n, h, w) thumbnails of the frames `numbers`."""
     if len(thumbnails) < 7:
         return []
     frames, blocks, steps = _flashes(_without_flicker(thumbnails))
@@ -57,7 +57,7 @@ def find_blinkers(thumbnails: Luma, first_frame: int, allowed: Bools) -> list[Bl
         row, column = divmod(best, peaks.shape[1])
         best_px = (np.array([column, row]) + 0.5) * THUMBNAIL_STEP_PX
         step = float(np.median(steps[own]))
-        blinkers += [Blinker(_box(strength, row, column), best_px, step, frames[own] + first_frame)]
+        blinkers += [Blinker(_box(strength, row, column), best_px, step, numbers[frames[own]])]
         keep &= ~along
     return blinkers
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pollex.arrays import Bools, Floats, Ints, Luma
+from pollex.tracking.spots import offsets
 from pollex.video.source import TILE_PX, Batch, VideoInfo
 
 TILE_ROWS = TILE_PX // 2  # in one field
@@ -27,9 +28,8 @@ class Crops:
 
 def crop_grid(half_size: tuple[int, int]) -> tuple[Floats, Floats]:
     """x and y of each pixel of a flattened crop, in frame pixels from its middle."""
-    columns, rows = half_size
-    y, x = np.mgrid[-rows : rows + 1, -columns : columns + 1]
-    return x.ravel().astype(float), 2.0 * y.ravel()
+    columns, rows = offsets(*half_size)
+    return 1.0 * columns, 2.0 * rows
 
 
 def half_size_for(reach_x_px: float, reach_y_px: float) -> tuple[int, int]:

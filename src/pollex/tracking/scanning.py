@@ -20,6 +20,7 @@ from pollex.tracking.scan import Scan, Scene
 from pollex.tracking.survey import Survey, Target, survey_video
 from pollex.video.source import PARITIES, FieldOrder, Timing, VideoInfo, VideoSource, field_index
 
+MOST_PASSES = 2
 MAX_COMB_PX = 0.5  # between the two fields of the picture that the report shows
 
 
@@ -33,11 +34,34 @@ class _Measurements:
     timing: Timing
 
 
+@dataclass(frozen=True)
+class _Verdict:
+    """What the sightings amount to."""
+
+    candidates: Candidates
+    order: FieldOrder
+    findings: list[Finding]
+
+
 def scan_video(source: VideoSource, target: Target, *, order_by_hand: bool = False) -> Scan:
     """The marker's candidates and the lamp's level in every field; NaN for what is not there."""
-    info, survey = source.info, survey_video(source, target)
-    seen = _measure(source, survey, target)
-    candidates, order, findings = _judge(seen, info, order_by_hand=order_by_hand)
+    info, fixed_px = source.info, np.zeros((0, 2))
+    for _ in range(MOST_PASSES):
+        survey = survey_video(source, target, fixed_px)
+        seen = _measure(source, survey, target)
+        verdict = _judge(seen, info, order_by_hand=order_by_hand)
+        if not survey.markers or np.isfinite(verdict.candidates.centres_px).any():
+            break
+        # Reflections that the hand covers in turn passed for a marker, and may outshine it.
+        fixed_px = np.concatenate([fixed_px, *(marker.rests_px for marker in survey.markers)])
+    return _assemble(source, target, survey, seen, verdict)
+
+
+def _assemble(
+    source: VideoSource, target: Target, survey: Survey, seen: _Measurements, verdict: _Verdict
+) -> Scan:
+    """One row for each field of the frames that are no copies."""
+    info, candidates, order = source.info, verdict.candidates, verdict.order
     repeated = repeated_frames(candidates.centres_px[:, :, 0])
     frames = np.flatnonzero(seen.timing.usable & ~repeated)
     parities = np.array(PARITIES[order])
@@ -61,7 +85,7 @@ def scan_video(source: VideoSource, target: Target, *, order_by_hand: bool = Fal
         scene=_scene(source, survey, candidates, order, frames),
         findings=(
             *seen.timing.findings,
-            *findings,
+            *verdict.findings,
             *faults.of_repeats(info, repeated),
             *faults.of_marker(info, time_s, centres_px, survey.markers),
             *faults.of_unmeasured(info, refused, dropouts),
@@ -71,16 +95,14 @@ def scan_video(source: VideoSource, target: Target, *, order_by_hand: bool = Fal
     )
 
 
-def _judge(
-    seen: _Measurements, info: VideoInfo, *, order_by_hand: bool
-) -> tuple[Candidates, FieldOrder, list[Finding]]:
+def _judge(seen: _Measurements, info: VideoInfo, *, order_by_hand: bool) -> _Verdict:
     """The candidates, and the field order that their motion bears out."""
     candidates = find_candidates(seen.kinds, info.frame_count, info.field_order)
     by_motion = order_by_motion(candidates.centres_px[:, :, 0])
     order = info.field_order if order_by_hand else by_motion or info.field_order
     if order != info.field_order:  # speeds and links were judged in the wrong order
         candidates = find_candidates(seen.kinds, info.frame_count, order)
-    return candidates, order, faults.of_field_order(info, by_motion, order)
+    return _Verdict(candidates, order, faults.of_field_order(info, by_motion, order))
 
 
 def _measure(source: VideoSource, survey: Survey, target: Target) -> _Measurements:

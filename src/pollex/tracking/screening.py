@@ -8,8 +8,9 @@ from pollex.tracking.centres import Sightings
 
 SPREADS = 6.0  # robust standard deviations of the whole video
 # Least tolerances, as shares of the radius, and what they gain for each pixel moved in a field.
-LOBES_TOLERANCE, LOBES_PER_PX = 0.02, 0.02
-OVAL_TOLERANCE, OVAL_PER_PX = 0.06, 0.12
+LOBES_TOLERANCE, LOBES_PER_PX = 0.025, 0.02
+OVAL_TOLERANCE, OVAL_PER_PX = 0.08, 0.12
+SHOULDER_FIELDS = 3
 STREAK_AREA = 0.8  # least share of the marker's area that a streak covers
 DOUBT = 5.0  # a single field's pull of so many standard deviations is half believed
 GROUND_FIELDS, GROUND_REACH_PX = 4, 1.5  # neighbours each way that have the same ground
@@ -24,15 +25,19 @@ def is_sound(track: Sightings, turns: Ints, look: Appearance, *, progressive: bo
         velocity[half] = _velocity_px(track["xy"][half], turns[half] / stride)
     speed = np.hypot(*velocity.T)
     fitted = track["fitted"]
-    whole = fitted.copy()
+    strain = np.zeros(len(track))  # 1 is the limit
     for term, share, per_px in (
         ("lobes", LOBES_TOLERANCE, LOBES_PER_PX),
         ("oval", OVAL_TOLERANCE, OVAL_PER_PX),
     ):
         strays = np.hypot(*(track[term] - np.median(track[term][fitted], axis=0)).T)
         spread = np.median(strays[fitted]) / 1.177  # of a 2-D normal distribution
-        whole &= strays < max(share * look.radius_px, SPREADS * spread) + per_px * speed
-    return whole | (~fitted & _is_streak(track, velocity, look))
+        limit = max(share * look.radius_px, SPREADS * spread) + per_px * speed
+        strain = np.maximum(strain, strays / limit)
+    sound = np.where(fitted, strain < 1, _is_streak(track, velocity, look))
+    # What hides the marker arrives and leaves by degrees, so less evidence will do close to it.
+    close = np.convolve(~sound, np.ones(2 * SHOULDER_FIELDS + 1))[SHOULDER_FIELDS:-SHOULDER_FIELDS]
+    return sound & ~(fitted & (close > 0) & (strain > 0.5))
 
 
 def centres_px(track: Sightings) -> Floats:

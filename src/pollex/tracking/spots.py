@@ -26,7 +26,7 @@ def peaks(response: Luma, reach: tuple[int, int], least: float, most: int) -> tu
     """Picture, row and column of the `most` highest local maxima of each picture, best first."""
     _, height, width = response.shape
     flat = response.reshape(len(response), height * width).copy()
-    down, across = np.mgrid[-reach[1] : reach[1] + 1, -reach[0] : reach[0] + 1].reshape(2, -1)
+    across, down = offsets(*reach)
     pictures, found = np.arange(len(flat)), []
     for _ in range(most):
         best = flat.argmax(axis=1)
@@ -43,14 +43,21 @@ def peaks(response: Luma, reach: tuple[int, int], least: float, most: int) -> tu
 
 
 def peak_centres(stack: Luma, found: tuple[Ints, ...], reach: int) -> Floats:
-    """(m, 2) column and row of the centroid of what is brighter than the median around each peak."""
+    """(m, 2) column and row of the centroid of what is brighter than the mean around each peak."""
     pictures, rows, columns = (part[:, None] for part in found)
-    down, across = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
+    across, down = offsets(reach, reach)
     _, height, width = stack.shape
     near = stack[pictures, (rows + down).clip(0, height - 1), (columns + across).clip(0, width - 1)]
-    weights = np.maximum(near - np.median(near, axis=1, keepdims=True), 0) + 1e-6
+    weights = np.maximum(near - near.mean(axis=1, keepdims=True), 0) + 1e-6
     shift = weights @ np.c_[across, down] / weights.sum(axis=1, keepdims=True)
     return np.c_[columns, rows] + shift
+
+
+@cache
+def offsets(columns: int, rows: int) -> tuple[Ints, Ints]:
+    """Column and row of each pixel of a flattened rectangle that reaches so far from its middle."""
+    down, across = np.mgrid[-rows : rows + 1, -columns : columns + 1].reshape(2, -1)
+    return across, down
 
 
 @cache

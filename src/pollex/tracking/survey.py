@@ -14,11 +14,11 @@ from pollex.tracking.lamp_search import Blinker, find_blinkers, pool_blinkers, p
 from pollex.tracking.marker_search import Marker, choose_markers, choose_still_marker
 from pollex.video.source import THUMBNAIL_STEP_PX, VideoInfo, VideoSource
 
-STRETCH_S = 20.0  # three flashes and three moves of the usual protocol
+STRETCH_S = 16.0  # two or three flashes and moves of the usual protocol
 STRETCH_THUMBNAIL_BYTES = 25_000_000  # shortens the stretch of a large, fast video
-MOST_STRETCHES = 12
+MOST_STRETCHES = 15
 PATIENT_STRETCHES = 3  # to wait for a clearer spot than the moving one to move too
-SAMPLES_PER_STRETCH = 24
+SAMPLES_PER_STRETCH = 20
 MOTION_LUMA = 20  # a block's change between samples that is more than noise and drift
 
 
@@ -40,8 +40,11 @@ class Survey:
     thumbnails: Luma  # (n, h, w) of the sampled frames; the marker is bright in them
 
 
-def survey_video(source: VideoSource, target: Target) -> Survey:
-    """Read stretch after stretch, until the marker has moved and one lamp has flashed twice."""
+def survey_video(source: VideoSource, target: Target, fixed_px: Floats) -> Survey:
+    """Read stretch after stretch, until the marker has moved and one lamp has flashed twice.
+
+    `fixed_px` (m, 2) are spots that are already known to be reflections.
+    """
     view, info = target.view, source.info
     _check_boxes(info, target)
     samples: list[list[Blob]] = []
@@ -49,7 +52,15 @@ def survey_video(source: VideoSource, target: Target) -> Survey:
     thumbnails = []
     for count, frames in enumerate(_stretches(info), 1):
         blobs, sampled, found = _read_stretch(source, frames, target)
-        samples, blinkers = samples + blobs, blinkers + found
+        samples += [
+            [
+                blob
+                for blob in sample
+                if not near_any(blob.centre_px[None], fixed_px, blob.radius_px)
+            ]
+            for sample in blobs
+        ]
+        blinkers += found
         thumbnails.append(sampled)
         markers = choose_markers(samples, np.concatenate(thumbnails), view.marker_radius_px)
         apart = [
@@ -103,9 +114,10 @@ def _read_stretch(
     wanted = frames[np.linspace(0, len(frames) - 1, SAMPLES_PER_STRETCH).astype(int)]
     columns, rows = source.info.size_tiles
     parts = [np.zeros((0, 2 * rows, 2 * columns), np.uint8)]
-    samples, sampled = [], parts.copy()
+    samples, sampled, numbers = [], parts.copy(), [frames[:0]]
     for batch in source.batches(frames):
         parts.append(batch.thumbnails())
+        numbers.append(batch.frames)
         chosen = np.flatnonzero(np.isin(batch.frames, wanted))
         sampled.append(~parts[-1][chosen] if target.dark_marker else parts[-1][chosen])
         for which in chosen.tolist():
@@ -116,7 +128,7 @@ def _read_stretch(
     allowed = ~inside_any(block_centres_px(parts[0].shape), view.ignore_px)
     blinkers = []
     if view.lamp_px == "auto":
-        blinkers = find_blinkers(np.concatenate(parts), int(frames[0]), allowed)
+        blinkers = find_blinkers(np.concatenate(parts), np.concatenate(numbers), allowed)
     return samples, np.concatenate(sampled), blinkers
 
 
