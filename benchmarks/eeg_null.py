@@ -1,6 +1,7 @@
 """How often do the tests between classes find an effect that is not there?
 
-usage: python benchmarks/eeg_null.py [--subjects 100] [--trials 60] [--confounded] [--silent]
+usage: python benchmarks/eeg_null.py [--subjects 100] [--trials 60] [--seed 0]
+       [--confounded] [--silent]
 
 Each simulated subject has the protocol's chained moves, and epochs with every response to the
 flash and the move, but none that depends on the target. With --confounded the EEG also shows
@@ -88,12 +89,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--subjects", type=int, default=100)
     parser.add_argument("--trials", type=int, default=60)
+    parser.add_argument("--seed", type=int, default=0, help="of the first subject")
     parser.add_argument("--confounded", action="store_true")
     parser.add_argument("--silent", action="store_true")
     options = parser.parse_args()
     table = pd.DataFrame(
         dict(p_values(seed, options))
-        for seed in tqdm(range(options.subjects), "Subjects", disable=None)
+        for seed in tqdm(
+            range(options.seed, options.seed + options.subjects), "Subjects", disable=None
+        )
     )
     summary = pd.DataFrame(
         {"tested": table.count(), "p < 0.05": (table < ALPHA).sum(), "median p": table.median()}

@@ -130,6 +130,7 @@ def peers(folder: Path) -> None:
     classes = design.classes(trials, "target", settings)
     groups = [slow.values[classes.labels == label].swapaxes(1, 2) for label in range(3)]
     found = next(decoding.features(movement, rest, settings))
+    flat = found.classes.whole.reshape(len(trials), -1)
     lda = make_pipeline(StandardScaler(), LinearDiscriminantAnalysis("lsqr", shrinkage="auto"))
     split = PredefinedSplit(design.folds(trials["run"], settings.folds))
     few, hz = series.microvolts(movement[:40]), np.arange(8.0, 31.0)
@@ -145,9 +146,7 @@ def peers(folder: Path) -> None:
         ),
         "decoding, over time too / sklearn's permutation_test_score": (
             lambda: decoding.decode(found, trials, "target", settings),
-            lambda: permutation_test_score(
-                lda, found.classes.whole[0], classes.labels, cv=split, n_permutations=4
-            ),
+            lambda: permutation_test_score(lda, flat, classes.labels, cv=split, n_permutations=4),
             settings.permutations / 5,
         ),
         "wavelets / mne.time_frequency.tfr_array_morlet": (

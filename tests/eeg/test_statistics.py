@@ -2,8 +2,8 @@ import mne
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse, stats
-from sklearn.covariance import EmpiricalCovariance, ledoit_wolf_shrinkage
+from scipy import linalg, sparse, stats
+from sklearn.covariance import EmpiricalCovariance, LedoitWolf, ledoit_wolf_shrinkage
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.preprocessing import StandardScaler
@@ -74,7 +74,7 @@ def test_decoding_p_values_are_uniform_when_only_the_start_shows(rng, chain):
             rng.normal(size=(1, 40, 6))
             + 2 * rng.normal(size=(3, 6))[pd.factorize(trials["source"])[0]]
         )
-        samples = decoding.Samples(x, x)
+        samples = decoding.Samples(x[:, :, None], x)
         found = decoding.Features("slow_potentials", np.zeros(1), samples, samples, samples)
         score = decoding.decode(found, trials, "target", SETTINGS)
         p_values.append(score.p_value)
@@ -149,6 +149,15 @@ def test_shared_factorisation_gives_scikit_learns_lda(rng, features):
             sklearn_lda(x[folds != f], x[folds == f], labels[folds != f]) for f in range(3)
         ]
         assert accuracy == pytest.approx(balanced_accuracy_score(labels, np.hstack(predicted)))
+
+
+def test_channels_are_whitened_on_the_training_trials_alone(rng):
+    x, labels = rng.normal(size=(90, 3, 8)) @ rng.normal(size=(8, 8)), np.arange(90) % 3
+    x[labels == 1, 1] += 1
+    covariance = LedoitWolf().fit((x[:24] - x[:24].mean(axis=0)).reshape(-1, 8)).covariance_
+    white = (x @ linalg.inv(linalg.sqrtm(covariance))).reshape(90, -1)
+    ours = decoders.predict_binned_lda(x[None, :24], x[None, 24:], labels[None, :24], 3)
+    assert ours[0, 0].tolist() == sklearn_lda(white[:24], white[24:], labels[:24]).tolist()
 
 
 def test_batched_csp_gives_mnes(rng):

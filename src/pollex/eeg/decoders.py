@@ -41,6 +41,21 @@ def predict_lda(train: Floats, test: Floats, labels: Ints, classes: int) -> Ints
     return np.concatenate(predicted, axis=1)
 
 
+def predict_binned_lda(train: Floats, test: Floats, labels: Ints, classes: int) -> Ints:
+    """`predict_lda` on features (1, trials, bins, channels), with the channels whitened first.
+
+    There are too few trials for the covariance of all features. But that of the channels is much
+    the same in every bin, and so can be estimated from all bins together.
+    """
+    centred = (train[0] - train[0].mean(axis=0, dtype=float)).reshape(-1, train.shape[3])
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
+    shrinkage = max(float(ledoit_wolf(centred, variances)), SHRINKAGE_RANGE[0])
+    shrunk = (1 - shrinkage) * variances + shrinkage * variances.mean()
+    whitener = axes / np.sqrt(shrunk.clip(min=1e-20)) @ axes.T
+    train, test = ((part @ whitener).reshape(*part.shape[:2], -1) for part in (train, test))
+    return predict_lda(train, test, labels, classes)
+
+
 def ledoit_wolf(centred: Floats, variances: Floats) -> Floats:
     """The shrinkage of each (trials, features) matrix, given its covariance's eigenvalues."""
     count, features = centred.shape[-2:]

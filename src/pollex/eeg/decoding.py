@@ -11,7 +11,7 @@ from scipy import signal
 from pollex.arrays import Floats, Ints
 from pollex.config.eeg import AnalysisSettings
 from pollex.eeg import design
-from pollex.eeg.decoders import predict_csp, predict_lda
+from pollex.eeg.decoders import predict_binned_lda, predict_csp, predict_lda
 from pollex.eeg.potentials import baseline_uv
 from pollex.eeg.results import ALPHA, Score
 from pollex.eeg.rhythms import HIGHEST_SHARE_OF_RATE, REACH_S
@@ -85,9 +85,8 @@ def decode(found: Features, trials: pd.DataFrame, task: str, settings: AnalysisS
         both = np.concatenate([samples.whole, samples.over_time])
         whole, course = np.split(accuracies(predict_csp, both, fewer, folds), [1])
     else:
-        whole = accuracies(
-            predict_lda, samples.whole, labellings[: 1 + settings.permutations], folds
-        )
+        more = labellings[: 1 + settings.permutations]
+        whole = accuracies(predict_binned_lda, samples.whole, more, folds)
         course = accuracies(predict_lda, samples.over_time, fewer, folds)
 
     accuracy, null = whole[0, 0], whole[0, 1:]
@@ -158,7 +157,7 @@ def _slow_features(
         ends_s = end_s - np.arange(bins)[::-1] * length_s / bins
         whole = [part.mean(axis=2) for part in _stretches(data, epochs, ends_s, length_s / bins)]
         course = [part.mean(axis=2) for part in _stretches(data, epochs, times_s, STEP_S)]
-        return Samples(np.hstack(whole)[None], np.array(course))
+        return Samples(np.stack(whole, axis=1)[None], np.array(course))
 
     times_s, rest_end_s = _times_s(settings), settings.baseline_s[1]
     move = samples(movement, settings.move_window_s[1], times_s)
@@ -168,7 +167,7 @@ def _slow_features(
         times_s,
         move,
         samples(rest, rest_end_s, np.array([rest_end_s])),
-        replace(move, whole=move.whole - np.tile(level, bins), over_time=move.over_time - level),
+        replace(move, whole=move.whole - level[:, None], over_time=move.over_time - level),
     )
 
 
