@@ -59,8 +59,8 @@ rule clean_eeg:
     log:
         result("{subject}/logs/clean_eeg.log"),
     resources:
-        mem_mb=4000,
-        runtime=20,
+        mem_mb=3000,
+        runtime=10,
     threads: 1
     script:
         "../scripts/run_stage.py"
@@ -106,8 +106,8 @@ rule analyse:
     log:
         result("{subject}/logs/analyse.log"),
     resources:
-        mem_mb=4000,
-        runtime=20,
+        mem_mb=3000,
+        runtime=10,
     threads: 1
     script:
         "../scripts/run_stage.py"
@@ -126,8 +126,8 @@ rule analyse_group:
     log:
         result("logs/analyse_group.log"),
     resources:
-        mem_mb=4000,
-        runtime=20,
+        mem_mb=3000,
+        runtime=10,
     threads: 1
     script:
         "../scripts/run_stage.py"

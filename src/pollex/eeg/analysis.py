@@ -18,7 +18,7 @@ from pollex.eeg.results import CONTRASTS, TASKS, ClusterTest, Responses, Scalp, 
 from pollex.eeg.scalp import neighbours, scalp_of
 from pollex.eeg.series import Series, Window, average
 
-MIN_TRIALS = 3  # for an average and its confidence band
+MIN_TRIALS = 3  # for an average
 
 
 @dataclass(frozen=True)

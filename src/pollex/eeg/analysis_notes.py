@@ -88,8 +88,9 @@ def _decoding_step(trials: pd.DataFrame, settings: AnalysisSettings) -> Step:
         "Decoding",
         True,
         f"Single trials ({span_text(settings.move_window_s)}) were decoded by shrinkage LDA from "
-        f"spatially whitened slow potentials in 0.25 s bins ({settings.permutations} permutations) and from the "
-        f"log power of common spatial patterns ({settings.costly_permutations} permutations), "
+        "spatially whitened slow potentials in 0.25 s bins "
+        f"({settings.permutations} permutations) and from the log power of common spatial "
+        f"patterns ({settings.costly_permutations} permutations), "
         f"fitted within each of {folds.max() + 1} folds of "
         f"{'whole runs' if by_run else 'consecutive trials'} and scored by balanced accuracy.",
     )

@@ -85,7 +85,8 @@ def findings(
         for channel, why in bad[name].items():
             yield Finding("bad_channel", f"{name}: channel {channel} is bad ({why}).")
         if gaps := (conditioned[name].raw.annotations.description == MISSING).sum():
-            text = f"{name}: samples are missing or frozen in {gaps} places, which get no epoch."
+            places = "one place" if gaps == 1 else f"{gaps} places"
+            text = f"{name}: samples are missing or frozen in {places}; no clean epoch lies there."
             yield Finding("eeg_samples_missing", text)
         size_uv = 1e6 * np.median(abs(surveys[name][0][:, : len(channels.named("eeg"))]))
         if size_uv and not PLAUSIBLE_UV[0] < size_uv < PLAUSIBLE_UV[1]:

@@ -13,6 +13,7 @@ ALPHA = 0.05
 BANDS = ("mu", "beta")
 CONTRASTS = ("baseline", "target", "move")
 TASKS = ("move_vs_rest", "target", "move")
+MIN_FOR_MARGIN = 4  # fewer values give a confidence band wider than any effect
 MOST_LISTED = 4  # clusters of a test, and channels of a cluster
 READINESS_WINDOW_S = (-0.3, 0.0)
 

@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from pollex.arrays import Floats
 from pollex.eeg.design import conditions
-from pollex.eeg.results import ALPHA, Averages, covered
+from pollex.eeg.results import ALPHA, MIN_FOR_MARGIN, Averages, covered
 from pollex.errors import PollexError
 
 Window = tuple[float, float]
@@ -57,7 +57,7 @@ def microvolts(epochs: mne.BaseEpochs, kind: str = "eeg") -> Floats:
 def margin(values: Floats) -> Floats:
     """Half of the 95% confidence interval of the mean along the first axis."""
     count = len(values)
-    if count < 2:
+    if count < MIN_FOR_MARGIN:
         return np.full(values.shape[1:], np.nan, dtype=values.dtype)
     scale = float(stdtrit(count - 1, 1 - ALPHA / 2) / np.sqrt(count))
     return values.std(axis=0, ddof=1) * scale

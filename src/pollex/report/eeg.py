@@ -206,7 +206,7 @@ def _group_decoding_parts(group: GroupAnalysis) -> Iterator[Part]:
         pd.DataFrame(rows),
     )
     yield score_chart(group.scores)
-    caption = f"{OVER_TIME} Bands are 95% confidence intervals across subjects."
+    caption = f"{OVER_TIME} {traces.BANDS_NOTE}"
     yield statistics.decoding_chart(group.decoding_over_time, caption)
 
 

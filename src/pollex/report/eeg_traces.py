@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from pollex.eeg.results import BANDS, Averages, Responses
+from pollex.eeg.results import BANDS, MIN_FOR_MARGIN, Averages, Responses
 from pollex.report import eeg_panels as panels
 from pollex.report.parts import Chart
 from pollex.report.style import GREY, PALETTE, position_colours
@@ -14,7 +14,7 @@ from pollex.report.style import GREY, PALETTE, position_colours
 SOURCE_STYLES = ("-", "--", ":", "-.")
 BENEATH = {"color": PALETTE[5], "zorder": 1.5}
 FROM_FLASH = "Time from flash (s)"
-BANDS_NOTE = "Bands are 95% confidence intervals."
+BANDS_NOTE = f"Bands are 95% confidence intervals, drawn for averages of {MIN_FOR_MARGIN} or more."
 CLASSES_NOTE = "The colour is the target's, and the line style the start's; counts are in brackets."
 
 
