@@ -124,10 +124,13 @@ def _timeline(time_s, marker_px, pulse_s):
 
 def _scan(timeline, camera):
     own = timeline.field_index[camera] >= 0
+    since_s = timeline.time_s[:, None] - timeline.pulse_s
+    lit = ((since_s > PERIOD_S) & (since_s < SCENARIO.flash_s)).any(axis=1)
+    lamp_px = aim(SCENARIO.cameras[0]).project(np.array(SCENARIO.lamp_mm))
     scene = Scene(
         picture=np.full((HEIGHT, WIDTH), 50, np.uint8),
         marker_px=np.r_[timeline.points_px[camera, 0], 7.0],
-        lamp_px=np.array([100.0, 80, 120, 100]) if camera == 0 else None,
+        lamp_px=np.r_[lamp_px - 5, lamp_px + 5] if camera == 0 else None,
         reflections_px=np.array([[500.0, 400, 5]]),
         field_order="bottom_first",
     )
@@ -138,7 +141,7 @@ def _scan(timeline, camera):
         time_s=timeline.time_s[own],
         field_index=timeline.field_index[camera, own],
         candidates_px=timeline.points_px[camera, own, None],
-        lamp=np.zeros(own.sum()),
+        lamp=np.where(lit & (camera == 0), 1.0, 0.0)[own],
         breaks=np.empty(0, int),
         counts_frames=True,
         scene=scene,

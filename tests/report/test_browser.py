@@ -1,7 +1,5 @@
 """The pages in Chromium, with no network."""
 
-from dataclasses import replace
-
 import pandas as pd
 import pytest
 
@@ -25,7 +23,7 @@ def corrected(subject, path):
     run, rules = subject.runs[0], subject.settings.trials
     timeline, rests = run.timeline, run.positions.rests
     trials = cut_trials(run.motion, rests, timeline.pulse_s, timeline.uncertain_s, rules)
-    trials = apply_corrections(trials, read_corrections(path), POSITIONS)
+    trials = apply_corrections(trials, read_corrections(path, f"{SUBJECT}/{RUN}"), POSITIONS)
     return with_run(subject, trials=tabulate(trials, run.motion, rests, None, rules))
 
 
@@ -109,7 +107,7 @@ def test_a_second_round_of_corrections_keeps_the_first(page, subject, tmp_path):
     assert first.loc[1, ["from_position", "corrected"]].tolist() == ["=1+1", "onset+relabel"]
     assert first.loc[1, "onset_s"] == pytest.approx(first.loc[1, "pulse_s"], abs=0.015)
 
-    write_report(replace(once, name="again"), tmp_path)
+    write_report(once, tmp_path)
     page.goto((tmp_path / "report.html").as_uri())
     assert f"exclude: {REASON}" in column(page, "Correction")
     choose(page, 5)

@@ -1,5 +1,6 @@
 import base64
 import io
+import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -74,6 +75,16 @@ def test_the_pictures_show_the_marker_at_the_true_positions(report):
             assert picture[y, x] > 180
             distances = np.linalg.norm(np.subtract(view["positions"], view["marker"]), axis=1)
             assert distances.argmin() == "ABC".index(name)
+
+
+def test_the_scene_is_taken_while_the_lamp_is_lit(report):
+    first = ElementTree.fromstring(re.search(r'<svg class="video".*?</svg>', report[1], re.S)[0])
+    picture = decode(first.find("image").get("href"))
+    box, ring = first.find("g[@class='lamp']/rect"), first.find("g[@class='marker']/circle")
+    lamp = [float(box.get(a)) + float(box.get(b)) / 2 for a, b in (("x", "width"), ("y", "height"))]
+    for place in (lamp, [float(ring.get("cx")), float(ring.get("cy"))]):
+        x, y = np.multiply(place, len(picture) / 100).astype(int)
+        assert picture[y, x] > 150
 
 
 def test_a_trace_peaks_between_the_true_onset_and_offset(report):

@@ -28,7 +28,9 @@ def dataset_sections(
         {"name": name, "metrics": finished.get(name), "link": links.get(name)}
         for name in sorted({*finished, *filter(None, failures)}, key=natural_order)
     ]
-    overview = Widget("subjects", {"rows": rows, "failures": failures, "stages": STAGES})
+    mixed = len({metrics["simulated"] for metrics in subjects}) > 1
+    data = {"rows": rows, "failures": failures, "stages": STAGES, "mixed": mixed}
+    overview = Widget("subjects", data)
     if not subjects:
         return [Section("Subjects", [overview])]
     no_group = [Section("EEG", ["There is no group analysis, as its job did not finish."])]

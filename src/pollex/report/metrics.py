@@ -155,10 +155,10 @@ def _positions(subject: SubjectResults) -> Metrics:
 def _findings(subject: SubjectResults) -> Iterator[tuple[str, str | None, Finding]]:
     """Each finding of each stage once, with its stage and, where it has one, its run."""
     for run in subject.runs:
-        # The timeline repeats the scans' findings on its own clock, behind the camera's name.
-        of_scans = tuple(finding.message for scan in run.scans for finding in scan.findings)
+        # The timeline repeats the scans' findings on its own clock.
+        of_scans = {finding.kind for scan in run.scans for finding in scan.findings}
         for finding in run.timeline.findings:
-            yield "tracking" if finding.message.endswith(of_scans) else "clocks", run.name, finding
+            yield "tracking" if finding.kind in of_scans else "clocks", run.name, finding
         yield from (("tracking", run.name, each) for each in run.motion.track.findings)
         yield from (("trials", run.name, each) for each in run.trials.findings)
     for runs, calibration in subject.calibrations:

@@ -1,5 +1,6 @@
 """What was found with no settings: marker, lamp, reflections, field order and trigger."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,12 @@ from pollex.report.parts import Part, Section, Table, Widget
 from pollex.report.pictures import Crop
 from pollex.report.results import RECORDERS, RunResults, SubjectResults
 from pollex.report.style import fixed
+from pollex.tracking.scan import Scene
+from pollex.video import field_pictures
 
 PICTURE_WIDTH_PX = 640
 ALL_PICTURES_BYTES = 800_000
+LIT = 0.8  # share of a field's exposure
 RING_GAP = 1.5  # in percent of the picture's height: a ring must not cover what it marks
 
 
@@ -31,8 +35,7 @@ def scene_section(subject: SubjectResults, metrics: Metrics) -> Section:
 
 
 def _scene(run: RunResults, camera: int, most_bytes: float) -> dict[str, Any]:
-    scan, crop = run.scans[camera], Crop.whole(run.calibration.rig.cameras[camera])
-    scene = scan.scene
+    scene, crop = _during_a_flash(run, camera), Crop.whole(run.calibration.rig.cameras[camera])
 
     def ring(spot_px: Floats) -> Floats:
         return np.r_[crop.place(spot_px[:2]), 100 * spot_px[2] / crop.size_px[1] + RING_GAP]
@@ -45,6 +48,18 @@ def _scene(run: RunResults, camera: int, most_bytes: float) -> dict[str, Any]:
         "lamp": None if scene.lamp_px is None else crop.place(scene.lamp_px.reshape(2, 2)).ravel(),
         "reflections": [ring(spot_px) for spot_px in scene.reflections_px],
     }
+
+
+def _during_a_flash(run: RunResults, camera: int) -> Scene:
+    """Only a lit lamp shows that its box is right. The marker is the spot that was triangulated."""
+    scan, fields = run.scans[camera], run.timeline.field_index[camera]
+    points_px = run.timeline.points_px[camera]
+    lamp = pd.Series(scan.lamp, scan.field_index).reindex(fields).to_numpy()
+    rows = np.flatnonzero((lamp > LIT) & np.isfinite(points_px[:, 0]))[:1]
+    for _, picture in field_pictures(run.videos[camera], fields[rows]):
+        marker_px = np.r_[points_px[rows[0]], scan.scene.marker_px[2]]
+        return replace(scan.scene, picture=picture, marker_px=marker_px)
+    return scan.scene
 
 
 def _videos(metrics: Metrics) -> Table:

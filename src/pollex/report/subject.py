@@ -17,7 +17,7 @@ from pollex.report.verdicts import judge
 
 def subject_metrics(subject: SubjectResults) -> Metrics:
     metrics = measure(subject)
-    return metrics | judge(metrics, subject.settings) | {"methods": methods_text(subject, metrics)}
+    return judge(metrics, subject.settings) | metrics | {"methods": methods_text(subject, metrics)}
 
 
 def subject_sections(subject: SubjectResults, metrics: Metrics) -> list[Section]:
