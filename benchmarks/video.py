@@ -22,6 +22,7 @@ from pollex.video.source import field_index, windows
 
 TRANSCODES = {
     "h264.mp4": ("libx264", {"preset": "veryfast", "crf": "18", "g": "25", "flags": "+ildct"}),
+    "mpeg2.mpg": ("mpeg2video", {"b": "8M", "bf": "2", "flags": "+ildct"}),
     "ffv1.mkv": ("ffv1", {}),
 }
 PICTURES_A_MINUTE = 40  # as in a report

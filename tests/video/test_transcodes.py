@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from pollex.video import general, open_video, read_fields
+from pollex.video import decoding, general, open_video, read_fields
 from tests.video.captures import (
     decoded_by_ffmpeg,
     kinds_of,
@@ -50,6 +50,15 @@ def test_seeking_gives_the_frames_of_a_straight_decode(tmp_path, name):
     timing = timing_of(path)
     assert slots_of(timing) == list(range(60))
     assert not timing.findings
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.mts"])
+def test_a_seek_decodes_from_the_nearest_key_frame(tmp_path, monkeypatch, name):
+    path = transcode(tmp_path / name, DRIFTING, "libx264", g="20", bf="2", sc_threshold="0")
+    source, decoded = open_video([path]), []
+    monkeypatch.setattr(decoding, "_is_damaged", decoded.append)  # asked once about each frame
+    assert [number for number, _ in source.pictures(np.array([43]))] == [43]
+    assert len(decoded) == 4
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -78,11 +79,19 @@ def packets_of(container: InputContainer) -> Iterator[av.Packet]:
 
 def luma_of(frame: av.VideoFrame) -> Luma:
     """(height, width) luma in 8 bits. Asking FFmpeg for "gray" would clip YUV above 235."""
-    form = frame.format
-    if form.is_rgb or form.has_palette or len(form.components) < 3:
-        frame = frame.reformat(format="gray", threads=1)
-    elif form.components[0].bits != 8 or not form.is_planar:
-        frame = frame.reformat(format="yuv422p" if "422" in form.name else "yuv420p", threads=1)
+    if target := _format_with_luma_plane(frame.format.name):
+        frame = frame.reformat(format=target, threads=1)
     plane = frame.planes[0]
     rows = np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)
     return rows[:: 1 if plane.line_size > 0 else -1, : plane.width]
+
+
+@cache
+def _format_with_luma_plane(name: str) -> str | None:
+    """What to convert to, unless the first plane is 8-bit luma already."""
+    form = av.VideoFormat(name)
+    if form.is_rgb or form.has_palette or len(form.components) < 3:
+        return "gray"
+    if form.components[0].bits != 8 or not form.is_planar:
+        return "yuv422p" if "422" in name else "yuv420p"
+    return None

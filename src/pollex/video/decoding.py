@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 
 import av
@@ -25,7 +25,7 @@ class PacketIndex:
     stamps_s: Floats  # NaN where the container gives none
     pts: Ints | None  # None where they cannot be trusted: frames are then counted from the start
     key_frames: Ints  # numbers of the frames at which decoding can begin
-    key_stamps: Ints  # what to seek to for each
+    key_stamps: Ints  # (keys, 2) the pts of each, and what to seek to
 
     def paired(self, first: int) -> "PacketIndex":
         """The index of a file with a packet for each field, in which a frame begins at `first`."""
@@ -54,7 +54,7 @@ def index_packets(path: Path, container: InputContainer) -> PacketIndex:
         return PacketIndex(stamps_s, None, pts[:0], pts[:0])
     keys = np.flatnonzero(is_key)
     keys = keys[np.argsort(pts[keys])]
-    key_stamps = np.where(dts == _NO_STAMP, pts, np.minimum(pts, dts))[keys]
+    key_stamps = np.c_[pts, np.where(dts == _NO_STAMP, pts, np.minimum(pts, dts))][keys]
     return PacketIndex(shown * tick_s(stream), shown, np.searchsorted(shown, pts[keys]), key_stamps)
 
 
@@ -83,10 +83,10 @@ def decode_frames(
 def _decode_from_key(
     container: InputContainer, index: PacketIndex, key: int
 ) -> Iterator[tuple[int, av.VideoFrame | None]]:
-    """Seeking in a container without an index can overshoot; then aim earlier."""
+    """A seek may fall short, which costs only reading, or overshoot; then aim earlier."""
     for earlier in (key, key - 1, 0):
-        container.seek(int(index.key_stamps[earlier]), stream=video_stream(container))
-        decoded = _decode_onward(container, index)
+        container.seek(int(index.key_stamps[earlier, 1]), stream=video_stream(container))
+        decoded = _decode_onward(container, index, from_pts=index.key_stamps[key, 0])
         first = next(decoded, None)
         if first is not None and (first[0] <= index.key_frames[key] or earlier == 0):
             yield first
@@ -95,12 +95,11 @@ def _decode_from_key(
 
 
 def _decode_onward(
-    container: InputContainer, index: PacketIndex
+    container: InputContainer, index: PacketIndex, from_pts: int = _NO_STAMP
 ) -> Iterator[tuple[int, av.VideoFrame | None]]:
     """None stands for a frame that is damaged, or is predicted from one that is."""
-    decoder = video_stream(container).codec_context
     is_sound, number = False, -1
-    for frame in _frames_or_errors(container, decoder):
+    for frame in _frames_or_errors(container, from_pts):
         if frame is None:
             is_sound = False
             number += index.pts is None
@@ -120,14 +119,16 @@ def _is_damaged(frame: av.VideoFrame) -> bool:
     return bool(frame.is_corrupt or frame.decode_error_flags)
 
 
-def _frames_or_errors(
-    container: InputContainer, decoder: av.VideoCodecContext
-) -> Iterator[av.VideoFrame | None]:
-    has_begun = False
-    for packet in packets_of(container):
-        has_begun = has_begun or packet.is_keyframe
+def _frames_or_errors(container: InputContainer, from_pts: int) -> Iterator[av.VideoFrame | None]:
+    """From the first key frame at or after `from_pts`."""
+
+    def is_too_early(packet: av.Packet) -> bool:
+        return not packet.is_keyframe or _or_none(packet.pts) < from_pts
+
+    decoder = video_stream(container).codec_context
+    for packet in dropwhile(is_too_early, packets_of(container)):
         try:
-            yield from decoder.decode(packet) if has_begun else ()
+            yield from decoder.decode(packet)
         except av.FFmpegError:
             yield None
     with suppress(av.FFmpegError):

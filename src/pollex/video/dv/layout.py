@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pollex.arrays import Ints
+from pollex.arrays import Bools, Ints
 
 WIDTH_PX = 720
 CELL_PX = 8
@@ -61,6 +61,13 @@ class Layout:
         return sequence * SEQUENCE_BYTES + (7 + k + k // 15) * BLOCK_BYTES
 
     @cached_property
+    def is_payload(self) -> Bools:
+        """(frame_bytes,) whether a byte is part of the coded picture."""
+        mask = np.zeros(self.frame_bytes, bool)
+        mask[self.block_starts[:, None] + np.arange(ID_BYTES, BLOCK_BYTES)] = True
+        return mask
+
+    @cached_property
     def cell_places(self) -> Ints:
         """(blocks * 4,) where each cell stands in the picture, counted row by row."""
         row, column = self._places_411() if self.is_411 else self._places_420()
@@ -76,7 +83,7 @@ class Layout:
         """(height / 8, width / 8) the byte that holds the mean luma at each place."""
         return (self.block_starts[:, None] + CELL_STARTS).ravel()[self.cells]
 
-    def is_in_place(self, blocks: Ints, heads: np.ndarray) -> np.ndarray:
+    def is_in_place(self, blocks: Ints, heads: np.ndarray) -> Bools:
         """Whether `heads`, the first bytes of those video blocks as integers, name those blocks."""
         sequence, k = np.divmod(blocks, SEQUENCE_VIDEO_BLOCKS)
         return heads & 0xFFF0E0 == (k << 16 | sequence << 12 | _VIDEO_KIND << 5).astype(heads.dtype)

@@ -1,6 +1,7 @@
 """Frames of a file as memory, so that scattered bytes are read without copying the rest."""
 
 import mmap
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from pollex.arrays import Ints
 from pollex.video.container import readable
 
+_STREAMING_BYTES = 8 << 20
+
 
 @dataclass(frozen=True)
 class MappedFrames:
@@ -17,6 +20,9 @@ class MappedFrames:
 
     data: NDArray[np.uint8]
     starts: Ints  # (n,) of the frames in `data`
+
+    def frame(self, which: int, frame_bytes: int) -> NDArray[np.uint8]:
+        return self.data[self.starts[which] :][:frame_bytes]
 
     def read(self, places: Ints, dtype: str, which: Ints | slice = slice(None)) -> np.ndarray:
         """(frames, places) the item that begins at each of those bytes of each frame."""
@@ -29,6 +35,11 @@ def map_frames(path: Path, offsets: Ints, frame_bytes: int) -> MappedFrames:
     length = int(offsets.max()) + frame_bytes - first
     with readable(path) as file:
         memory = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=first)
+    if length >= _STREAMING_BYTES and 2 * len(offsets) * frame_bytes > length:
+        # The system then caches the file in large pages, which take far less time to map.
+        with suppress(AttributeError, OSError):  # only advice, and not every system takes it
+            memory.madvise(mmap.MADV_SEQUENTIAL)
+            memory.madvise(mmap.MADV_HUGEPAGE)
     return MappedFrames(np.frombuffer(memory, np.uint8), offsets - first)
 
 

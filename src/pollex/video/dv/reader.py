@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from av.container import InputContainer
 
-from pollex.arrays import Bools, Ints, Luma
+from pollex.arrays import Bools, Floats, Ints, Luma
 from pollex.errors import PollexError
 from pollex.video.dv import packs
 from pollex.video.dv.carrier import SEGMENT_CELLS, Carrier
@@ -166,7 +166,7 @@ class DvReader:
     def _sampled_blocks(self) -> Ints:
         return np.linspace(0, len(self._layout.block_starts) - 1, _SAMPLED_BLOCKS).astype(np.int64)
 
-    def _changes(self, frames: Ints, mapped: MappedFrames) -> np.ndarray:
+    def _changes(self, frames: Ints, mapped: MappedFrames) -> Floats:
         """How each frame differs from the one before it in the file."""
         places = self._layout.block_starts[self._sampled_blocks()] + ID_BYTES + 1
         samples = mapped.read(places, "<u8")
@@ -175,10 +175,22 @@ class DvReader:
         for row in np.flatnonzero(has_before & (np.roll(frames, 1) != frames - 1)):
             before[row] = self._map(frames[row, None] - 1).read(places, "<u8")
         change = np.where(has_before, (samples != before).mean(axis=1), np.nan)
-        for row in np.flatnonzero(change == 0):
-            pair = self._map(frames[row] - np.arange(2))
-            this, last = pair.read(
-                self._layout.block_starts + ID_BYTES, f"V{BLOCK_BYTES - ID_BYTES}"
-            )
-            change[row] = 0 if this.tobytes() == last.tobytes() else BARELY_CHANGED
+        alike = np.flatnonzero(change == 0)
+        change[alike] = [
+            0 if is_copy else BARELY_CHANGED for is_copy in self._copies(frames, mapped, alike)
+        ]
         return change
+
+    def _copies(self, frames: Ints, mapped: MappedFrames, rows: Ints) -> Iterator[bool]:
+        """Whether each of those frames has exactly the picture of the one before it."""
+        payload, telltale = self._layout.is_payload, 0
+        for row in rows.tolist():
+            if row and frames[row - 1] == frames[row] - 1:
+                this, last = mapped.frame(row, len(payload)), mapped.frame(row - 1, len(payload))
+            else:
+                pair = self._map(frames[row] - np.arange(2))
+                this, last = pair.frame(0, len(payload)), pair.frame(1, len(payload))
+            # On a black ground only the marker changes, so look first where the last pair differed.
+            if this[telltale] == last[telltale] or not payload[telltale]:
+                telltale = int(((this != last) & payload).argmax())
+            yield not payload[telltale]  # with no difference it is byte 0, of the header
