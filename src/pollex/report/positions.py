@@ -67,8 +67,7 @@ def _paths(subject: SubjectResults) -> Iterator[dict[str, Any]]:
         for trial in run.trials.table.dropna(subset=["onset_s", "offset_s"]).itertuples():
             rows = run.rows_within(trial.onset_s, trial.offset_s)
             yield {
-                "run": run.name,
-                "trial": trial.trial,
+                "names": {"run": run.name, "trial": trial.trial, "corrected": trial.corrected},
                 "target": trial.to_position if trial.status == "ok" else None,
                 "xyz_mm": run.positions.aligned_mm[rows],
             }
@@ -130,10 +129,7 @@ def _chart(positions: Metrics, rests: pd.DataFrame, paths: list[dict[str, Any]])
         panel.set_aspect("equal", adjustable="datalim")
     keys = [Line2D([], [], ls="", marker="o", color=c, label=name) for name, c in colours.items()]
     figure.legend(handles=keys, loc="outside upper right", ncols=len(keys))
-    ways = [
-        pd.DataFrame(path["xyz_mm"], columns=XYZ).assign(run=path["run"], trial=path["trial"])
-        for path in paths
-    ]
+    ways = [pd.DataFrame(path["xyz_mm"], columns=XYZ).assign(**path["names"]) for path in paths]
     data = pd.concat([rests.assign(what="rest"), *(way.assign(what="path") for way in ways)])
     caption = f"Rests (dots), paths (lines) and the classes' ellipsoids at {ELLIPSOID_SD} SD."
     return Chart("positions", caption, figure, data.convert_dtypes())

@@ -35,7 +35,7 @@ function describeMarks(trial) {
   const pending = correctionsCsv([trial]) !== correctionsCsv([{ ...trial, marks: marksInForce(trial) }]);
   const actions = actionsOf(trial).join("+");
   const text = actions && trial.marks.reason ? `${actions}: ${trial.marks.reason}` : actions;
-  return (pending ? `new: ${text || "none"}` : text) || null;
+  return (pending ? `(new) ${text || "none"}` : text) || null;
 }
 
 function passes(trial) {

@@ -56,16 +56,16 @@ function speedTrace({ start_s, step_s, mm_s }, { x, y }) {
 function speedEvents(trial, { x }) {
   const marked = trial.marks.onset !== marksInForce(trial).onset && trial.marks.onset && !problemOf(trial);
   const events = [
-    ["pulse", trial.pulse_s, PLOT.top - 20],
-    ["onset", trial.onset_s, PLOT.top - 6],
-    ["offset", trial.offset_s, PLOT.top - 20],
-    ["new onset", marked ? Number(trial.marks.onset) : null, PLOT.top + 14],
+    ["pulse", trial.pulse_s, PLOT.top - 22, "middle"],
+    ["onset", trial.onset_s, PLOT.top - 7, "end"],
+    ["offset", trial.offset_s, PLOT.top - 7, "start"],
+    ["new onset", marked ? Number(trial.marks.onset) : null, PLOT.top + 14, "end"],
   ];
   return events
     .filter(([, seconds]) => seconds !== null)
-    .flatMap(([name, seconds, y]) => [
+    .flatMap(([name, seconds, y, anchor]) => [
       svg("path", { class: `event ${name}`, d: `M${x(seconds)} ${y + 3}V${PLOT.bottom}` }),
-      svg("text", { x: x(seconds), y, "text-anchor": "middle" }, name),
+      svg("text", { x: x(seconds), y, "text-anchor": anchor }, name),
     ]);
 }
 
