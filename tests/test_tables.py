@@ -58,6 +58,12 @@ def test_what_is_ambiguous_is_refused(tmp_path, text, message):
         numbers(read_table(path, COLUMNS, ("weight",)), "start_s", path)
 
 
+def test_clear_thousands_signs_are_read(tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_text("start_s;position\n1.024,5;A\n1 024,5;A\n1,024.5;A\n")
+    assert list(numbers(read_table(path, COLUMNS), "start_s", path)) == [1024.5] * 3
+
+
 def test_rows_without_a_header(tmp_path):
     path = tmp_path / "rows.csv"
     path.write_text("Coefficients\n1,5;-2e-3\n\n3;4\n")

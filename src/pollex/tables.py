@@ -19,6 +19,7 @@ DELIMITERS = (";", "\t", "|", ",")  # the comma last: it may be the decimal sign
 _FORMULA_START = r"^(?=\s*[=+\-@]|[\t\r])"
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\s])\d{3}(\1\d{3})*(?!\1)[.,]\d+")
 
 Rows = dict[int, list[str]]
 
@@ -67,7 +68,7 @@ def read_rows(path: Path) -> pd.DataFrame:
 def numbers(table: pd.DataFrame, column: str | int, path: Path) -> Floats:
     """One column as finite numbers, with either decimal sign."""
     cells = table.to_numpy().ravel()
-    sure = [cell for cell in cells if _is_number(cell) and not _MAYBE_THOUSANDS.fullmatch(cell)]
+    sure = [_plain(c) for c in cells if _is_number(c) and not _MAYBE_THOUSANDS.fullmatch(c)]
     signs = {sign for sign in ".," if any(sign in cell for cell in sure)}
     if not signs:
         signs = {"."} if table.attrs.get("delimiter") == "," else {".", ","}
@@ -159,8 +160,14 @@ def _column_name(cell: str) -> str:
 
 
 def _is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell.replace("−", "-")))
+    return bool(_NUMBER.fullmatch(_plain(cell)))
 
 
 def _to_float(cell: str) -> float:
-    return float(cell.replace("−", "-").replace(",", "."))
+    return float(_plain(cell).replace(",", "."))
+
+
+def _plain(cell: str) -> str:
+    """Without the thousands signs of a number such as 1.024,5, in which they are clear."""
+    grouped = _GROUPED.fullmatch(cell := cell.replace("−", "-"))
+    return cell.replace(grouped[1], "") if grouped else cell
