@@ -109,13 +109,14 @@ analysis:                         # Statistics and decoding.
   move_window_s: [-0.5, 1.0]      # Where desynchronisation is measured and trials are decoded, relative to the onset.
   rebound_window_s: [1.0, 2.0]    # Where the rebound is measured, relative to the onset.
   test_window_s: [-1.0, 2.0]      # What the cluster tests and the decoding over time cover, relative to the onset.
+  smoothing_s: 0.03               # SD of the Gaussian that smooths onset-locked potentials; 0.03 halves the power at 4.4 Hz.
   mu_hz: [8, 13]                  # The mu band.
   beta_hz: [15, 30]               # The beta band.
-  laplacian: true                 # Measure power on the surface Laplacian, where there are 32 placed channels or more.
+  laplacian: true                 # Measure power on the surface Laplacian, where there are 16 placed channels or more.
   permutations: 1000              # For each cluster test, and for decoding from the slow potentials of the whole window.
   costly_permutations: 200        # For decoding from band power, and for all decoding over time.
   cluster_threshold_p: 0.05       # Points with an uncorrected p-value below this form the clusters.
-  folds: 5                        # Folds of the cross-validation: whole runs where there are three or more, else blocks.
+  folds: 5                        # Most folds of the cross-validation: whole runs if there are three or more, else blocks.
   min_trials: 20                  # With fewer trials there is no decoding score and no test between classes.
   min_class_trials: 5             # The same, for the trials of each class.
   pool_moves: checked             # Checked pools subjects by move only if their layouts agree; by_name trusts the names. One of: checked, by_name.
