@@ -73,6 +73,9 @@ def test_different_caps_meet_on_the_commonest(subject, simulated, analysed):
     assert group.subjects["in_averages"].tolist() == [True, True, True, False]
     assert group.subjects["note"][2] == "1 of the channels interpolated"
     assert erd(group.responses, "C3") < -40
+    small = group_of(analysed(*simulated(6, channels=8)), three)
+    assert small.responses.scalp.channels == ("C3", "Cz", "C4")
+    assert small.subjects["in_averages"].all()
 
 
 def test_an_effect_that_all_subjects_share_is_found(subject):

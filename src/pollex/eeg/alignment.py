@@ -18,6 +18,7 @@ from pollex.eeg.scalp import (
 )
 
 SAME_PLACE_DEG = 3.0
+KEPT_SHARE = 0.75  # of the most frequent montage
 COVERED_DEG = 35.0  # farther from every electrode, a spline invents more than it interpolates
 
 
@@ -34,11 +35,12 @@ def common_scalp(scalps: Sequence[Scalp], hands: Sequence[str]) -> Scalp:
     if not model.placed:
         return model
     kept = np.ones(len(model.channels), dtype=bool)
+    fewest = KEPT_SHARE * len(kept) if len(kept) >= MIN_SPLINE_CHANNELS else min(len(kept), 3)
     for scalp, hand in zip(scalps, hands, strict=True):
         reach_deg = COVERED_DEG if len(scalp.channels) >= MIN_SPLINE_CHANNELS else SAME_PLACE_DEG
         supplied = _apart_deg(scalp, hand, model).min(axis=1) <= reach_deg
         # One small cap must not cost the group its maps: that subject stays out instead.
-        if (kept & supplied).sum() >= 0.75 * len(kept):
+        if (kept & supplied).sum() >= fewest:
             kept &= supplied
     return Scalp(tuple(np.array(model.channels)[kept].tolist()), model.directions[kept])
 

@@ -74,6 +74,8 @@ def inference_steps(
         yield Step("Cluster tests", True, cluster_text("trials", scalp, settings))
     if scores:
         yield _decoding_step(trials, settings)
+        if not any(score.features == "band_power" for score in scores):
+            yield Step("Decoding from band power", False, "The sampling rate is too low for it.")
         if not any(score.features == "eog" for score in scores):
             yield Step("Decoding from the EOG", False, "The recording has no usable EOG channel.")
     for task in ("target", "move"):

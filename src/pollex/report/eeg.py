@@ -59,9 +59,9 @@ def group_sections(group: GroupAnalysis) -> list[Section]:
         overview.append(layout_chart(group.layouts))
     sections = [Section("Group EEG", overview)]
     if group.responses:
-        pooled = group.subjects.loc[group.subjects["pooled_by_move"], "subject"]
+        conditions = group.responses.averages["movement"].conditions
         positions = sorted(
-            set(group.layouts.loc[group.layouts["subject"].isin(pooled), "position"])
+            {name for key in conditions for name in (key.source, key.target) if name}
         )
         sections += _response_sections(group.responses, positions, group.steps, "Group")
         sections.append(Section("Group decoding", list(_group_decoding_parts(group))))

@@ -41,7 +41,7 @@ def band_maps(responses: Responses) -> Chart | str:
         f"{band}\n{span_text(window_s)}": (responses.averages[band], window_s)
         for window_s in (responses.erd_window_s, responses.rebound_window_s)
         for band in BANDS
-        if band in responses.averages
+        if band in responses.averages and covered(responses.averages[band].times_s, window_s).any()
     }
     caption = "Desynchronisation during the move, and rebound after it, over the scalp."
     return _scalp_chart("eeg-band-maps", caption, responses.scalp, rows, panels.PERCENT)
