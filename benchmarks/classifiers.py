@@ -82,20 +82,21 @@ def volumes(points: Floats, labels: Ints, queries: Floats) -> None:
 
 def windows(points: Floats, labels: Ints, queries: Floats) -> None:
     parzen = classify.ParzenWindow(scale=1).fit(points, labels)
-    peers = [KernelDensity(bandwidth=parzen.sigma_).fit(points[labels == j]) for j in range(3)]
+    peers = (KernelDensity(bandwidth=parzen.sigma_).fit(points[labels == j]) for j in range(3))
     sample = queries[:DENSITY_SAMPLE]
     peer_s = sum(cpu_s(partial(peer.score_samples, sample)) for peer in peers)
     peer_s *= len(queries) / len(sample)
     checked = queries[: int(EXACT_PAIRS / len(points))]
-    for name, own in (
+    for name, unfitted in (
         ("ParzenWindow", parzen),
-        ("ParzenQNN, smallest", classify.ParzenQNN(scale=1).fit(points, labels)),
-        ("ParzenQNN, margin", classify.ParzenQNN(sigma_rule="margin", scale=1).fit(points, labels)),
+        ("ParzenQNN, smallest", classify.ParzenQNN(scale=1)),
+        ("ParzenQNN, margin", classify.ParzenQNN(sigma_rule="margin", scale=1)),
     ):
+        own = clone(unfitted).fit(points, labels)
         start = process_time()
         found = own.predict(queries)[: len(checked)]
         own_s = process_time() - start
-        exact = clone(own).set_params(exact=True).fit(points, labels).predict(checked)
+        exact = own.set_params(exact=True).predict(checked)
         note = f"{(found != exact).sum()} of {len(checked)} labels differ from the exact ones"
         row(name, own_s, "KernelDensity for each class", peer_s, note)
 

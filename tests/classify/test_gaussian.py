@@ -6,7 +6,7 @@ from pollex.classify import GaussianBayes, GaussianDiscriminant
 from tests.classify.rests import overlapping
 
 POINTS, LABELS = overlapping(300, shares=(0.6, 0.3, 0.1))
-QUERIES, _ = overlapping(5000, seed=1)  # more than one block
+QUERIES, _ = overlapping(9000, seed=1)  # more than one block
 OWN = [POINTS[label == LABELS] for label in range(3)]
 
 

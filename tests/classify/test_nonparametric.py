@@ -24,7 +24,8 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.fixture
 def small_blocks(monkeypatch):
     """So that a small set is split and pruned as a large one is."""
-    monkeypatch.setattr(neighbourhoods, "PAIRS", 500)
+    monkeypatch.setattr(neighbourhoods, "PAIRS", 100)
+    monkeypatch.setattr("pollex.classify.parzen.QUERIES_AT_ONCE", 25)
 
 
 def parzen(squares, shares, sigma):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from pollex.arrays import Floats
+from pollex.arrays import Floats, Ints
 from pollex.classify.neighbourhoods import neighbourhoods
 
 # The points that are left out as too far add at most this share to the sum of all classes.
@@ -43,7 +43,8 @@ class KernelSums:
         nearest = self._tree.query(queries)[0]
         diagonals = CELL_SIGMAS * sigmas / np.maximum(nearest / sigmas / NEAR_SIGMAS, 1)
         widths = coarseness * diagonals / np.sqrt(queries.shape[1]) / self.extent
-        levels = np.floor(2 * np.log2(widths + 1e-300)).clip(UNCONDENSED, 0).astype(int)
+        with np.errstate(divide="ignore"):
+            levels = np.floor(2 * np.log2(widths)).clip(UNCONDENSED, 0).astype(int)
         tail = (EXACT_TAIL + CONDENSED_TAIL * coarseness**2) / len(self._points)
         reach = np.sqrt(nearest**2 - 2 * np.log(tail) * sigmas**2) * (1 + EXACT_TAIL)
         sums = np.empty((3, len(queries), self._memberships.shape[1]))
@@ -65,20 +66,28 @@ class KernelSums:
 def _condense(points: Floats, memberships: Floats, width: float) -> _Cells:
     """The mass, centroid and variance of each class in each cell of a grid."""
     cells = np.zeros(len(points), np.int64)
-    for steps in ((points - points.min(axis=0)) / width).astype(np.int64).T:
+    for axis in points.T:
+        steps = ((axis - axis.min()) / width).astype(np.int64)
         if cells.max() > 2**48:  # renumber before the key of many features overflows
             cells = np.unique(cells, return_inverse=True)[1]
         cells = cells * (steps.max() + 1) + steps
-    count = memberships.shape[1]
-    rows, classes = np.nonzero(memberships)
-    cells = np.unique(cells, return_inverse=True)[1]
-    keys, members = np.unique(cells[rows] * count + classes, return_inverse=True)
-    shares, points = memberships[rows, classes], points[rows]
+    count, parts = memberships.shape[1], []
+    for target, shares in enumerate(memberships.T):
+        own = shares > 0
+        centres, moments = _cell_moments(points[own], shares[own], cells[own])
+        weights = np.zeros((len(centres), 2 * count))
+        weights[:, target::count] = moments
+        parts.append((centres, weights))
+    return _Cells(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _cell_moments(points: Floats, shares: Floats, cells: Ints) -> tuple[Floats, Floats]:
+    """Centroids (m, d), and (m, 2) the mass and the mass times the variance along an axis."""
+    members = np.unique(cells, return_inverse=True)[1]
     masses = np.bincount(members, shares)
     centres = np.column_stack([np.bincount(members, shares * axis) / masses for axis in points.T])
     spreads = np.bincount(members, shares * ((points - centres[members]) ** 2).mean(axis=1))
-    owners = np.eye(count)[keys % count]
-    return _Cells(centres, np.c_[owners * masses[:, None], owners * spreads[:, None]])
+    return centres, np.c_[masses, spreads]
 
 
 def _sum_cells(queries: Floats, sigmas: Floats, reach: Floats, cells: _Cells) -> Floats:

@@ -14,6 +14,8 @@ from scipy.spatial.distance import cdist
 from pollex.arrays import Floats, Ints
 
 PAIRS = 120_000  # in one block: enough to hide Python's overhead, and within the cache
+FEW_QUERIES = 8  # splitting so few saves less than it costs, so their block may be larger
+WORTH_A_COPY = 0.7  # with a larger share of the candidates left, copies would pile up
 SKETCH_NEIGHBOURS = 12  # place a radius to about a tenth
 
 
@@ -34,12 +36,15 @@ def neighbourhoods(
         gaps = coordinates.clip(low, high)
         gaps -= coordinates
         within = np.flatnonzero(np.einsum("dm,dm->m", gaps, gaps) <= reach[rows].max() ** 2)
-        near, coordinates = near.take(within), coordinates.take(within, axis=1)
-        if len(rows) > 1 and len(rows) * len(near) > PAIRS:
+        allowed = PAIRS * (FEW_QUERIES if len(rows) <= FEW_QUERIES else 1)
+        if len(rows) > 1 and len(rows) * len(within) > allowed:
+            if len(within) < WORTH_A_COPY * len(near):
+                near, coordinates = near.take(within), coordinates.take(within, axis=1)
             middle = len(rows) // 2
             order = rows[np.argpartition(block[np.argmax(high - low)], middle)]
             pending += [(order[:middle], near, coordinates), (order[middle:], near, coordinates)]
-        elif len(near):
+        elif len(within):
+            near = near.take(within)
             yield rows, near, cdist(queries[rows], points.take(near, axis=0), "sqeuclidean")
 
 

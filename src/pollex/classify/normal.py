@@ -10,7 +10,7 @@ import numpy as np
 
 from pollex.arrays import Floats, Ints
 
-BLOCK = 4096  # points at a time, so that the temporary arrays stay in the processor's cache
+BLOCK = 8192  # points at a time, so that the temporary arrays stay in the processor's cache
 # Costs start here, where floats lie 1e-14 apart. Two that differ then still differ after the
 # exponential, so the posterior and the discriminant agree even on a boundary.
 LEAST_COST = 64.0

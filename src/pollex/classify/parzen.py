@@ -14,6 +14,7 @@ from pollex.classify.nonparametric import ROUNDING, Nonparametric
 from pollex.classify.normal import class_moments
 
 EXACT_POINTS = 5000  # a training set up to this size is never condensed
+QUERIES_AT_ONCE = 100_000  # bounds the memory
 COARSENESS = (1.0, 0.35, 0.12, 0.0)  # close calls pass to finer cells, at last to the exact sum
 # A condensed sum's logarithm is trusted to this share of its scale of error, plus a constant.
 TRUSTED_SHARE = 0.25
@@ -23,9 +24,11 @@ WIDENINGS = (2**0.5, 2.0, 2**1.5, 4.0)
 REACHABLE = 0.99  # of a class's size: its sum reaches the whole only at an infinite σ
 LEAST_SIGMA = 1e-9  # of the training set's extent; stands for zero, where points coincide
 # Newton's method in ln σ. The last step is taken along the tangent, so it leaves its square.
+BALL_SIGMAS = 1.4  # the first guess: a window holds about as much as a ball of this radius
 LONGEST_STEP = 1.5
 LAST_STEP = 0.08  # times the coarseness
 LAST_EXACT_STEP = 1e-5
+LEAST_SLOPE = 1e-300
 MAX_STEPS = 200
 
 
@@ -38,6 +41,13 @@ class _Windows(Nonparametric):
 
     def _log_scores(self, queries: Floats) -> Floats:
         sums = KernelSums(self._points, self._memberships)
+        scores = np.empty((len(queries), len(self.classes_)))
+        order = np.argsort(queries[:, 0])  # neighbours share their work, so they stay together
+        for rows in np.array_split(order, len(order) // QUERIES_AT_ONCE + 1):
+            scores[rows] = self._refined_scores(sums, queries[rows])
+        return scores
+
+    def _refined_scores(self, sums: KernelSums, queries: Floats) -> Floats:
         exact = self.exact or len(self._points) <= EXACT_POINTS
         scores = np.empty((len(queries), len(self.classes_)))
         rows = np.arange(len(queries))
@@ -148,8 +158,7 @@ class ParzenQNN(_Windows):
         """σ(x) (n,) and the sums there, by Newton's method within a shrinking bracket."""
         log_quotas = np.log(self.quotas_) - ROUNDING
         least = np.log(LEAST_SIGMA * sums.extent)
-        # In three dimensions a window holds as much as a ball 1.55 times as wide.
-        guess = rough_radii(queries, self._points, self.quotas_.max()) / 1.4
+        guess = rough_radii(queries, self._points, self.quotas_.max()) / BALL_SIGMAS
         log_sigmas = np.log(np.maximum(guess, np.exp(least)))
         low, high = np.full((2, len(queries)), [[least - LONGEST_STEP], [np.inf]])
         found = np.empty((3, len(queries), len(log_quotas)))
@@ -158,7 +167,7 @@ class ParzenQNN(_Windows):
             now = log_sigmas[rows]
             found[:, rows] = log_sums, slopes, _ = sums(queries[rows], np.exp(now), coarseness)
             with np.errstate(divide="ignore", over="ignore"):
-                step = ((log_quotas - log_sums) / np.maximum(slopes, 1e-300)).min(axis=1)
+                step = ((log_quotas - log_sums) / np.maximum(slopes, LEAST_SLOPE)).min(axis=1)
             low[rows], high[rows] = np.where(step > 0, (now, high[rows]), (low[rows], now))
             goal = np.maximum(now + step.clip(-LONGEST_STEP, LONGEST_STEP), least)
             inside = (goal >= low[rows]) & (goal <= high[rows])
