@@ -1,7 +1,7 @@
 """Small drawn scenes with known truth, served from memory as a video source."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -30,6 +30,10 @@ def thumb_path(time_s, move_s=0.4):
 
 def fixed_at(x, y):
     return lambda time_s: np.broadcast_to([x, y], (*np.shape(time_s), 2))
+
+
+def beside(right_px, below_px):
+    return lambda time_s: thumb_path(time_s) + np.array([right_px, below_px])
 
 
 def during(time_s, spans):
@@ -65,7 +69,7 @@ class Set:
     duration_s: float = 8.0
     order: str = "bottom_first"
     claimed_order: str | None = None
-    damage: tuple = field(default=())  # (first frame, last frame, x, y)
+    damage: tuple = ()  # (first frame, last frame, x, y)
     size_px: tuple = (192, 128)
     seed: int = 0
 

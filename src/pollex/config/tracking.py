@@ -1,8 +1,8 @@
 """Settings for finding the marker and the lamp."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt
+from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
 
 from pollex.config.section import Section
 
@@ -42,6 +42,12 @@ class ViewSettings(Section):
     """Left, top, right, bottom of the lamp; none if this camera does not see it."""
     lamp_levels: Annotated[tuple[float, float], AfterValidator(_rises)] | None = None
     """Mean luma of the lamp's box when dark and when lit; null: followed through the video."""
+
+    @model_validator(mode="after")
+    def _levels_need_a_box(self) -> Self:
+        if self.lamp_levels and not isinstance(self.lamp_px, tuple):
+            raise ValueError("lamp_levels are those of a box: give lamp_px too")
+        return self
 
 
 class TrackingSettings(Section):

@@ -2,34 +2,26 @@
 
 The marker is an ellipse whose luma depends only on the distance from its centre. That profile is
 learnt, so a clipped, blurred or sharpened edge is modelled as it is. Near the true centre a crop
-is a linear mix of a few patterns (`TERMS`), and least squares gives the share of each.
+is a linear mix of a few patterns (the terms), and least squares gives the share of each.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pollex.arrays import Floats
 from pollex.tracking.pixels import crop_grid, half_size_for
 
-# The first two move the marker; `size`, `oval` and `lobes` move its edge in 0, 2 and 3 waves.
-TERMS = (
-    "x",
-    "y",
-    "contrast",
-    "ground",
-    "size",
-    "softness",
-    "oval_c",
-    "oval_s",
-    "lobes_c",
-    "lobes_s",
-)
-X, Y, CONTRAST, GROUND, SIZE, SOFTNESS = range(6)
+# The terms. X and Y move the marker; SIZE, OVAL and LOBES move its edge in 0, 2 and 3 waves;
+# SLOPE is what X and Y would gain if the ground were allowed to be uneven.
+X, Y, CONTRAST, GROUND, SIZE = range(5)  # the sixth takes up a softer or sharper edge
 OVAL, LOBES, SLOPE = slice(6, 8), slice(8, 10), slice(10, 12)
 
 PROFILE_STEP_PX = 0.05
-FINEST_DETAIL_PX = 0.6  # half a wave of the profile's fastest cosine
+FINEST_DETAIL_PX = 0.45  # half a wave of the profile's fastest cosine
+MOST_WAVES = 14
+PIXELS_AT_ONCE = 50_000  # bounds the memory for a large marker
 MIN_MARGIN_PX = 2.8
 MARGIN_EDGE_WIDTHS = 5.0
 LEARNING_ROUNDS = 4
@@ -51,14 +43,20 @@ class Appearance:
         reach = (self.radius_px + self.margin_px) * np.hypot(*np.linalg.inv(self.stretch))
         return half_size_for(reach[0] - 0.5, reach[1] - 0.5)
 
-    def filters(self, offsets_px: Floats, half_size: tuple[int, int]) -> Floats:
+    def filters(self, offsets_px: Floats, half_size: tuple[int, int]) -> NDArray[np.float32]:
         """(n, pixels, terms) weights that give each term in luma, for a marker at each offset.
 
-        Two more follow `TERMS`: what x and y would gain if the ground were allowed to be uneven.
-        The outline's terms always allow for that, so that an edge behind the marker is no dent.
+        The outline's terms allow for an uneven ground, so an edge behind the marker is no dent.
         """
+        parts = -(-len(offsets_px) * len(crop_grid(half_size)[0]) // PIXELS_AT_ONCE)
+        groups = np.array_split(offsets_px, min(parts, len(offsets_px)))
+        return np.concatenate(
+            [self._filters(group, half_size).astype(np.float32) for group in groups]
+        )
+
+    def _filters(self, offsets_px: Floats, half_size: tuple[int, int]) -> Floats:
         patterns, weights = self._patterns(offsets_px, half_size)
-        even = _least_squares(patterns[:, :, : len(TERMS)], weights)
+        even = _least_squares(patterns[:, :, : LOBES.stop], weights)
         uneven = _least_squares(patterns, weights)
         pull = uneven[:, :, :2] - even[:, :, :2]
         return np.concatenate(
@@ -96,7 +94,7 @@ def learning_half_size(radius_px: float) -> tuple[int, int]:
 def learn_appearance(
     crops: Floats, offsets_px: Floats, radius_px: float, stretch: Floats
 ) -> Appearance:
-    """Fit the profile and the ellipse to (n, pixels) crops, from rough centres and a rough shape."""
+    """Fit the profile and the ellipse to (n, pixels) crops, from rough centres and shape."""
     half_size = learning_half_size(radius_px)
     margin_px = max(MIN_MARGIN_PX, 0.4 * radius_px)
     steps = np.arange(0, 2 * radius_px + 2 * MIN_MARGIN_PX, PROFILE_STEP_PX)
@@ -122,14 +120,14 @@ def _rounder(look: Appearance, oval_px: Floats) -> Appearance:
 def _with_profile(look: Appearance, distance: Floats, levels: Floats) -> Appearance:
     """The smooth curve through the levels; cosines make it flat at both ends."""
     inner, outer = max(0, look.radius_px - look.margin_px), look.radius_px + look.margin_px
-    waves = np.arange(min(round((outer - inner) / FINEST_DETAIL_PX), 12) + 1) * np.pi
+    waves = np.arange(min(round((outer - inner) / FINEST_DETAIL_PX), MOST_WAVES) + 1) * np.pi
 
     def cosines(at: Floats) -> Floats:
         return np.cos(np.clip((at[:, None] - inner) / (outer - inner), 0, 1) * waves)
 
     near = distance < outer
     shares = np.linalg.lstsq(cosines(distance[near]), levels[near])[0]
-    profile = cosines(np.arange(len(look.profile)) * PROFILE_STEP_PX) @ shares
+    profile = cosines(np.arange(len(look.profile), dtype=np.float64) * PROFILE_STEP_PX) @ shares
     profile = (profile - profile[-1]) / max(profile[0] - profile[-1], 0.1)
     edge_width_px = PROFILE_STEP_PX / (4 * max(-np.diff(profile).min(), 1e-3))
     margin_px = min(MARGIN_EDGE_WIDTHS * edge_width_px, 0.8 * look.radius_px)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pollex.arrays import Bools, Floats, Ints
+from pollex.arrays import Floats, Ints
 from pollex.tracking.appearance import Appearance
 from pollex.tracking.centres import Sightings
 from pollex.tracking.following import MOST_CANDIDATES
@@ -22,7 +22,7 @@ class Candidates:
     """By frame, and by parity within it. Column 0 is the marker."""
 
     centres_px: Floats  # (frames, 2, k, 2)
-    refused: Bools  # (frames, 2) the marker was seen, but not whole
+    refused_px: Floats  # (frames, 2, 2) rough centres where the marker was seen, but not whole
     reflections_px: Floats  # (m, 3)
 
 
@@ -38,10 +38,12 @@ def find_candidates(
         fitted, loose = found[found["fitted"]], found[~found["fitted"]]
         things = sort_out(fitted, (fitted["field"] ^ swap).astype(int), field_count, marker)
         reflections.append(things.reflections_px)
+        scraps = fitted[things.scraps]
+        loose = np.concatenate([scraps[scraps["contrast"] > marker.look.contrast / 2], loose])
         for rank, members in enumerate(things.columns.T):
             tracks.append((rank, fitted[members[members >= 0]], loose, marker.look))
     columns: list[Floats] = []
-    refused = np.zeros(field_count, bool)
+    refused = np.full((field_count, 2), np.nan)
     # Two kinds can both fit one spot; it belongs to the kind for which it ranks first.
     for _, track, loose, look in sorted(tracks, key=lambda entry: entry[0]):
         column, unsound = _column(track, loose, look, field_count, order)
@@ -59,9 +61,9 @@ def find_candidates(
 
 def _column(
     track: Sightings, loose: Sightings, look: Appearance, field_count: int, order: FieldOrder
-) -> tuple[Floats, Bools]:
-    """The centre in each turn, and whether there was a sighting that is no measurement."""
-    column, refused = np.full((field_count, 2), np.nan), np.zeros(field_count, bool)
+) -> tuple[Floats, Floats]:
+    """For each turn, the centre that is a measurement, and the one that is not."""
+    column, refused = np.full((2, field_count, 2), np.nan)
     if not len(track):
         return column, refused
     swap = int(order == "bottom_first")
@@ -71,12 +73,13 @@ def _column(
     sound = is_sound(track, turns, look, progressive=order == "progressive")
     if sound.any():
         column[turns[sound]] = centres_px(track[sound])
-    refused[turns] = ~sound & (track["contrast"] > look.contrast / 2)
+    dented = ~sound & (track["contrast"] > look.contrast / 2)
+    refused[turns[dented]] = track["xy"][dented]
     return column, refused
 
 
 def _in_gaps(track: Sightings, loose: Sightings, swap: int, look: Appearance) -> Sightings:
-    """The spots of another shape that lie on the way across the track's gaps, one for a field."""
+    """The stray sightings that lie on the way across the track's gaps, one for a field."""
     turns, loose_turns = track["field"] ^ swap, loose["field"] ^ swap
     after = np.searchsorted(turns, loose_turns).clip(0, len(turns) - 1)
     way_px = np.hypot(*(track["xy"][after] - track["xy"][(after - 1).clip(0)]).T)

@@ -27,7 +27,7 @@ PHASE_STEP_PX = 0.25  # filters are made ahead for centres on this grid
 PHASES = (5, 9)  # across one column, and down one row of a field
 SETTLED_PX = 0.22  # a Newton step this short is exact to a few thousandths of a pixel
 LONGEST_STEP_PX = 1.0
-MOST_STEPS = 5
+MOST_SHIFTS, MOST_STEPS = 3, 5
 MIN_SHARPNESS = 0.08  # of an edge blurred by motion, as a share of the still marker's
 SIZE_TOLERANCE = 0.25
 WIDE_RADII = 2.5  # reach of the crop for a streak, or for a spot of another size
@@ -44,11 +44,16 @@ class Meter:
         self._bank = self._filter_bank()
 
     def fit(self, pixels: Pixels, fields: Ints, guesses_px: Floats) -> Sightings:
-        """One sighting for each guess; it is `fitted` only if something like the marker is there."""
+        """One sighting for each guess; `fitted` only if something like the marker is there."""
         found = np.zeros(len(fields), SIGHTING)
         found["field"], found["xy"] = fields, guesses_px
-        crops = pixels.crop(fields, guesses_px, self._half_size)
-        found["xy"] = _centroids(crops, self._half_size)["xy"]
+        pending = np.arange(len(fields))
+        for _ in range(MOST_SHIFTS):  # a crop that cuts the marker shows only part of the way
+            crops = pixels.crop(fields[pending], found["xy"][pending], self._half_size)
+            found["xy"][pending] = centroids_px = _centroids(crops, self._half_size)["xy"]
+            pending = pending[np.hypot(*(centroids_px - crops.middle_px).T) > self.look.margin_px]
+            if not len(pending):
+                break
         pending = np.arange(len(fields))
         for _ in range(MOST_STEPS):
             crops = pixels.crop(fields[pending], found["xy"][pending], self._half_size)
@@ -72,11 +77,11 @@ class Meter:
         """(phases, pixels, terms + 4): the last four are the slopes of the x and y terms."""
         nudges = np.eye(2) * PHASE_STEP_PX / 2
 
-        def at(nudge: Floats | float) -> Floats:
+        def at(nudge: Floats | float) -> NDArray[np.float32]:
             return self.look.filters(self._phases_px + nudge, self._half_size)
 
-        slopes = [(at(-nudge) - at(nudge))[:, :, :2] / PHASE_STEP_PX for nudge in nudges]
-        return np.concatenate([at(0), *slopes], axis=2).astype(np.float32)
+        slopes = [(at(-nudge)[:, :, :2] - at(nudge)[:, :, :2]) / PHASE_STEP_PX for nudge in nudges]
+        return np.concatenate([at(0), *slopes], axis=2)
 
     def _step(self, crops: Crops, found: Sightings) -> tuple[Sightings, NDArray[np.bool_]]:
         """Newton's step to where the x and y terms vanish, and whether that ends the search.

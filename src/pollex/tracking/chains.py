@@ -9,7 +9,7 @@ import numpy as np
 from pollex.arrays import Floats, Ints
 
 LONGEST_STEP_RADII = 8.0  # from one field to the next
-JOLT_RATIO, JOLT_EXTRA_PX = 8.0, 3.0  # a frame's travel against its neighbour's, and its least
+JOLT_RATIO, JOLT_EXTRA_PX = 8.0, 2.0  # a frame's travel against its neighbour's, and its least
 COASTING_FIELDS = 25  # how long a hidden thing is expected to keep its speed
 LONGEST_GAP_FIELDS = 150
 MAX_OPEN_TRACKS = 64
@@ -29,7 +29,7 @@ def find_segments(xy: Floats, turns: Ints, radius_px: float) -> list[Ints]:
     # Whole frames are compared, as the order of their fields may yet prove wrong.
     earlier_px = _apart_px(xy, index, before[before])
     later_px = _apart_px(xy, index, after[after])
-    least_px = radius_px + JOLT_EXTRA_PX
+    least_px = radius_px / 2 + JOLT_EXTRA_PX
     starts = (later_px > np.maximum(least_px, JOLT_RATIO * earlier_px)) & (before != index)
     stops = (earlier_px > np.maximum(least_px, JOLT_RATIO * later_px)) & (after != index)
     root = np.where(stops | starts[before], index, before)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints, Luma
 from pollex.tracking.boxes import inside_any, may_be_marker, near_any
-from pollex.tracking.centres import SIGHTING, Meter, Sightings
+from pollex.tracking.centres import SIGHTING, SIZE_TOLERANCE, Meter, Sightings
 from pollex.tracking.marker_search import FIXED_SHARE, SAME_PLACE_PX, Marker, least_block_share
 from pollex.tracking.pixels import Pixels, half_size_for
 from pollex.tracking.spots import peak_centres, peaks, standout
@@ -41,6 +41,9 @@ class Follower:
         if inside_any(marker.lone_rests_px, self._lamp_boxes, look.radius_px).any():
             self._lamp_boxes = []  # the lamp lights the marker too
         self._open = self._open_blocks(survey.thumbnails)
+        # Over a reflection of another size the marker can still be told, and measured.
+        sizes = marker.reflections_px[:, 2] / look.radius_px
+        self._decoys_px = marker.reflections_px[np.abs(sizes - 1) < SIZE_TOLERANCE]
         self._last_px = marker.rests_px[-1:]
 
     def follow(self, batch: Batch, pixels: Pixels) -> Sightings:
@@ -129,7 +132,7 @@ class Follower:
         return (
             may_be_marker(points_px, self._target.view)
             & ~inside_any(points_px, self._lamp_boxes)
-            & ~near_any(points_px, self._marker.reflections_px, reflection_reach_px)
+            & ~near_any(points_px, self._decoys_px, reflection_reach_px)
         )
 
     def _lost(self, found: Sightings, searched: Bools) -> tuple[Ints, Floats]:

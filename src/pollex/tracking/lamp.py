@@ -28,6 +28,7 @@ class Lamp:
     box_px: Box
     corner_tiles: tuple[int, int]  # left and top of `mask`
     mask: Bools  # (rows, columns) of whole tiles
+    ground: "Lamp | None" = None  # pixels that show the room's flicker alone
 
     def brightness(self, batch: Batch) -> Floats:
         """(n, 2) mean luma of those pixels in the top and bottom field; NaN under a dropout."""
@@ -35,8 +36,9 @@ class Lamp:
         left, top = (np.full(count, corner) for corner in self.corner_tiles)
         size_tiles = width // TILE_PX, height // TILE_PX
         luma, damaged = windows(batch, np.arange(count), left, top, size_tiles)
-        means = [luma[:, parity::2][:, self.mask[parity::2]].mean(axis=1) for parity in (0, 1)]
-        return np.where(damaged.any(axis=(1, 2))[:, None], np.nan, np.stack(means, axis=1))
+        means = np.stack([luma[:, p::2][:, self.mask[p::2]].mean(axis=1) for p in (0, 1)], axis=1)
+        means[damaged.any(axis=(1, 2))] = np.nan
+        return means - self.ground.brightness(batch) if self.ground else means
 
 
 def lamp_in_box(box_px: Box) -> Lamp:
@@ -64,7 +66,8 @@ def lamp_of(blinker: Blinker, source: VideoSource) -> Lamp:
         shown = parity if sums[:, parity].max() > sums.max() / 2 else 1 - parity
         brightest = sums[:, shown].argmax(), shown
         mask[parity::2] = _linear_pixels(fields[brightest], gains[brightest])
-    return Lamp(blinker.box_px, (column, row), mask)
+    ground = blinker.ground_tile and Lamp(blinker.box_px, blinker.ground_tile, np.ones_like(mask))
+    return Lamp(blinker.box_px, (column, row), mask, ground or None)
 
 
 def _tiles_around(source: VideoSource, frame: int, column: int, row: int) -> tuple[Floats, Bools]:
@@ -108,7 +111,10 @@ def lit_share(brightness: Floats, frame_period_s: float) -> Floats:
     if len(true_spans(throughout.ravel())) >= 0.8 * len(true_spans(lit.ravel())):
         full = _follow(excess, throughout, LIT_FIELDS_PER_LEVEL)
     else:  # too short a flash to fill a field for certain: its brightest come nearest
-        full = np.quantile(excess[lit], 0.95, method="higher")
+        columns = [
+            e[c] if c.sum() > 2 else excess[lit] for e, c in zip(excess.T, lit.T, strict=True)
+        ]
+        full = np.array([np.quantile(column, 0.9, method="higher") for column in columns])
     return np.clip(excess / np.maximum(full, 1e-3), 0, 1)
 
 

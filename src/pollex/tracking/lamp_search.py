@@ -22,7 +22,7 @@ MIN_SHARE_OF_RANGE = 0.35  # a flash of one field may be split over two frames
 MAX_LIT_SHARE = 0.8  # of the time; beyond it, a spot is being covered, not switched on
 CLIPPED_LUMA = 230
 MOST_BLINKERS = 4
-MIN_RIVAL_SHARE = 0.25
+MIN_RIVAL_FLASHES, MIN_RIVAL_SHARE = 3, 0.25  # the share is of the clearest one's step
 STATUS_LIGHT_PERIOD_S = 2.2  # a camcorder's own light blinks this fast or faster, and evenly
 
 
@@ -34,15 +34,18 @@ class Blinker:
     best_px: Floats  # (2,) the middle of the block that shows it best
     step: float  # luma of that block, lit less dark
     rises: Ints  # frames in which it came on, the clearest first
+    ground_tile: tuple[int, int] | None  # under flicker, one that flickers like its own
 
 
 def find_blinkers(thumbnails: Luma, numbers: Ints, allowed: Bools) -> list[Blinker]:
     """The things that flash independently in the (n, h, w) thumbnails of the frames `numbers`."""
     if len(thumbnails) < 7:
         return []
-    frames, blocks, steps = _flashes(_without_flicker(thumbnails))
-    if not len(frames):  # the lamp may light the whole picture
-        frames, blocks, steps = _flashes(thumbnails)
+    steadied = _without_flicker(thumbnails)
+    if steadied is not None and len((flashes := _flashes(steadied))[0]):
+        frames, blocks, steps = flashes
+    else:  # the lamp may light the whole picture, and would be scaled away with the flicker
+        steadied, (frames, blocks, steps) = None, _flashes(thumbnails)
     keep = allowed.ravel()[blocks]
     peaks = thumbnails.max(axis=0)
     # A clipped block is not linear in the light, so a dimmer one at the lamp's rim is better.
@@ -57,8 +60,13 @@ def find_blinkers(thumbnails: Luma, numbers: Ints, allowed: Bools) -> list[Blink
         row, column = divmod(best, peaks.shape[1])
         best_px = (np.array([column, row]) + 0.5) * THUMBNAIL_STEP_PX
         step = float(np.median(steps[own]))
-        blinkers += [Blinker(_box(strength, row, column), best_px, step, numbers[frames[own]])]
-        keep &= ~along
+        ground = None if steadied is None else _ground_tile(steadied, column // 2, row // 2)
+        box_px = _box(strength.astype(float), row, column)
+        blinkers.append(Blinker(box_px, best_px, step, numbers[frames[own]], ground))
+        places_px = (
+            np.c_[blocks % peaks.shape[1], blocks // peaks.shape[1]] + 0.5
+        ) * THUMBNAIL_STEP_PX
+        keep &= ~along & ~inside_any(places_px, [box_px], THUMBNAIL_STEP_PX)
     return blinkers
 
 
@@ -79,20 +87,30 @@ def possible_lamps(blinkers: list[Blinker], frame_period_s: float) -> list[Blink
     """Those that flash about as often and as clearly as any, the clearest first."""
     likely = [b for b in blinkers if not _is_status_light(b, frame_period_s)] or blinkers
     most = max((len(blinker.rises) for blinker in likely), default=0)
-    likely = sorted((b for b in likely if 2 * len(b.rises) > most), key=lambda b: -b.step)
-    rivals = [b for b in likely[1:] if len(b.rises) > 1]
+    likely = [blinker for blinker in likely if 2 * len(blinker.rises) > most]
+    likely.sort(key=lambda blinker: -blinker.step * len(blinker.rises))
+    rivals = [blinker for blinker in likely[1:] if len(blinker.rises) >= MIN_RIVAL_FLASHES]
     return likely[:1] + [b for b in rivals if b.step >= MIN_RIVAL_SHARE * likely[0].step]
 
 
-def _without_flicker(thumbnails: Luma) -> Luma:
+def _without_flicker(thumbnails: Luma) -> Luma | None:
     """Scaled to one brightness, if the room's light changes from each frame to the next."""
     means = thumbnails[:, ::2, ::2].mean(axis=(1, 2)) + 1
     gains = np.median(means) / means
     if np.median(np.abs(np.diff(gains))) < MIN_FLICKER:
-        return thumbnails
+        return None
     return np.stack(
         [cv2.convertScaleAbs(t, alpha=g) for t, g in zip(thumbnails, gains, strict=True)]
     )
+
+
+def _ground_tile(steadied: Luma, column: int, row: int) -> tuple[int, int]:
+    """The steady tile whose level is nearest to that of the given one while it is dark."""
+    count, height, width = steadied.shape
+    tiles = steadied.reshape(count, height // 2, 2, width // 2, 2).sum(axis=(2, 4), dtype=np.int16)
+    dark = np.quantile(tiles[:, row, column], 1 - MAX_LIT_SHARE)
+    best_row, best_column = divmod(int(np.abs(tiles - int(dark)).max(axis=0).argmin()), width // 2)
+    return best_column, best_row
 
 
 def _flashes(thumbnails: Luma) -> tuple[Ints, Ints, Floats]:

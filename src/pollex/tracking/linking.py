@@ -1,6 +1,7 @@
 """From sightings to things: the marker, other things that move, and reflections that stay."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from pollex.tracking.marker_search import SAME_PLACE_PX, Marker
 MIN_SIGHTINGS = 6
 LONGEST_BLINK_FIELDS = 2
 MOST_SHARED_FIELDS = 2  # two things that are seen at once more often than this are not one
+REST_FIELDS = 25
 MOVING_PX = 1.5  # in one frame
 UNLIKENESS_STEP = 0.2  # smaller differences of look are chance
 MAX_UNLIKENESS = 0.8
@@ -25,6 +27,7 @@ class Things:
     """Which sighting belongs to what."""
 
     columns: Ints  # (fields, k) index of a sighting, or -1; column 0 is the marker
+    scraps: Ints  # sightings in chains too short to say whose they are
     reflections_px: Floats  # (m, 3) x, y and radius
 
 
@@ -44,18 +47,24 @@ class _Track:
 
 def sort_out(found: Sightings, turns: Ints, field_count: int, marker: Marker) -> Things:
     """Link the sightings, which are in order of `turns`: the number of each one's field in time."""
-    radius_px = marker.look.radius_px
-    segments = find_segments(found["xy"], turns, radius_px)
-    segments, fixed_px = _without_reflections(segments, found, turns, field_count, radius_px)
-    tracks = [
-        _track(members, found, turns, marker.look)
-        for members in join_segments(segments, found["xy"], turns, radius_px)
-        if len(members) >= min(MIN_SIGHTINGS, field_count)
-    ]
+    xy, radius_px = found["xy"], marker.look.radius_px
+    segments = find_segments(xy, turns, radius_px)
+    is_still = np.array(
+        [np.ptp(xy[s], axis=0).max() < _least_travel_px(radius_px) for s in segments], bool
+    )
+    found_px = _reflections_px(segments, is_still, found, turns, field_count)
+    fixed_px = distinct_places([*marker.reflections_px, *found_px])
+    middles_px = np.reshape([xy[segment[len(segment) // 2]] for segment in segments], (-1, 2))
+    free = ~(is_still & near_any(middles_px, fixed_px, SAME_PLACE_PX))
+    # A scrap may be anything, so it must not decide where a track goes.
+    lengths = np.array([len(segment) for segment in segments])
+    is_scrap = lengths < np.where(is_still, min(MIN_SIGHTINGS, field_count), 3)
+    scraps = np.concatenate([turns[:0], *compress(segments, free & is_scrap)])
+    joined = join_segments(list(compress(segments, free & ~is_scrap)), xy, turns, radius_px)
+    tracks = [_track(members, found, turns, marker.look) for members in joined]
     tracks = [track for track in tracks if track.unlikeness < MAX_UNLIKENESS]
     tracks.sort(key=lambda t: (t.unlikeness // UNLIKENESS_STEP, t.restless, -t.moving_fields))
-    columns = _columns(tracks, field_count, may_be_still=not marker.moved)
-    return Things(columns, distinct_places([*marker.reflections_px, *fixed_px]))
+    return Things(_columns(tracks, field_count, may_be_still=not marker.moved), scraps, fixed_px)
 
 
 def distinct_places(places_px: list[Floats]) -> Floats:
@@ -67,27 +76,26 @@ def distinct_places(places_px: list[Floats]) -> Floats:
     return kept
 
 
-def _without_reflections(
-    segments: list[Ints], found: Sightings, turns: Ints, field_count: int, radius_px: float
-) -> tuple[list[Ints], Floats]:
-    """A reflection is a place in which a spot stands still while another is on its way."""
+def _reflections_px(
+    segments: list[Ints], is_still: Bools, found: Sightings, turns: Ints, field_count: int
+) -> list[Floats]:
+    """A reflection is in the same place before and after a move, and is seen beside what moved."""
     xy = found["xy"]
-    still = [
-        np.ptp(xy[segment], axis=0).max() < _least_travel_px(radius_px) for segment in segments
-    ]
-    under_way = np.zeros(field_count, bool)
-    for segment in (s for s, is_still in zip(segments, still, strict=True) if not is_still):
+    elsewhere, under_way = np.zeros((2, field_count), bool)
+    for segment in compress(segments, ~is_still):
+        elsewhere[turns[segment]] = True
         under_way[turns[segment[1:-1]][_is_moving(xy[segment])]] = True
-    fixed_px = distinct_places(
-        [
-            _place_px(found[segment])
-            for segment, is_still in zip(segments, still, strict=True)
-            if is_still and under_way[turns[segment]].sum() > 2 * MOST_SHARED_FIELDS
-        ]
-    )
-    middles_px = np.reshape([xy[segment[len(segment) // 2]] for segment in segments], (-1, 2))
-    fixed = np.array(still, bool) & near_any(middles_px, fixed_px, SAME_PLACE_PX)
-    return [s for s, is_fixed in zip(segments, fixed, strict=True) if not is_fixed], fixed_px
+    # Pooled by pixel, since a reflection of another size is fitted only now and then.
+    standing = np.sort(np.concatenate([turns[:0], *compress(segments, is_still)]))
+    pixel = np.rint(xy[standing]).astype(int) @ (1, 1 << 16)
+    order = np.argsort(pixel, kind="stable")
+    travel, fixed = np.cumsum(under_way), []
+    for members in np.split(standing[order], np.flatnonzero(np.diff(pixel[order])) + 1):
+        when = turns[members]
+        returns = len(when) and travel[when[-1]] - travel[when[0]] >= MIN_SIGHTINGS
+        if returns and elsewhere[when].sum() >= MIN_SIGHTINGS:
+            fixed.append(_place_px(found[members]))
+    return fixed
 
 
 def _columns(tracks: list[_Track], field_count: int, *, may_be_still: bool) -> Ints:
@@ -104,9 +112,12 @@ def _columns(tracks: list[_Track], field_count: int, *, may_be_still: bool) -> I
         free = (columns[track.turns] >= 0).sum(axis=0) <= MOST_SHARED_FIELDS
         if free.any():
             assign(track, int(free.argmax()))
-    # A still spot is the marker only at times when the marker is not known to be elsewhere.
+    # A still spot is the marker only while that is not known to be elsewhere. Between two moves
+    # that were both hidden it is known by its look alone.
     for track in tracks if accounted.any() or may_be_still else ():
-        if not track.moves and not accounted[track.turns].any():
+        convincing = track.unlikeness < UNLIKENESS_STEP and len(track.members) >= REST_FIELDS
+        occupied = columns[:, 0] >= 0 if convincing else accounted
+        if not track.moves and not occupied[track.turns].any():
             assign(track, 0)
     return columns[:, : 1 + np.flatnonzero((columns >= 0).any(axis=0)).max(initial=0)]
 

@@ -19,6 +19,7 @@ MIN_RIVAL_SCORE = 0.25  # as a share of the best
 MIN_RIVAL_CONTRAST = 0.35
 MOST_EXAMPLES_PER_PLACE = 10
 FAINT_SHARE = 0.25  # of the marker's contrast; a fainter fixed spot needs no watching
+MAX_REFLECTION_RADII = 2.5  # and nor does a larger one
 MIN_LONE_CONTRAST = 30.0
 
 
@@ -149,7 +150,7 @@ def _one_per_place(census: _Census, chosen: Bools) -> Ints:
 
 
 def _with_home(census: _Census, kind: Bools) -> Bools:
-    """Add a place that is nearly always taken, if it tends to be empty when this kind is elsewhere."""
+    """Add a place that is nearly always taken, but seldom while this kind is elsewhere."""
     away = np.unique(census.sample[kind])
     homes = (census.presence >= FIXED_SHARE) & census.alike(int(kind.argmax()))
     for place in np.unique(census.place[homes]):
@@ -183,6 +184,7 @@ def _marker(census: _Census, kind: Bools, *, moved: bool) -> Marker:
     lone = [place for place in rests if alone[census.place[kind] == place].mean() > 0.5]
     contrast = np.median(census.contrast[kind])
     fixed = (census.presence >= FIXED_SHARE) & ~kind & (census.contrast > FAINT_SHARE * contrast)
+    fixed &= census.radius < MAX_REFLECTION_RADII * np.median(census.radius[kind])
     reflections = [
         np.median(np.c_[census.xy, census.radius][census.place == place], axis=0)
         for place in np.unique(census.place[fixed])

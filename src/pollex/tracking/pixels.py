@@ -29,7 +29,7 @@ class Crops:
 def crop_grid(half_size: tuple[int, int]) -> tuple[Floats, Floats]:
     """x and y of each pixel of a flattened crop, in frame pixels from its middle."""
     columns, rows = offsets(*half_size)
-    return 1.0 * columns, 2.0 * rows
+    return columns.astype(float), (2 * rows).astype(float)
 
 
 def half_size_for(reach_x_px: float, reach_y_px: float) -> tuple[int, int]:
@@ -76,7 +76,7 @@ class Pixels:
         """For each frame, whether any tile that was read is a dropout."""
         if not self._damaged.any():
             return np.zeros(len(self._slots), bool)
-        return self._damaged[self._slots].any(axis=(1, 2))
+        return np.asarray(self._damaged[self._slots].any(axis=(1, 2)))
 
     def _slots_under(self, frames: Ints, rows: Ints, columns: Ints) -> Ints:
         """(n, rows, columns) where each tile is in the store, after reading the missing ones."""
@@ -88,7 +88,7 @@ class Pixels:
         missing = np.sort(keys[slots[keys] == UNREAD])
         if len(missing):
             self._read(missing[np.diff(missing, prepend=-1) > 0])
-        return slots[keys]
+        return slots[keys].astype(int)
 
     def _read(self, keys: Ints) -> None:
         _, row_count, column_count = self._slots.shape

@@ -11,13 +11,13 @@ from pollex.findings import Finding
 from pollex.tracking import faults
 from pollex.tracking.candidates import Candidates, find_candidates
 from pollex.tracking.centres import SIGHTING, Sightings
-from pollex.tracking.witness import order_by_motion, repeated_frames
 from pollex.tracking.following import Follower
 from pollex.tracking.lamp import lit_share
 from pollex.tracking.marker_search import Marker
 from pollex.tracking.pixels import Pixels
 from pollex.tracking.scan import Scan, Scene
 from pollex.tracking.survey import Survey, Target, survey_video
+from pollex.tracking.witness import order_by_motion, repeated_frames
 from pollex.video.source import PARITIES, FieldOrder, Timing, VideoInfo, VideoSource, field_index
 
 MOST_PASSES = 2
@@ -69,7 +69,7 @@ def _assemble(
     time_s = (seen.timing.time_s[frames, None] + period_s * np.arange(len(parities))).ravel()
     centres_px = _in_time_order(candidates.centres_px[frames], order).reshape(len(time_s), -1, 2)
     lamp = _lamp(_in_time_order(seen.brightness[frames], order), info.frame_period_s, target)
-    refused = _in_time_order(candidates.refused[frames], order).ravel() > 0
+    refused = _in_time_order(np.isfinite(candidates.refused_px[frames, :, 0]), order).ravel() > 0
     dropouts = seen.dropouts[frames].repeat(len(parities)) & np.isnan(centres_px[:, 0, 0])
     breaks = np.searchsorted(frames, seen.timing.breaks) * len(parities)
     return Scan(
@@ -98,7 +98,7 @@ def _assemble(
 def _judge(seen: _Measurements, info: VideoInfo, *, order_by_hand: bool) -> _Verdict:
     """The candidates, and the field order that their motion bears out."""
     candidates = find_candidates(seen.kinds, info.frame_count, info.field_order)
-    by_motion = order_by_motion(candidates.centres_px[:, :, 0])
+    by_motion = order_by_motion(np.fmax(candidates.centres_px[:, :, 0], candidates.refused_px))
     order = info.field_order if order_by_hand else by_motion or info.field_order
     if order != info.field_order:  # speeds and links were judged in the wrong order
         candidates = find_candidates(seen.kinds, info.frame_count, order)

@@ -19,10 +19,9 @@ GROUND_FIELDS, GROUND_REACH_PX = 4, 1.5  # neighbours each way that have the sam
 def is_sound(track: Sightings, turns: Ints, look: Appearance, *, progressive: bool) -> Bools:
     """Whether each sighting has the marker's whole outline, as blurred by its speed."""
     velocity = np.zeros_like(track["xy"])
-    # The two halves of a progressive frame show one instant.
-    stride = 2 if progressive else 1
-    for half in (turns % stride == phase for phase in range(stride)):
-        velocity[half] = _velocity_px(track["xy"][half], turns[half] / stride)
+    # Taken within each parity, so that it holds whichever field came first.
+    for half in (turns % 2 == 0, turns % 2 == 1):
+        velocity[half] = _velocity_px(track["xy"][half], turns[half] / (2 if progressive else 1))
     speed = np.hypot(*velocity.T)
     fitted = track["fitted"]
     strain = np.zeros(len(track))  # 1 is the limit
@@ -61,14 +60,15 @@ def centres_px(track: Sightings) -> Floats:
 
 
 def _velocity_px(xy: Floats, turns: Floats) -> Floats:
-    """For each field. Of the steps to and from it, the shorter: a bias makes one jump, not two."""
+    """For each turn. At most twice the shorter step to or from it: a bias makes just one jump."""
     if len(xy) < 2:
         return np.zeros_like(xy)
     steps = np.diff(xy, axis=0) / np.diff(turns)[:, None]
     to, onward = np.r_[steps[:1], steps], np.r_[steps, steps[-1:]]
     agree = (to * onward).sum(axis=1) > 0
-    shorter = np.where((np.hypot(*to.T) < np.hypot(*onward.T))[:, None], to, onward)
-    return np.where(agree[:, None], shorter, 0)
+    shorter_px = np.minimum(np.hypot(*to.T), np.hypot(*onward.T))
+    mean = (to + onward) / 2
+    return mean * np.minimum(1, 2 * agree * shorter_px / (np.hypot(*mean.T) + 1e-9))[:, None]
 
 
 def _is_streak(track: Sightings, velocity: Floats, look: Appearance) -> Bools:

@@ -1,4 +1,4 @@
-"""A first look at a few stretches of the video, to learn the marker, the lamp and the fixed spots."""
+"""A first look at a few stretches of the video, to learn the marker and the lamp."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,8 @@ from pollex.video.source import THUMBNAIL_STEP_PX, VideoInfo, VideoSource
 STRETCH_S = 16.0  # two or three flashes and moves of the usual protocol
 STRETCH_THUMBNAIL_BYTES = 25_000_000  # shortens the stretch of a large, fast video
 MOST_STRETCHES = 15
-PATIENT_STRETCHES = 3  # to wait for a clearer spot than the moving one to move too
+# Once a marker has moved: how long to wait for a lamp, and for a rival of either to show itself.
+STRETCHES_FOR_LAMP, STRETCHES_FOR_RIVAL = 8, 3
 SAMPLES_PER_STRETCH = 20
 MOTION_LUMA = 20  # a block's change between samples that is more than noise and drift
 
@@ -67,9 +68,10 @@ def survey_video(source: VideoSource, target: Target, fixed_px: Floats) -> Surve
             b for b in pool_blinkers(blinkers) if not any(_is_at_rest_of(m, b) for m in markers)
         ]
         lamps = possible_lamps(apart, info.frame_period_s)
-        sure_of_lamp = view.lamp_px != "auto" or (len(lamps) == 1 and len(lamps[0].rises) > 1)
-        if sure_of_lamp and markers and (not markers[0].outshone or count >= PATIENT_STRETCHES):
+        if markers and count >= _stretches_needed(markers[0], lamps, len(apart), view):
             break
+    if count > 2:  # in so long a time, one flash is an accident
+        lamps = [lamp for lamp in lamps if len(lamp.rises) > 1]
     sampled = np.concatenate(thumbnails)
     lamp = _lamp(lamps, source, target)
     if not markers and (view.marker_region_px or _is_still(sampled, lamp)):
@@ -104,6 +106,14 @@ def _stretches(info: VideoInfo) -> list[Ints]:
     chosen = ((0.5 + 0.618034 * np.arange(3 * MOST_STRETCHES)) % 1 * count).astype(int)
     order = list(dict.fromkeys(chosen.tolist()))[:MOST_STRETCHES]
     return [np.arange(edges[index], edges[index + 1]) for index in order]
+
+
+def _stretches_needed(
+    marker: Marker, lamps: list[Blinker], blinkers: int, view: ViewSettings
+) -> int:
+    if view.lamp_px == "auto" and not (len(lamps) == 1 and len(lamps[0].rises) > 1):
+        return STRETCHES_FOR_LAMP
+    return STRETCHES_FOR_RIVAL if marker.outshone or blinkers > 1 else 1
 
 
 def _read_stretch(
