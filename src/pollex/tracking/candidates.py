@@ -13,6 +13,7 @@ from pollex.tracking.marker_search import Marker
 from pollex.tracking.screening import centres_px, is_sound
 from pollex.video.source import FieldOrder
 
+MIN_SEEN_SHARE = 0.05  # of the video; what shows less often is a stray glint, not the marker
 MIN_OWN_SHARE = 0.3  # of a further track; with less it is an earlier one over again
 STRAY_SHARE = 0.3  # of the way across a gap, by which the path may leave the straight line
 
@@ -50,7 +51,7 @@ def find_candidates(
         for earlier in columns:
             column[np.hypot(*(column - earlier).T) < look.radius_px] = np.nan
         seen = np.isfinite(column[:, 0]).sum()
-        if seen > MIN_OWN_SHARE * len(track) * bool(columns):
+        if seen > (MIN_OWN_SHARE * len(track) if columns else MIN_SEEN_SHARE * field_count):
             refused = refused if columns else unsound
             columns.append(column)
     columns = columns[:MOST_CANDIDATES] or [np.full((field_count, 2), np.nan)]

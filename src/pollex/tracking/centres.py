@@ -26,7 +26,8 @@ Sightings = NDArray[np.void]
 PHASE_STEP_PX = 0.25  # filters are made ahead for centres on this grid
 PHASES = (5, 9)  # across one column, and down one row of a field
 SETTLED_PX = 0.22  # a Newton step this short is exact to a few thousandths of a pixel
-LONGEST_STEP_PX = 1.0
+CENTRED_PX = 2.0  # a centroid this near to its crop's middle was not cut by the rim
+LONGEST_STEP_MARGINS = 0.4
 MOST_SHIFTS, MOST_STEPS = 3, 5
 MIN_SHARPNESS = 0.08  # of an edge blurred by motion, as a share of the still marker's
 SIZE_TOLERANCE = 0.25
@@ -51,7 +52,7 @@ class Meter:
         for _ in range(MOST_SHIFTS):  # a crop that cuts the marker shows only part of the way
             crops = pixels.crop(fields[pending], found["xy"][pending], self._half_size)
             found["xy"][pending] = centroids_px = _centroids(crops, self._half_size)["xy"]
-            pending = pending[np.hypot(*(centroids_px - crops.middle_px).T) > self.look.margin_px]
+            pending = pending[np.hypot(*(centroids_px - crops.middle_px).T) > CENTRED_PX]
             if not len(pending):
                 break
         pending = np.arange(len(fields))
@@ -98,7 +99,8 @@ class Meter:
         step = np.where(peaked[:, None], newton, np.c_[x, y])
         settled = peaked & (np.abs(step).max(axis=1) < SETTLED_PX)
         hopeless = (contrast < self._min_contrast / 2) | ~crops.whole
-        found["xy"] = start_px + step.clip(-LONGEST_STEP_PX, LONGEST_STEP_PX)
+        longest_px = LONGEST_STEP_MARGINS * self.look.margin_px
+        found["xy"] = start_px + step.clip(-longest_px, longest_px)
         found["contrast"] = contrast
         found["radius"] = self.look.radius_px + shares[:, terms.SIZE]
         found["oval"], found["lobes"] = shares[:, terms.OVAL], shares[:, terms.LOBES]

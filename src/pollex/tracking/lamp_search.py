@@ -16,7 +16,7 @@ from pollex.video.source import THUMBNAIL_STEP_PX
 NOISE_FLOOR = 2  # luma; a block's mean is rounded
 NOISE_FACTOR = 4.0  # times a block's median change from frame to frame
 MIN_FLICKER = 0.015
-NEIGHBOURHOOD = 7  # blocks across
+NEIGHBOURHOOD_SHARE, MIN_NEIGHBOURHOOD = 1 / 8, 9  # of the width; in blocks
 QUIET_RATIO = 5  # of a flash's step to any other change nearby
 MIN_SHARE_OF_RANGE = 0.35  # a flash of one field may be split over two frames
 MAX_LIT_SHARE = 0.8  # of the time; beyond it, a spot is being covered, not switched on
@@ -54,6 +54,7 @@ def find_blinkers(thumbnails: Luma, numbers: Ints, allowed: Bools) -> list[Blink
     while keep.any() and len(blinkers) < MOST_BLINKERS:
         best = int(np.bincount(blocks[keep], merits[keep]).argmax())
         own = np.flatnonzero(keep & (blocks == best))
+        own = own[np.diff(frames[own], prepend=-2) > 1]
         own = own[np.argsort(-steps[own], kind="stable")]
         along = keep & np.isin(frames, frames[own, None] + np.arange(-1, 2))
         strength = np.bincount(blocks[along], steps[along], peaks.size).reshape(peaks.shape)
@@ -148,7 +149,8 @@ def _changes(luma: Luma) -> tuple[Luma, Luma, Luma]:
 
 
 def _most_nearby(changes: Luma, width: int) -> Luma:
-    square = np.ones((NEIGHBOURHOOD, NEIGHBOURHOOD), np.uint8)
+    side = max(MIN_NEIGHBOURHOOD, int(NEIGHBOURHOOD_SHARE * width)) | 1
+    square = np.ones((side, side), np.uint8)
     most = cv2.dilate(changes.reshape(-1, width), square)
     return np.asarray(most, np.uint8).reshape(changes.shape)
 
