@@ -9,7 +9,7 @@ rule track:
     log:
         result("{subject}/{run}/logs/track-{camera}.log"),
     resources:
-        mem_mb=600,
+        mem_mb=500,
         runtime=20,
     threads: 1
     script:

@@ -7,20 +7,19 @@ import cv2
 import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints, Luma
-from pollex.tracking.boxes import inside_any, may_be_marker, near_any
 from pollex.tracking.centres import SIGHTING, SIZE_TOLERANCE, Meter, Sightings
 from pollex.tracking.marker_search import FIXED_SHARE, SAME_PLACE_PX, Marker, least_block_share
 from pollex.tracking.pixels import Pixels, half_size_for
+from pollex.tracking.places import block_centres_px, inside_any, may_be_marker, near_any
 from pollex.tracking.spots import peak_centres, peaks, standout
-from pollex.tracking.survey import Survey, Target, block_centres_px
+from pollex.tracking.survey import Survey, Target
 from pollex.video.source import THUMBNAIL_STEP_PX, TILE_PX, Batch, VideoInfo
 
 MOST_CANDIDATES = 3
 MIN_CONTRAST_SHARE = 0.3  # of the marker's usual contrast
-KEY_FRAME_EVERY = 5
-STEADY_PX = 1.0
+KEY_FRAME_EVERY, STEADY_PX = 5, 1.0
 WHOLE_THUMBNAIL_EVERY = 32  # frames; the others are read only around what these show
-REGION_MARGIN_PX = 24
+REGION_MARGIN_PX = 16
 SEARCH_FIELDS = 8  # how far a search reaches in time from a field with the marker
 SEARCH_RADII, SEARCH_EXTRA_PX = 2.5, 16  # and how far in the picture
 PROBE_EVERY = 25  # fields; in a longer absence, the known rests are searched so often
@@ -37,9 +36,10 @@ class Follower:
         self._radius_px = look.radius_px
         self._ring = int(np.ceil(1.3 * look.radius_px / THUMBNAIL_STEP_PX + 1.2))
         self._least = max(3, 1.3 * float(least_block_share(look.radius_px)) * self._min_contrast)
-        self._lamp_boxes = [survey.lamp.box_px] if survey.lamp else []
-        if inside_any(marker.lone_rests_px, self._lamp_boxes, look.radius_px).any():
-            self._lamp_boxes = []  # the lamp lights the marker too
+        # Only a small lamp can pass for the marker; a wide box may be its light on the hand.
+        boxes = [survey.lamp.box_px] if survey.lamp else []
+        widest_px = 2 * (look.radius_px + TILE_PX)
+        self._lamp_boxes = [b for b in boxes if max(b[2] - b[0], b[3] - b[1]) <= widest_px]
         self._open = self._open_blocks(survey.thumbnails)
         # Over a reflection of another size the marker can still be told, and measured.
         sizes = marker.reflections_px[:, 2] / look.radius_px
@@ -86,20 +86,18 @@ class Follower:
         before_px, after_px = (single_px[keys[between // KEY_FRAME_EVERY + n]] for n in (0, 1))
         steady = np.hypot(*(after_px - before_px).T) < STEADY_PX
         others, others_px = self._spots(batch, between[~steady], region)
-        return np.r_[frames, between[steady], others], np.r_[
-            places_px, before_px[steady], others_px
-        ]
+        frames = np.r_[frames, between[steady], others]
+        return frames, np.r_[places_px, before_px[steady], others_px]
 
     def _region(self, batch: Batch) -> tuple[int, int, int, int]:
-        """The tiles around all that stands out in a few whole thumbnails."""
-        some = np.flatnonzero(batch.frames % WHOLE_THUMBNAIL_EVERY == 0)
+        """The tiles around the known rests, and all that stands out in a few whole thumbnails."""
+        some = np.arange(len(batch.frames))[::-WHOLE_THUMBNAIL_EVERY]
         columns, rows = self._info.size_tiles
-        seen_px = np.r_[self._last_px, self._spots(batch, some, (0, 0, columns, rows))[1]]
-        margin_px = REGION_MARGIN_PX + self._radius_px
-        left, top = np.maximum((seen_px.min(axis=0) - margin_px) // TILE_PX, 0)
-        right, bottom = np.minimum(
-            (seen_px.max(axis=0) + margin_px) // TILE_PX + 1, (columns, rows)
-        )
+        _, spots_px = self._spots(batch, some, (0, 0, columns, rows))
+        seen_px = np.r_[self._last_px, self._marker.lone_rests_px, spots_px]
+        margin_px = REGION_MARGIN_PX + 2 * self._radius_px
+        corners_px = [seen_px.min(axis=0) - margin_px, seen_px.max(axis=0) + margin_px + TILE_PX]
+        left, top, right, bottom = np.clip(np.array(corners_px) // TILE_PX, 0, (columns, rows)).flat
         return int(left), int(top), int(right), int(bottom)
 
     def _spots(
@@ -153,10 +151,8 @@ class Follower:
         reach = SEARCH_RADII * self._radius_px + SEARCH_EXTRA_PX
         half_size = half_size_for(reach, reach)
         crops = pixels.crop(fields, around_px, half_size)
-        inner = half_size_for(self._radius_px / 2, self._radius_px / 2 - 1)
-        tall = cv2.blur(
-            crops.luma.reshape(-1, crops.luma.shape[2]), (2 * inner[0] - 1, 2 * inner[1] - 1)
-        )
+        inner = 2 * round(self._radius_px / 2) + 1, 2 * round(self._radius_px / 4) + 1
+        tall = cv2.blur(crops.luma.reshape(-1, crops.luma.shape[2]), inner)
         ring = half_size_for(1.6 * self._radius_px + 2, 1.6 * self._radius_px + 2)
         response = standout(np.asarray(tall, np.uint8).reshape(crops.luma.shape), ring)
         which, rows, columns = peaks(response, ring, self._min_contrast / 2, MOST_CANDIDATES)

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pollex.arrays import Bools, Floats, true_spans
-from pollex.tracking.boxes import Box
 from pollex.tracking.lamp_search import CLIPPED_LUMA, Blinker
+from pollex.tracking.places import Box
 from pollex.video.source import TILE_PX, Batch, VideoSource, windows
 
 MIN_SHARE_OF_PEAK = 0.2  # of a pixel that belongs to the lamp
 MIN_UNCLIPPED_SIGNAL = 150.0  # root of the summed squares, in luma: 40 times a usual noise
+MAX_CLIPPED_SHARE = 0.2
 MOST_FLASHES_TRIED = 3
 SHAKE_PX = 4  # by which the lamp may shift in the picture
 LEVEL_SPAN_S = 1.0  # over which the dark level is taken as steady
@@ -85,10 +86,8 @@ def _linear_pixels(lit: Floats, gain: Floats) -> Bools:
     """The pixels that the lamp lights; only those that it does not clip, if they are enough."""
     lamp = gain >= min(MIN_SHARE_OF_PEAK * gain.max(), gain.max())
     unclipped = lamp & (lit < CLIPPED_LUMA)
-    if (
-        unclipped.sum() < 0.8 * lamp.sum()
-        and np.linalg.norm(gain[unclipped]) >= MIN_UNCLIPPED_SIGNAL
-    ):
+    clips = unclipped.sum() < (1 - MAX_CLIPPED_SHARE) * lamp.sum()
+    if clips and np.linalg.norm(gain[unclipped]) >= MIN_UNCLIPPED_SIGNAL:
         return unclipped
     room = np.ones((SHAKE_PX + 1, 2 * SHAKE_PX + 1), np.uint8)
     return cv2.dilate(lamp.astype(np.uint8), room) > 0
@@ -111,9 +110,8 @@ def lit_share(brightness: Floats, frame_period_s: float) -> Floats:
     if len(true_spans(throughout.ravel())) >= 0.8 * len(true_spans(lit.ravel())):
         full = _follow(excess, throughout, LIT_FIELDS_PER_LEVEL)
     else:  # too short a flash to fill a field for certain: its brightest come nearest
-        columns = [
-            e[c] if c.sum() > 2 else excess[lit] for e, c in zip(excess.T, lit.T, strict=True)
-        ]
+        own = [column[chosen] for column, chosen in zip(excess.T, lit.T, strict=True)]
+        columns = [column if len(column) > 2 else excess[lit] for column in own]
         full = np.array([np.quantile(column, 0.9, method="higher") for column in columns])
     return np.clip(excess / np.maximum(full, 1e-3), 0, 1)
 

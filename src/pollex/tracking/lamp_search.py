@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints, Luma
-from pollex.tracking.boxes import Box, inside_any
+from pollex.tracking.places import Box, block_centres_px, inside_any
 from pollex.video.source import THUMBNAIL_STEP_PX
 
 NOISE_FLOOR = 2  # luma; a block's mean is rounded
@@ -50,6 +50,7 @@ def find_blinkers(thumbnails: Luma, numbers: Ints, allowed: Bools) -> list[Blink
     peaks = thumbnails.max(axis=0)
     # A clipped block is not linear in the light, so a dimmer one at the lamp's rim is better.
     merits = steps * np.where(peaks.ravel()[blocks] < CLIPPED_LUMA, 1, 0.3)
+    centres_px = block_centres_px(peaks.shape).reshape(-1, 2)
     blinkers: list[Blinker] = []
     while keep.any() and len(blinkers) < MOST_BLINKERS:
         best = int(np.bincount(blocks[keep], merits[keep]).argmax())
@@ -59,15 +60,11 @@ def find_blinkers(thumbnails: Luma, numbers: Ints, allowed: Bools) -> list[Blink
         along = keep & np.isin(frames, frames[own, None] + np.arange(-1, 2))
         strength = np.bincount(blocks[along], steps[along], peaks.size).reshape(peaks.shape)
         row, column = divmod(best, peaks.shape[1])
-        best_px = (np.array([column, row]) + 0.5) * THUMBNAIL_STEP_PX
         step = float(np.median(steps[own]))
         ground = None if steadied is None else _ground_tile(steadied, column // 2, row // 2)
         box_px = _box(strength.astype(float), row, column)
-        blinkers.append(Blinker(box_px, best_px, step, numbers[frames[own]], ground))
-        places_px = (
-            np.c_[blocks % peaks.shape[1], blocks // peaks.shape[1]] + 0.5
-        ) * THUMBNAIL_STEP_PX
-        keep &= ~along & ~inside_any(places_px, [box_px], THUMBNAIL_STEP_PX)
+        blinkers.append(Blinker(box_px, centres_px[best], step, numbers[frames[own]], ground))
+        keep &= ~along & ~inside_any(centres_px[blocks], [box_px], THUMBNAIL_STEP_PX)
     return blinkers
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints
 from pollex.tracking.appearance import Appearance
-from pollex.tracking.boxes import near_any
 from pollex.tracking.centres import Sightings
 from pollex.tracking.chains import find_segments, join_segments
 from pollex.tracking.following import MOST_CANDIDATES
 from pollex.tracking.marker_search import SAME_PLACE_PX, Marker
+from pollex.tracking.places import near_any
 
 MIN_SIGHTINGS = 6
 LONGEST_BLINK_FIELDS = 2

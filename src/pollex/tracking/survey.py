@@ -8,10 +8,10 @@ from pollex.arrays import Floats, Ints, Luma
 from pollex.config.tracking import ViewSettings
 from pollex.errors import PollexError
 from pollex.tracking.blobs import MIN_CONTRAST, Blob, find_blobs
-from pollex.tracking.boxes import inside_any, may_be_marker, near_any
 from pollex.tracking.lamp import Lamp, lamp_in_box, lamp_of
 from pollex.tracking.lamp_search import Blinker, find_blinkers, pool_blinkers, possible_lamps
 from pollex.tracking.marker_search import Marker, choose_markers, choose_still_marker
+from pollex.tracking.places import block_centres_px, inside_any, may_be_marker, near_any
 from pollex.video.source import THUMBNAIL_STEP_PX, VideoInfo, VideoSource
 
 STRETCH_S = 16.0  # two or three flashes and moves of the usual protocol
@@ -53,20 +53,11 @@ def survey_video(source: VideoSource, target: Target, fixed_px: Floats) -> Surve
     thumbnails = []
     for count, frames in enumerate(_stretches(info), 1):
         blobs, sampled, found = _read_stretch(source, frames, target)
-        samples += [
-            [
-                blob
-                for blob in sample
-                if not near_any(blob.centre_px[None], fixed_px, blob.radius_px)
-            ]
-            for sample in blobs
-        ]
+        samples += [_apart_from(fixed_px, sample) for sample in blobs]
         blinkers += found
         thumbnails.append(sampled)
         markers = choose_markers(samples, np.concatenate(thumbnails), view.marker_radius_px)
-        apart = [
-            b for b in pool_blinkers(blinkers) if not any(_is_at_rest_of(m, b) for m in markers)
-        ]
+        apart = [blinker for blinker in pool_blinkers(blinkers) if not _is_rest(blinker, markers)]
         lamps = possible_lamps(apart, info.frame_period_s)
         if markers and count >= _stretches_needed(markers[0], lamps, len(apart), view):
             break
@@ -77,12 +68,6 @@ def survey_video(source: VideoSource, target: Target, fixed_px: Floats) -> Surve
     if not markers and (view.marker_region_px or _is_still(sampled, lamp)):
         markers = choose_still_marker(samples, view.marker_radius_px)
     return Survey(markers, lamp, sampled)
-
-
-def block_centres_px(shape: tuple[int, ...]) -> Floats:
-    """(h, w, 2) x and y of the middle of each block of a thumbnail."""
-    rows, columns = np.mgrid[: shape[-2], : shape[-1]]
-    return (np.stack([columns, rows], axis=2) + 0.5) * THUMBNAIL_STEP_PX - 0.5
 
 
 def _check_boxes(info: VideoInfo, target: Target) -> None:
@@ -142,10 +127,16 @@ def _read_stretch(
     return samples, np.concatenate(sampled), blinkers
 
 
-def _is_at_rest_of(marker: Marker, blinker: Blinker) -> bool:
+def _apart_from(fixed_px: Floats, blobs: list[Blob]) -> list[Blob]:
+    return [b for b in blobs if not near_any(b.centre_px[None], fixed_px, b.radius_px)[0]]
+
+
+def _is_rest(blinker: Blinker, markers: list[Marker]) -> bool:
     """A resting marker that is hidden and uncovered again looks just like a lamp."""
-    reach_px = marker.look.radius_px + THUMBNAIL_STEP_PX
-    return bool(near_any(blinker.best_px[None], marker.lone_rests_px, reach_px)[0])
+    return any(
+        near_any(blinker.best_px[None], m.lone_rests_px, m.look.radius_px + THUMBNAIL_STEP_PX)[0]
+        for m in markers
+    )
 
 
 def _lamp(lamps: list[Blinker], source: VideoSource, target: Target) -> Lamp | None:

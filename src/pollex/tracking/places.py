@@ -1,4 +1,4 @@
-"""Boxes in the picture: left, top, right, bottom in pixels, the last two exclusive."""
+"""Places in the picture. A box is left, top, right, bottom in pixels, the last two exclusive."""
 
 from collections.abc import Sequence
 
@@ -6,8 +6,15 @@ import numpy as np
 
 from pollex.arrays import Bools, Floats
 from pollex.config.tracking import ViewSettings
+from pollex.video.source import THUMBNAIL_STEP_PX
 
 Box = tuple[int, int, int, int]
+
+
+def block_centres_px(shape: tuple[int, ...]) -> Floats:
+    """(h, w, 2) x and y of the middle of each block of a thumbnail."""
+    rows, columns = np.mgrid[: shape[-2], : shape[-1]]
+    return (np.stack([columns, rows], axis=2) + 0.5) * THUMBNAIL_STEP_PX - 0.5
 
 
 def inside_any(points_px: Floats, boxes: Sequence[Box], margin_px: float = 0) -> Bools:
