@@ -13,6 +13,7 @@ SHAPES = {
     "quick": ([(2.013, 0.25, STEP_MM)], least_jerk, 2),
     "small": ([(2.007, 0.5, STEP_MM / 3)], least_jerk, 5),
     "slow": ([(2.0, 2.5, STEP_MM / 2)], least_jerk, 25),
+    "creeping": ([(1.5, 5.0, STEP_MM / 3)], least_jerk, 25),
     "cosine": ([(2.011, 0.4, STEP_MM)], lambda share: (1 - np.cos(np.pi * share)) / 2, 3),
     "cycloid": ([(2.004, 0.4, STEP_MM)], lambda u: u - np.sin(2 * np.pi * u) / (2 * np.pi), 3),
     "overshoot": ([(2.0, 0.35, 1.25 * STEP_MM), (2.3, 0.3, -0.25 * STEP_MM)], least_jerk, 5),
@@ -58,6 +59,51 @@ def test_a_gap_hides_a_move_only_where_it_matters(gap_s, hidden):
     assert move.hidden == hidden
     if not hidden:
         assert move.onset_s == pytest.approx(true_span_s(strokes)[0], abs=0.005)
+
+
+def test_a_gap_that_hides_a_first_small_stroke_hides_the_onset():
+    strokes = [(1.7, 0.25, STEP_MM / 8), (2.05, 0.4, STEP_MM)]
+    (move,) = observe(TIME_S, path_mm(TIME_S, 0, strokes), [(1.0, 1.97)]).moves
+    assert move.hidden
+
+
+@pytest.mark.parametrize(
+    ("at_s", "fields", "size_mm"),
+    [(1.0, 1, 8), (1.9, 1, 3), (2.2, 1, 8), (2.5, 1, 2), (1.84, 3, 2), (2.5, 3, 2)],
+)
+def test_a_false_detection_neither_makes_a_move_nor_shifts_one(at_s, fields, size_mm):
+    strokes = [(2, 0.4, STEP_MM)]
+    xyz_mm = path_mm(TIME_S, 0, strokes)
+    xyz_mm[round(at_s / PERIOD_S) :][:fields, 0] += size_mm
+    motion = observe(TIME_S, xyz_mm)
+    (move,) = motion.moves
+    assert [move.onset_s, move.offset_s] == pytest.approx(true_span_s(strokes), abs=0.003)
+    assert ("spikes" in [finding.kind for finding in motion.track.findings]) == (fields == 1)
+
+
+@pytest.mark.parametrize("rate", [25, 50, 60, 120])
+def test_the_quickest_move_is_timed_and_kept_whole_at_any_field_rate(rate):
+    time_s = np.arange(0, 4, 1 / rate)
+    for start_s in np.arange(2, 2.04, 0.008):
+        strokes = [(start_s, 0.2, 1.3 * STEP_MM)]
+        motion = observe(time_s, path_mm(time_s, 0, strokes))
+        assert motion.track.measured.all()
+        assert motion.moves[0].onset_s == pytest.approx(true_span_s(strokes)[0], abs=0.2 / rate)
+
+
+def test_a_move_of_few_noisy_fields_gets_no_wild_profile():
+    time_s = np.arange(0, 3, 0.04)
+    for seed in range(60):
+        strokes = [(1.5 + seed / 1500, 0.2, STEP_MM / 3)]
+        (move,) = observe(time_s, path_mm(time_s, 0, strokes), noise_mm=0.06, seed=seed).moves
+        assert move.onset_s == pytest.approx(true_span_s(strokes)[0], abs=0.012)
+
+
+def test_a_strong_tremor_is_no_part_of_the_move():
+    strokes = [(4, 0.4, STEP_MM)]
+    tremor_mm = 1.5 * np.sin(2 * np.pi * 5 * TIME_S[:, None] + [0, 1.5, 3]) * [1, 1, 0.3]
+    (move,) = observe(TIME_S, path_mm(TIME_S, 0, strokes) + tremor_mm).moves
+    assert [move.onset_s, move.offset_s] == pytest.approx(true_span_s(strokes), abs=0.05)
 
 
 def test_only_short_gaps_are_filled_and_they_follow_the_fastest_move():

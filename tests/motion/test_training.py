@@ -30,6 +30,11 @@ def same_grouping(member, chain):
     return len(set(zip(member, chain, strict=True))) == len(set(chain)) == len(set(member))
 
 
+def same_but_for_one_stray(clusters, chain):
+    placed = (clusters.member != STRAY) & ~clusters.doubtful
+    return np.sum(~placed) <= 1 and same_grouping(clusters.member[placed], chain[placed])
+
+
 @given(SEEDS, st.sampled_from([0.33, 1]), st.sampled_from(["none", "slow", "between runs", "jolt"]))
 def test_clusters_follow_a_drifting_hand(seed, spread, drift):
     rng = np.random.default_rng(seed)
@@ -42,9 +47,7 @@ def test_clusters_follow_a_drifting_hand(seed, spread, drift):
     }
     way_mm = 15 * Rotation.random(rng=rng).apply([1, 0, 0])
     rests_mm = rests_at(chain, seed, spread * PLACES_MM) + np.outer(share[drift], way_mm)
-    member = find_clusters(rests_mm, run, 3, 5.0).member
-    assert np.sum(member == STRAY) <= 1
-    assert same_grouping(member[member != STRAY], chain[member != STRAY])
+    assert same_but_for_one_stray(find_clusters(rests_mm, run, 3, 5.0), chain)
 
 
 @given(SEEDS, st.sampled_from([0, 12]), st.sampled_from([0.5, 2.0]), st.integers(8, 60))
@@ -66,6 +69,52 @@ def test_a_seldom_position_is_found_and_a_far_rest_is_not_one(seed):
     member = find_clusters(rests_mm, 0 * chain, 3, 5.0).member
     assert member[40] == STRAY
     assert same_grouping(np.delete(member, 40), np.delete(chain, 40))
+
+
+@given(SEEDS)
+def test_moves_that_break_off_half_way_make_no_third_position(seed):
+    chain = np.arange(40) % 2
+    rests_mm = rests_at(chain, seed)
+    rests_mm[[5, 17, 31]] += (PLACES_MM[0] - PLACES_MM[1]) / 2
+    member = find_clusters(rests_mm, 0 * chain, 3, 5.0).member
+    assert list(np.flatnonzero(member == STRAY)) == [5, 17, 31]
+
+
+@given(SEEDS, st.integers(3, 27))
+def test_a_jolt_makes_no_third_position(seed, at):
+    chain = np.arange(30) % 2
+    rests_mm = rests_at(chain, seed)
+    rests_mm[at:] += [9, 0, 12]
+    assert same_grouping(find_clusters(rests_mm, 0 * chain, 3, 5.0).member, chain)
+
+
+@given(SEEDS)
+def test_a_run_at_two_of_three_positions_in_a_line_stays_where_it_is(seed):
+    chain = np.r_[CHAIN, CHAIN, 1 + np.arange(8) % 2]
+    rests_mm = rests_at(chain, seed, np.outer([-15, 0, 15], [1, 0, 0]), 1.2)
+    assert same_but_for_one_stray(find_clusters(rests_mm, np.arange(32) // 24, 3, 5.0), chain)
+
+
+def test_a_rest_that_fits_either_side_of_a_jolt_gets_no_label():
+    chain = np.r_[CHAIN, 1, 2, CHAIN]
+    rests_mm = rests_at(chain)
+    rests_mm[13:] += PLACES_MM[0] - PLACES_MM[2]  # so rest 13 lies where A used to
+    training, (rests,) = classified([recorded(rests_mm)])
+    assert list(rests["position"]) == [*names_of(chain[:13]), "", *names_of(chain[14:])]
+    assert "hand_shifted" in [finding.kind for finding in training.layout.findings]
+
+
+def test_two_single_visits_make_no_position():
+    with pytest.raises(PollexError, match="do not form 3 positions"):
+        classified([recorded(rests_at(CHAIN[:4]))])
+
+
+def test_one_label_for_each_position_serves_a_thumb_that_lands_widely():
+    chain = np.tile(CHAIN, 3)
+    labels = [label(n, NAMES[n]) for n in range(3)]
+    _, (rests,) = classified([recorded(rests_at(chain, 1, scatter_mm=3))], {"run-1": labels})
+    assert list(rests["position"]) == names_of(chain)
+    assert rests["confidence"].min() > 0.5
 
 
 def test_names_run_left_to_right_in_camera_one():
@@ -91,7 +140,7 @@ def test_labels_of_one_run_name_a_later_run_after_the_hand_has_shifted():
     labels = [label(0, "low"), label(1, "Up"), label(2, "far"), label(5, "up"), label(7, "up")]
     training, tables = classified(runs, {"run-1": labels})
     assert all(list(rests["position"]) == names_of(CHAIN, ("low", "up", "far")) for rests in tables)
-    assert "hand_drift" in [finding.kind for finding in training.layout.findings]
+    assert [finding.kind for finding in training.layout.findings] == ["hand_drift", "hand_shifted"]
 
 
 def test_weights_become_memberships():
@@ -137,6 +186,24 @@ def test_an_ambiguous_registration_stops_unless_labels_decide():
     labels = [label(n, NAMES[n]) for n in range(3)]
     _, tables = classified(runs, {"run-1": labels, "run-2": labels})
     assert list(tables[1]["position"]) == names_of(CHAIN)
+
+
+def test_labels_register_a_run_too_short_for_clusters():
+    frame = Rotation.from_rotvec((0.3, 2.5, -1))
+    short = recorded(frame.apply(rests_at(CHAIN[:3], 1)), "run-2", frame.inv().as_rotvec())
+    labels = [label(n, NAMES[n]) for n in range(3)]
+    _, tables = classified([recorded(rests_at(CHAIN)), short], {"run-1": labels, "run-2": labels})
+    assert tuple(tables[1]["position"]) == NAMES
+
+
+def test_positions_in_a_line_register():
+    line_mm, frame = np.outer([-15, 0, 15], [1, 0, 0]), Rotation.from_rotvec((0.3, 2.5, -1))
+    second_mm = frame.apply(rests_at(CHAIN, 1, line_mm, 1.2))
+    runs = [
+        recorded(rests_at(CHAIN, 0, line_mm, 1.2)),
+        recorded(second_mm, "run-2", frame.inv().as_rotvec()),
+    ]
+    assert list(classified(runs)[1][1]["position"]) == names_of(CHAIN)
 
 
 def test_a_calibration_of_another_scale_does_not_register():

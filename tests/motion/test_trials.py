@@ -77,6 +77,23 @@ def test_a_stray_move_shows_in_the_next_trials_rest(table):
     assert trial["rest_before_s"] == pytest.approx(2.31, abs=0.02)
 
 
+def test_a_rest_counts_only_from_the_end_of_a_gap_that_hid_a_trial(table):
+    trial = table().loc[12]
+    assert pd.isna(trial["previous_move"])
+    assert trial["rest_before_s"] == pytest.approx(trial["onset_s"] - GAPS_S[-1][1], abs=0.03)
+
+
+def test_a_move_and_its_return_within_one_gap_are_both_lost():
+    time_s, pulse_s = np.arange(0, 30, PERIOD_S), np.array([2.0, 8, 14, 20, 26])
+    steps = np.diff([A, B, A, B, A, B], axis=0)
+    strokes = [(pulse + 0.3, 0.35, step) for pulse, step in zip(pulse_s, steps, strict=True)]
+    motion = observe(time_s, path_mm(time_s, A, strokes), [(13, 20.8)])
+    rests = classified([Recorded("run-1", motion, camera())])[1][0]
+    trials = cut_trials(motion, rests, pulse_s, np.empty((0, 2)), TrialSettings())
+    statuses = [trial.status(TrialSettings()) for trial in trials]
+    assert statuses == ["ok", "ok", "tracking_lost", "tracking_lost", "ok"]
+
+
 def test_corrections_change_the_status_and_are_marked(table):
     trials = table(
         "2.3,Exclude,,sneezed,s/r",

@@ -8,7 +8,7 @@ import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints
 from pollex.findings import Finding
-from pollex.motion.clusters import Clusters, find_clusters
+from pollex.motion.clusters import Clusters, find_clusters, shortest_mm
 from pollex.motion.registration import Constellation, register
 from pollex.motion.rests import centres, rest_fields
 from pollex.motion.results import Alignment, Motion
@@ -18,6 +18,7 @@ from pollex.stereo.pose import Pose
 
 MIN_REST_S = 0.2  # a briefer one is too unsettled to learn from
 NOTABLE_DRIFT_MM = 4.0
+RISKY_SHARE = 0.5  # of the way between positions: after a larger jolt, one may pass for another
 SAME_FRAME = Pose(np.zeros(3), np.zeros(3))
 
 
@@ -59,20 +60,41 @@ def align_runs(
     clusters = _cluster(
         [p.apply(r.rests_mm) for p, r in zip(poses, runs, strict=True)], expected, apart_mm
     )
-    drifts_mm = np.split(clusters.drift_mm, np.cumsum([len(run.rests_mm) for run in runs])[:-1])
+    owner = np.repeat(np.arange(len(runs)), [len(run.rests_mm) for run in runs])
     alignments = []
-    for run, pose, drift_mm in zip(runs, poses, drifts_mm, strict=True):
-        every_mm = np.zeros((len(run.rests), 3))
-        if len(drift_mm):
-            every_mm[run.settled] = drift_mm
-            every_mm = bridged(every_mm, run.settled)
-        alignments.append(Alignment(pose.matrix, pose.translation_mm - every_mm))
-        if (reach_mm := np.linalg.norm(every_mm, axis=1).max()) > NOTABLE_DRIFT_MM:
+    for number, (run, pose) in enumerate(zip(runs, poses, strict=True)):
+        drift_mm = np.zeros((len(run.rests), 3))
+        if run.settled.any():
+            drift_mm[run.settled] = clusters.drift_mm[owner == number]
+            drift_mm = bridged(drift_mm, run.settled)
+        doubtful = np.flatnonzero(run.settled)[clusters.doubtful[owner == number]].tolist()
+        alignments.append(Alignment(pose.matrix, pose.translation_mm - drift_mm, tuple(doubtful)))
+        if (reach_mm := np.linalg.norm(drift_mm, axis=1).max()) > NOTABLE_DRIFT_MM:
             message = (
                 f"In {run.name} the hand drifts by up to {reach_mm:.0f} mm; the classes follow it."
             )
             findings.append(Finding("hand_drift", message))
-    return alignments, clusters, findings
+    return alignments, clusters, [*findings, *_jolts(runs, clusters)]
+
+
+def _jolts(runs: Sequence[Recorded], clusters: Clusters) -> list[Finding]:
+    if len(clusters.centres_mm) < 2:
+        return []
+    starts = [
+        (run.name, run.motion.track.time_s[run.rests[rest][0]])
+        for run in runs
+        for rest in np.flatnonzero(run.settled)
+    ]
+    jolts_mm = np.linalg.norm(np.diff(clusters.drift_mm, axis=0), axis=1)
+    return [
+        Finding(
+            "hand_shifted",
+            f"The hand has shifted by {jolt_mm:.0f} mm at {start_s:.0f} s of {name}, and the "
+            "classes with it: check the trials there.",
+        )
+        for (name, start_s), jolt_mm in zip(starts[1:], jolts_mm, strict=True)
+        if jolt_mm > RISKY_SHARE * shortest_mm(clusters.centres_mm)
+    ]
 
 
 def _cluster(rests_mm: Sequence[Floats], expected: int, apart_mm: float) -> Clusters:
@@ -92,15 +114,8 @@ def _register_frames(
     frames = {}
     for key in dict.fromkeys(keys):
         rows = [row for row, own in enumerate(keys) if own == key]
-        clusters = _cluster([runs[row].rests_mm for row in rows], expected, apart_mm)
         names = [name for row in rows for name in labels[row]]
-        first = runs[rows[0]]
-        frames[key] = Constellation(
-            first.name,
-            clusters.centres_mm,
-            _usual_labels(clusters, names),
-            first.camera.pose.matrix,
-        )
+        frames[key] = _constellation([runs[row] for row in rows], names, expected, apart_mm)
     fullest = max(frames.values(), key=lambda frame: len(frame.centres_mm))
     poses = {k: SAME_FRAME if f is fullest else register(f, fullest) for k, f in frames.items()}
     findings = [
@@ -111,6 +126,21 @@ def _register_frames(
         for frame in list(frames.values())[1:]
     ]
     return [poses[keys[0]].inverse().after(poses[key]) for key in keys], findings
+
+
+def _constellation(
+    runs: Sequence[Recorded], names: Sequence[str | None], expected: int, apart_mm: float
+) -> Constellation:
+    """The positions of runs that share a calibration: clustered, or as labelled if that is more."""
+    rests_mm = [run.rests_mm for run in runs]
+    clusters = _cluster(rests_mm, expected, apart_mm)
+    centres_mm, labels = clusters.centres_mm, _usual_labels(clusters, names)
+    given: list[str | None] = [name for name in dict.fromkeys(names) if name]
+    if len(given) > len(labels):
+        rows = [np.flatnonzero([name == own for name in names]) for own in given]
+        centres_mm, labels = centres(np.vstack(rests_mm), rows), given
+    view = runs[0].camera.pose.matrix
+    return Constellation(runs[0].name, centres_mm, labels, view, clusters.scatter_mm)
 
 
 def _usual_labels(clusters: Clusters, names: Sequence[str | None]) -> list[str | None]:

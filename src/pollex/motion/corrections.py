@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 from pathlib import Path
 
-import numpy as np
-
 from pollex.config.loading import nearest
 from pollex.dataset.naming import folded
 from pollex.errors import PollexError
@@ -70,10 +68,13 @@ def apply_corrections(
 
 
 def _matching_row(trials: Sequence[Trial], correction: Correction) -> int:
-    distances_s = np.array([abs(trial.pulse_s - correction.pulse_s) for trial in trials])
-    if len(trials) and distances_s.min() <= MATCH_S:
-        return int(distances_s.argmin())
-    near = f"; the nearest is at {trials[distances_s.argmin()].pulse_s:.2f} s" if trials else ""
+    distances_s = [abs(trial.pulse_s - correction.pulse_s) for trial in trials]
+    near = ""
+    if trials:
+        row = distances_s.index(min(distances_s))
+        if distances_s[row] <= MATCH_S:
+            return row
+        near = f"; the nearest is at {trials[row].pulse_s:.2f} s"
     raise PollexError(
         f"{correction.where}: no pulse lies within {MATCH_S:g} s of {correction.pulse_s:g} s"
         f"{near}. Use pulse_s from this run's trials.csv."

@@ -15,6 +15,8 @@ from pollex.tables import numbers, read_table
 GRAZE_SHARE = 0.25  # of a move, that a label's rounded end may reach into
 PAST_END_S = 1.0
 CRISP = 0.9  # a rest with a lower largest membership may lie between classes
+FAR_OVER_USUAL = 3.0  # times the median distance from a class's centre; at most two least moves
+FAR_SHARE = 0.75  # of the way from its class to the nearest other
 CLOCK_HINT = (
     "Use the times of positions.csv or the report: a video player's differ after dropped frames."
 )
@@ -107,36 +109,44 @@ def check_agreement(places: Sequence[tuple[Label, Floats]], apart_mm: float) -> 
     names = np.array([label.position for label, _ in places])
     places_mm = np.array([place for _, place in places])
     centres_mm = {name: _most_central(places_mm[names == name]) for name in dict.fromkeys(names)}
-    for label, place_mm in places:
-        distances_mm = {name: np.linalg.norm(place_mm - at) for name, at in centres_mm.items()}
-        nearest = min(distances_mm, key=lambda name: distances_mm[name])
-        own_mm = distances_mm[label.position]
-        shortest_mm = min(
-            (
-                np.linalg.norm(at - centres_mm[label.position])
-                for name, at in centres_mm.items()
-                if name != label.position
-            ),
-            default=np.inf,
-        )
-        if own_mm > apart_mm and (
-            distances_mm[nearest] < own_mm / 2 or own_mm > 0.75 * shortest_mm
-        ):
-            near = f", and nearer to {nearest}" if nearest != label.position else ""
+    _refuse_far_rests(places, centres_mm, apart_mm)
+    # The name with the fewest rows is the likely slip.
+    for label, _ in sorted(places, key=lambda place: np.sum(names == place[0].position)):
+        other, way_mm = _nearest_other(centres_mm[label.position], label, centres_mm)
+        if way_mm < apart_mm:
             raise PollexError(
-                f"{label.where}: this rest lies {own_mm:.0f} mm from the other rests named "
+                f"{label.where}: {label.position} lies at the same place as {other}. "
+                f"Correct its name or its times. {CLOCK_HINT}"
+            )
+
+
+def _refuse_far_rests(
+    places: Sequence[tuple[Label, Floats]], centres_mm: Mapping[str, Floats], apart_mm: float
+) -> None:
+    offs_mm = [np.linalg.norm(place_mm - centres_mm[label.position]) for label, place_mm in places]
+    for (label, place_mm), off_mm in zip(places, offs_mm, strict=True):
+        if off_mm <= max(apart_mm, min(FAR_OVER_USUAL * np.median(offs_mm), 2 * apart_mm)):
+            continue
+        other, other_mm = _nearest_other(place_mm, label, centres_mm)
+        _, way_mm = _nearest_other(centres_mm[label.position], label, centres_mm)
+        if other_mm < off_mm / 2 or off_mm > FAR_SHARE * way_mm:
+            near = f", and nearer to {other}" if other_mm < off_mm else ""
+            raise PollexError(
+                f"{label.where}: this rest lies {off_mm:.0f} mm from the other rests named "
                 f"{label.position}{near}. Correct its name or its times. {CLOCK_HINT}"
             )
-    for label, _ in sorted(places, key=lambda place: np.sum(names == place[0].position)):
-        for name, at_mm in centres_mm.items():
-            if (
-                name != label.position
-                and np.linalg.norm(at_mm - centres_mm[label.position]) < apart_mm
-            ):
-                raise PollexError(
-                    f"{label.where}: {label.position} lies at the same place as {name}. "
-                    f"Correct its name or its times. {CLOCK_HINT}"
-                )
+
+
+def _nearest_other(
+    place_mm: Floats, label: Label, centres_mm: Mapping[str, Floats]
+) -> tuple[str, float]:
+    """The class nearest to a place, other than the label's own, and how far it is."""
+    others = [
+        (name, float(np.linalg.norm(place_mm - centre_mm)))
+        for name, centre_mm in centres_mm.items()
+        if name != label.position
+    ]
+    return min(others, key=lambda other: other[1], default=("", np.inf))
 
 
 def _most_central(places_mm: Floats) -> Floats:

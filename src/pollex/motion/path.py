@@ -37,11 +37,12 @@ def fit_path(
 
     def weights(basis: Floats) -> Floats:
         gram = basis.T @ basis + 1e-9 * np.eye(BOW_DEGREE + 1)
-        return np.linalg.solve(gram, basis.T @ seen_mm)
+        return np.asarray(np.linalg.solve(gram, basis.T @ seen_mm), float)
 
     def misfit(shape: Floats) -> Floats:
         basis = shapes(shape, seen_s)
-        return (basis @ weights(basis) - seen_mm).ravel()
+        # Where a move spans too few fields to tell its profile, that of least jerk prevails.
+        return np.r_[(basis @ weights(basis) - seen_mm).ravel(), noise_mm * shape[2:]]
 
     best = leastsq(misfit, np.full(4, 0.01), ftol=1e-4, maxfev=100, full_output=True)[0]
     stroke_mm = shapes(best, fine_s) @ weights(shapes(best, seen_s))

@@ -28,7 +28,9 @@ def classify_rests(motion: Motion, alignment: Alignment, model: Model) -> Positi
     aligned_mm, rests = alignment.apply(motion), rest_fields(motion)
     time_s = motion.track.time_s
     edge = round(EDGE_S / motion.track.period_s)
-    whole_mm = centres(aligned_mm, rests)
+    sure = (motion.rest >= 0) & ~np.isin(motion.rest, alignment.doubtful)
+    resting_mm = np.where(sure[:, None], aligned_mm, np.nan)
+    whole_mm = centres(resting_mm, rests)
     table = pd.DataFrame(
         {
             "start_s": [time_s[0], *(move.offset_s for move in motion.moves)],
@@ -39,8 +41,7 @@ def classify_rests(motion: Motion, alignment: Alignment, model: Model) -> Positi
         }
     )
     for name, part in (("arrival", slice(edge)), ("departure", slice(-edge, None))):
-        part_mm = centres(aligned_mm, [rows[part] for rows in rests])
+        part_mm = centres(resting_mm, [rows[part] for rows in rests])
         table[name] = model.label(part_mm)
         table[f"{name}_confidence"] = model.confidence(part_mm)
-    position = model.label(np.where(motion.rest[:, None] >= 0, aligned_mm, np.nan))
-    return Positions(position, aligned_mm, table)
+    return Positions(model.label(resting_mm), aligned_mm, table)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 
 from pollex.arrays import Bools, Floats, Ints, Names
@@ -35,7 +36,7 @@ class Track:
 
     @property
     def measured(self) -> Bools:
-        return ~pd.isna(self.xyz_mm[:, 0]) & ~self.filled
+        return ~np.isnan(self.xyz_mm[:, 0]) & ~self.filled
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,11 @@ class Motion:
     rest: Ints  # (n,) the rest that each field belongs to; -1 in transit and where unknown
     speed_mm_s: Floats  # (n,) lightly smoothed, for plots; NaN where unknown
 
+    @property
+    def latest_rest(self) -> Ints:
+        """(n,) as `rest`, but a field in transit or unknown counts to the rest before it."""
+        return np.maximum.accumulate(self.rest).clip(min=0)
+
 
 @dataclass(frozen=True)
 class Alignment:
@@ -66,11 +72,15 @@ class Alignment:
 
     rotation: Floats  # (3, 3)
     shift_mm: Floats  # (rests, 3) added after the rotation
+    doubtful: tuple[int, ...] = ()  # rests whose shift may be that of the other side of a jolt
 
     def apply(self, motion: Motion) -> Floats:
-        """(n, 3) the run's track, aligned. A field in transit moves with the rest before it."""
-        rest = pd.Series(motion.rest).cummax().clip(lower=0).to_numpy()
-        return motion.track.xyz_mm @ self.rotation.T + self.shift_mm[rest]
+        """(n, 3) the run's track, aligned."""
+        return motion.track.xyz_mm @ self.rotation.T + self.shift_mm[motion.latest_rest]
+
+    def undo(self, aligned_mm: Floats, rest: int) -> Floats:
+        """Where aligned points lie in the run's own frame, during that rest."""
+        return (aligned_mm - self.shift_mm[rest]) @ self.rotation
 
 
 @dataclass(frozen=True)
@@ -97,7 +107,7 @@ class Positions:
     aligned_mm: Floats
     # One row for each rest: start_s, end_s, position, confidence, x_mm, y_mm, z_mm (aligned), and
     # the class just after the move before and just before the move after it: arrival,
-    # arrival_confidence, departure, departure_confidence. A rest that nobody saw holds NaN and "".
+    # arrival_confidence, departure, departure_confidence. One unseen or in doubt holds NaN and "".
     rests: pd.DataFrame
 
 

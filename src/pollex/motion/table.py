@@ -9,7 +9,7 @@ from pollex.arrays import Floats
 from pollex.config.motion import TrialSettings
 from pollex.findings import Finding
 from pollex.motion.results import Motion, Trials
-from pollex.motion.trials import NAN, Trial, clear_classes
+from pollex.motion.trials import BLIND_S, NAN, Trial, with_clear_classes
 from pollex.sync.timeline import EegClock
 
 TEXT_COLUMNS = (
@@ -36,7 +36,7 @@ def tabulate(
     clock: EegClock | None,
     settings: TrialSettings,
 ) -> Trials:
-    names = _move_names(trials, rests, settings)
+    names = _move_names(trials, motion, with_clear_classes(rests, settings))
     rows = [_row(trial, motion, names, settings) for trial in trials]
     table = pd.DataFrame(rows, columns=list(COLUMNS))
     table = table.astype({name: "str" if name in TEXT_COLUMNS else float for name in COLUMNS})
@@ -75,18 +75,29 @@ def _row(
     if len(own) == 1 and not trial.timing_uncertain:
         row |= {key: getattr(own[0], key) for key in ("amplitude_mm", "path_mm", "peak_speed_mm_s")}
     if not np.isnan(trial.onset_s):
-        before = (trial.moves or [sum(m.onset_s < trial.onset_s for m in motion.moves)])[0] - 1
-        first_seen_s = motion.track.time_s[motion.track.measured.argmax()]
-        since_s = motion.moves[before].offset_s if before >= 0 else first_seen_s
-        row["rest_before_s"] = max(trial.onset_s - since_s, 0.0)
-        row["previous_move"] = names[before] if before >= 0 else ""
+        row["rest_before_s"], row["previous_move"] = _before(trial, motion, names)
     return row
 
 
-def _move_names(trials: Sequence[Trial], rests: pd.DataFrame, settings: TrialSettings) -> list[str]:
+def _before(trial: Trial, motion: Motion, names: Sequence[str]) -> tuple[float, str]:
+    """How long the thumb is known to have rested before the onset, and the move that led there."""
+    earlier = (
+        trial.moves[0] if trial.moves else sum(m.onset_s < trial.onset_s for m in motion.moves)
+    )
+    since_s, name = trial.watched_from_s, ""
+    if earlier and motion.moves[earlier - 1].offset_s > since_s:
+        since_s, name = motion.moves[earlier - 1].offset_s, names[earlier - 1]
+    return max(trial.onset_s - since_s, 0.0), name
+
+
+def _move_names(trials: Sequence[Trial], motion: Motion, rests: pd.DataFrame) -> list[str]:
     """The name of each of the run's moves, as corrected; empty where it is not clear."""
-    sources, targets = (clear_classes(rests, end, settings) for end in ("departure", "arrival"))
-    names = [_name(source, target) for source, target in zip(sources, targets[1:], strict=False)]
+    ends = zip(motion.moves, rests["departure"], rests["arrival"].iloc[1:], strict=False)
+    # One that was hidden for long may have been several.
+    names = [
+        "" if move.hidden and move.offset_s - move.onset_s > BLIND_S else _name(source, target)
+        for move, source, target in ends
+    ]
     for trial in trials:
         if "relabel" in trial.corrections and len(trial.moves) == 1:
             names[trial.moves[0]] = _own_name(trial)
@@ -109,6 +120,7 @@ def _moves_table(trials: Sequence[Trial], motion: Motion, clock: EegClock | None
     for trial in trials:
         if "onset" in trial.corrections and trial.moves:
             onset_s[trial.moves[0]] = trial.onset_s
+    offset_s[offset_s < onset_s] = NAN
     return pd.DataFrame(
         {
             "onset_s": onset_s,

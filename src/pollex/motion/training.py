@@ -12,7 +12,7 @@ from pollex.config.classifier import ClassifierSettings
 from pollex.errors import PollexError
 from pollex.findings import Finding
 from pollex.motion.alignment import Recorded, align_runs
-from pollex.motion.clusters import STRAY
+from pollex.motion.clusters import STRAY, Clusters
 from pollex.motion.labels import Label, check_agreement, crisp_places, memberships, one_spelling
 from pollex.motion.results import Alignment, Layout
 
@@ -47,7 +47,9 @@ def apply_model(runs: Sequence[Recorded], model: Model, source: str) -> Training
     """Take a model as it is, if the rests of every run fall inside its classes."""
     members = [model.assign(run.rests_mm) for run in runs]
     for run, member in zip(runs, members, strict=True):
-        if (outside := np.sum(member == UNDECIDED)) > MAX_STRAY_SHARE * len(member):
+        outside = np.sum(member == UNDECIDED)
+        excused = 1 if len(member) > 2 else 0  # or one half-way rest would condemn a short run
+        if outside > max(MAX_STRAY_SHARE * len(member), excused):
             raise PollexError(
                 f"{source} does not fit {run.name}: {outside} of {len(member)} rests lie outside "
                 "its classes. It needs the same calibration and the hand at the same place; "
@@ -82,7 +84,8 @@ def _from_labels(
         message = "The thumb rests at a position that no label names; its trials are uncertain."
         findings.append(Finding("position_unlabelled", message))
     examples = _examples(runs, alignments, shares, classes, labelled=True)
-    return _finish(runs, alignments, examples, train_model(examples, settings), "labels", findings)
+    model = _trained(examples, clusters, settings)
+    return _finish(runs, alignments, examples, model, "labels", findings)
 
 
 def _from_clusters(
@@ -94,9 +97,9 @@ def _from_clusters(
     scattered = clusters.stray_share > MAX_STRAY_SHARE and strays > len(names)
     if scattered or not 2 <= count <= len(names):
         raise PollexError(
-            f"the {len(clusters.member)} rests do not form {len(names)} positions: {count} stand "
-            f"out, and {strays} rests lie elsewhere. Name rests in labels.csv, or give as many "
-            "names under positions as the protocol has."
+            f"the rests do not form {len(names)} positions of two visits or more (rests: "
+            f"{len(clusters.member)}, positions: {count}, rests elsewhere: {strays}). Name rests "
+            "in labels.csv, or give as many names under positions as the protocol has."
         )
     camera = runs[0].camera
     across_px = camera.project(clusters.centres_mm)[:, 0]
@@ -113,7 +116,14 @@ def _from_clusters(
     member = np.where(clusters.member == STRAY, STRAY, np.argsort(order)[clusters.member])
     shares = _rest_memberships(runs, member, count)
     examples = _examples(runs, alignments, shares, tuple(names), labelled=False)
-    return _finish(runs, alignments, examples, train_model(examples, settings), naming, findings)
+    model = _trained(examples, clusters, settings)
+    return _finish(runs, alignments, examples, model, naming, findings)
+
+
+def _trained(examples: Examples, clusters: Clusters, settings: ClassifierSettings) -> Model:
+    """A few labelled rests cannot tell how widely the thumb lands; all rests together can."""
+    least_mm = max(settings.min_scatter_mm, clusters.scatter_mm)
+    return train_model(examples, settings.model_copy(update={"min_scatter_mm": least_mm}))
 
 
 def _rest_labels(run: Recorded, shares: Floats, classes: Sequence[str]) -> list[str | None]:
@@ -150,7 +160,7 @@ def _examples(
         classes,
         labelled,
     )
-    return every.select(every.memberships.any(axis=1))
+    return every.select(every.memberships.sum(axis=1) > 0)
 
 
 def _finish(

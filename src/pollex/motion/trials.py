@@ -1,7 +1,7 @@
 """Moves, cut at the pulses into trials."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ class Trial:
     pulse_s: float
     window_s: tuple[float, float]  # in which its moves begin
     moves: tuple[int, ...]  # indices into the run's moves
+    watched_from_s: float = -np.inf  # before this, a move may have passed unseen
     timing_uncertain: bool = False
     hidden: bool = False
     onset_s: float = NAN
@@ -52,48 +53,53 @@ def cut_trials(
     settings: TrialSettings,
 ) -> list[Trial]:
     """One trial for each pulse. `rests` is `Positions.rests`; `uncertain_s` is (m, 2)."""
-    sources, targets = (clear_classes(rests, end, settings) for end in ("departure", "arrival"))
+    rests = with_clear_classes(rests, settings)
     gaps_s = _gaps_s(motion)
+    watched_from_s = gaps_s[0, 1]
     trials = []
     for pulse, window_s in zip(pulse_s, move_windows_s(pulse_s, settings), strict=True):
         own = tuple(n for n, move in enumerate(motion.moves) if _begins_in(move, window_s))
         moves = [motion.moves[n] for n in own]
+        trial = Trial(pulse, window_s, own, watched_from_s)
         end_s = max([window_s[1], *(move.offset_s for move in moves if not move.hidden)])
+        blind_s = _blind_s(gaps_s, pulse, window_s[1], moves)
+        watched_from_s = max([watched_from_s, *blind_s[:, 1]])
         if _overlaps(uncertain_s, window_s[0], end_s):
-            trials.append(Trial(pulse, window_s, own, timing_uncertain=True))
-        elif any(move.hidden for move in moves) or _blind(gaps_s, pulse, window_s[1], moves):
-            trials.append(Trial(pulse, window_s, own, hidden=True))
-        elif not own:
-            rest = int(np.searchsorted(rests["start_s"], pulse).clip(1)) - 1
-            place = clear_classes(rests.iloc[[rest]], "position", settings)[0]
-            confidence = rests["confidence"].iloc[rest]
-            trials.append(
-                Trial(pulse, window_s, own, source=place, target=place, confidence=confidence)
-            )
+            trials.append(replace(trial, timing_uncertain=True))
+        elif len(blind_s) or any(move.hidden for move in moves):
+            trials.append(replace(trial, hidden=True))
         else:
-            before, after = own[0], own[-1] + 1
-            confidence = min(
-                rests["departure_confidence"].iloc[before], rests["arrival_confidence"].iloc[after]
-            )
-            trials.append(
-                Trial(
-                    pulse,
-                    window_s,
-                    own,
-                    onset_s=moves[0].onset_s,
-                    offset_s=moves[-1].offset_s,
-                    source=sources[before],
-                    target=targets[after],
-                    confidence=confidence,
-                )
-            )
+            trials.append(_moved(trial, moves, rests) if moves else _unmoved(trial, rests))
     return trials
 
 
-def clear_classes(rests: pd.DataFrame, column: str, settings: TrialSettings) -> list[str]:
-    """That column's classes, empty where the classifier is not confident."""
-    confidence = rests["confidence" if column == "position" else f"{column}_confidence"]
-    return rests[column].where(confidence >= settings.min_confidence, "").tolist()
+def _moved(trial: Trial, moves: Sequence[Move], rests: pd.DataFrame) -> Trial:
+    before, after = rests.iloc[trial.moves[0]], rests.iloc[trial.moves[-1] + 1]
+    return replace(
+        trial,
+        onset_s=moves[0].onset_s,
+        offset_s=moves[-1].offset_s,
+        source=before["departure"],
+        target=after["arrival"],
+        confidence=min(before["departure_confidence"], after["arrival_confidence"]),
+    )
+
+
+def _unmoved(trial: Trial, rests: pd.DataFrame) -> Trial:
+    rest = rests.iloc[max(int(np.searchsorted(rests["start_s"], trial.pulse_s)) - 1, 0)]
+    place = rest["position"]
+    return replace(trial, source=place, target=place, confidence=rest["confidence"])
+
+
+def with_clear_classes(rests: pd.DataFrame, settings: TrialSettings) -> pd.DataFrame:
+    """`Positions.rests` with the classes emptied in which the classifier is not confident."""
+    confidences = {
+        "position": rests["confidence"],
+        "arrival": rests["arrival_confidence"],
+        "departure": rests["departure_confidence"],
+    }
+    least = settings.min_confidence
+    return rests.assign(**{end: rests[end].where(c >= least, "") for end, c in confidences.items()})
 
 
 def move_windows_s(pulse_s: Floats, settings: TrialSettings) -> list[tuple[float, float]]:
@@ -117,12 +123,15 @@ def _gaps_s(motion: Motion) -> Floats:
     return time_s[np.clip(true_spans(unknown) - [1, 0], 0, len(time_s) - 1)]
 
 
-def _blind(gaps_s: Floats, pulse_s: float, end_s: float, moves: Sequence[Move]) -> bool:
-    """Whether the answer to this pulse could have passed unseen, and left no trace."""
+def _blind_s(gaps_s: Floats, pulse_s: float, end_s: float, moves: Sequence[Move]) -> Floats:
+    """The gaps in which the answer to this pulse could have passed, and left no trace."""
     until_s = moves[0].onset_s if moves else end_s
     unseen_s = np.minimum(gaps_s[:, 1], until_s) - np.maximum(gaps_s[:, 0], pulse_s)
-    # With one side of a gap unknown, a single move in it leaves no trace either.
-    return bool(np.any(unseen_s > np.where(np.isinf(gaps_s).any(axis=1), 0, BLIND_S)))
+    # A single move leaves no trace either if the place before it, or after it, is not known.
+    unplaced = np.isinf(gaps_s).any(axis=1)
+    if not moves:
+        unplaced |= gaps_s[:, 0] < pulse_s - BLIND_S
+    return gaps_s[unseen_s > np.where(unplaced, 0, BLIND_S)]
 
 
 def _overlaps(spans_s: Floats, start_s: float, end_s: float) -> bool:

@@ -76,7 +76,7 @@ def _views(
     """One camera's close-up at each instant, with the marker and the classes placed in it."""
     timeline, camera = run.timeline, run.calibration.rig.cameras[number]
     alignment = subject.layout.alignments[run.name]
-    rest = np.maximum.accumulate(run.motion.rest).clip(0)
+    rest = run.motion.latest_rest
     crop = Crop.around(camera, timeline.points_px[number])
     rows = _filmed_rows(run, number, instants_s)
     fields = timeline.field_index[number]
@@ -86,9 +86,7 @@ def _views(
     }
 
     def view(row: int) -> dict[str, Any]:
-        centres_mm = (
-            subject.layout.centres_mm - alignment.shift_mm[rest[row]]
-        ) @ alignment.rotation
+        centres_mm = alignment.undo(subject.layout.centres_mm, rest[row])
         return {
             "time_s": timeline.time_s[row],
             "picture": pictures[fields[row]],

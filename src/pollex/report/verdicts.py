@@ -22,7 +22,8 @@ STAGES = {
 OPEN_KINDS = frozenset(
     {
         *("marker_still", "calibration_unchecked", "sync_limited", "weak_sync", "trigger_jitter"),
-        *("order_unclear", "position_unlabelled", "position_not_visited", "eeg_implausible_size"),
+        *("order_unclear", "position_unlabelled", "position_not_visited", "hand_shifted"),
+        "eeg_implausible_size",
     }
 )
 FEWEST_ANALYSED_TRIALS = 5
