@@ -72,6 +72,7 @@ def test_a_lab_may_name_files_its_own_way(find):
         (PAIR[1:], "there is no calibration"),
         ((*PAIR, "s/r/eeg-empty.edf"), "eeg-empty.edf is empty"),
         ((*PAIR, "s/r/p01.bdf"), "p01.bdf looks like EEG"),
+        ((*PAIR, "s/p01.bdf"), "p01.bdf looks like EEG"),
         ((*PAIR, "s/r/labels.xlsx"), "Save it as CSV"),
         ((*PAIR, "s/labels.csv"), "lies beside the run folders"),
         ((*PAIR, "s/r/corrections.csv", "s/r/corrections (1).csv"), "could each be"),

@@ -50,9 +50,8 @@ def find_subjects(settings: Settings, planned: Iterable[Path] = ()) -> dict[str,
     subjects = {}
     for name in filter(lambda name: not chosen or name in chosen, names):
         folder = root / name
-        files = {*_files(folder, _DEEPEST), *(p for p in expected if folder in p.parents)} - {
-            folder
-        }
+        files = set(_files(folder, _DEEPEST)) - {folder}
+        files |= {path for path in expected if folder in path.parents}
         own = for_subject(settings, overridden.get(name, name))
         subject = sort_subject(folder, sorted(files), shared, own)
         subjects[subject.name] = subject

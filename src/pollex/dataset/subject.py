@@ -174,13 +174,12 @@ class _RunSorter:
         )
 
     def _eeg(self, own: list[Path], beside: list[Path]) -> Path | None:
-        found = naming.eeg_file(own, self.patterns.eeg) or naming.eeg_file(
-            beside, self.patterns.eeg
-        )
-        unnamed = naming.with_suffix(own, naming.EEG_SUFFIXES - {".gz"})
+        pattern = self.patterns.eeg
+        found = naming.eeg_file(own, pattern) or naming.eeg_file(beside, pattern)
+        unnamed = naming.with_suffix([*own, *beside], naming.EEG_SUFFIXES - {".gz"})
         if not found and unnamed:
             raise PollexError(
-                f"{unnamed[0].name} looks like EEG but is not named {self.patterns.eeg}. "
+                f"{unnamed[0].name} looks like EEG but is not named {pattern}. "
                 "Give its name under files.eeg, or move it away."
             )
         return found

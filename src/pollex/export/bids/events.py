@@ -22,7 +22,7 @@ TRIAL_COLUMNS = {
     "peak_speed_mm_s": {"Description": "The move's greatest speed.", "Units": "mm/s"},
     "rest_before_s": {"Description": "Length of the rest before the move.", "Units": "s"},
     "corrected": {"Description": "What corrections.csv did to the trial; n/a if nothing."},
-    "reason": {"Description": "Why the trial has its status, or was corrected."},
+    "reason": {"Description": "The reason that corrections.csv gives."},
 }
 SIDECAR = {
     "trial_type": {
