@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from pollex.errors import PollexError
+from pollex.tracking.lamp import lit_share
 from tests.tracking.scenes import LAMP_PX, Disc, Set, fixed_at
 
 LAMP = fixed_at(*LAMP_PX)
@@ -30,6 +31,11 @@ def worst_error(scene, **view):
         pytest.param({"flash_s": 1.0}, 0.04, id="long flash"),
         pytest.param({"flash_s": 0.02, "exposure_s": 0.004}, 0.08, id="one field"),
         pytest.param({"gain": lambda t: 0.55 + 0.06 * t}, 0.1, id="drifting exposure"),
+        pytest.param(
+            {"lamp": Disc(LAMP, 3, 170), "gain": lambda t: 1 + 0.2 * np.sin(0.9 * t)},
+            0.3,
+            id="exposure that swings by more than the flash",
+        ),
         pytest.param({"behind": (STATUS_LIGHT,)}, 0.04, id="beside a status light"),
         pytest.param({"marker": None, "thumb": None}, 0.04, id="no marker"),
         pytest.param(
@@ -60,6 +66,14 @@ def test_the_lamp_is_found_under_flicker_that_changes_every_field():
         behind=(Disc(fixed_at(20, 20)),),
     )
     assert worst_error(scene) < 0.2
+
+
+@pytest.mark.parametrize(("every", "length"), [(300, 9), (300, 200), (10_000, 1)])
+def test_flashes_of_any_length_and_rarity_stand_out_of_the_noise(every, length):
+    lit = ((np.arange(30_000) - 60) % every < length).reshape(-1, 2)
+    noise = np.random.default_rng(0).normal(0, 0.4, lit.shape)
+    assert np.abs(lit_share(50 + 40 * lit + noise, 0.04) - lit).max() < 0.07
+    assert np.isnan(lit_share(50 + noise, 0.04)).all()
 
 
 def test_a_marker_that_is_hidden_now_and_then_is_no_lamp():

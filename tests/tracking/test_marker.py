@@ -112,6 +112,14 @@ def test_reflections_beside_the_path_are_listed_and_pull_no_centre():
     np.testing.assert_allclose(sorted(scan.scene.reflections_px[:, :2].tolist()), places, atol=1)
 
 
+def test_a_dim_marker_is_measured_while_it_rests_beside_a_glaring_reflection():
+    glare = Disc(fixed_at(*(RESTS[1] - (12, 13))), 8, 250)
+    scene = Set(marker=Disc(level=160), in_front=(glare,))
+    errors = scene.errors_px(scene.scan())
+    assert np.isnan(errors).sum() < 5
+    assert np.nanmax(errors) < 0.2
+
+
 @pytest.mark.parametrize("level", [220, 140])
 def test_reflections_that_the_thumb_covers_in_turn_are_not_the_marker(level):
     glints = tuple(Disc(fixed_at(x + 3, y + 16), level=240) for x, y in RESTS)

@@ -46,22 +46,12 @@ class Meter:
 
     def fit(self, pixels: Pixels, fields: Ints, guesses_px: Floats) -> Sightings:
         """One sighting for each guess; `fitted` only if something like the marker is there."""
-        found = np.zeros(len(fields), SIGHTING)
-        found["field"], found["xy"] = fields, guesses_px
-        pending = np.arange(len(fields))
-        for _ in range(MOST_SHIFTS):  # a crop that cuts the marker shows only part of the way
-            crops = pixels.crop(fields[pending], found["xy"][pending], self._half_size)
-            found["xy"][pending] = centroids_px = _centroids(crops, self._half_size)["xy"]
-            pending = pending[np.hypot(*(centroids_px - crops.middle_px).T) > CENTRED_PX]
-            if not len(pending):
-                break
-        pending = np.arange(len(fields))
-        for _ in range(MOST_STEPS):
-            crops = pixels.crop(fields[pending], found["xy"][pending], self._half_size)
-            found[pending], settled = self._step(crops, found[pending])
-            pending = pending[~settled]
-            if not len(pending):
-                break
+        guessed = np.zeros(len(fields), SIGHTING)
+        guessed["field"], guessed["xy"] = fields, guesses_px
+        found = self._refine(pixels, self._centre(pixels, guessed))
+        # Something brighter in a corner of the crop draws the centroid away from a good guess.
+        failed = ~found["fitted"]
+        found[failed] = self._refine(pixels, guessed[failed])
         return found
 
     def outline(self, pixels: Pixels, fields: Ints, guesses_px: Floats) -> Sightings:
@@ -73,6 +63,25 @@ class Meter:
             guesses_px = found["xy"]
         found["field"] = fields
         return found[found["contrast"] >= self._min_contrast]
+
+    def _centre(self, pixels: Pixels, guessed: Sightings) -> Sightings:
+        """Moved to the centroid. A crop that cuts the marker shows only part of the way there."""
+        found, pending = guessed.copy(), np.arange(len(guessed))
+        for _ in range(MOST_SHIFTS):
+            if len(pending):
+                crops = pixels.crop(found["field"][pending], found["xy"][pending], self._half_size)
+                found["xy"][pending] = centroids_px = _centroids(crops, self._half_size)["xy"]
+                pending = pending[np.hypot(*(centroids_px - crops.middle_px).T) > CENTRED_PX]
+        return found
+
+    def _refine(self, pixels: Pixels, found: Sightings) -> Sightings:
+        pending = np.arange(len(found))
+        for _ in range(MOST_STEPS):
+            if len(pending):
+                crops = pixels.crop(found["field"][pending], found["xy"][pending], self._half_size)
+                found[pending], settled = self._step(crops, found[pending])
+                pending = pending[~settled]
+        return found
 
     def _filter_bank(self) -> NDArray[np.float32]:
         """(phases, pixels, terms + 4): the last four are the slopes of the x and y terms."""

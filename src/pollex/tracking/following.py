@@ -11,7 +11,7 @@ from pollex.tracking.centres import SIGHTING, SIZE_TOLERANCE, Meter, Sightings
 from pollex.tracking.marker_search import FIXED_SHARE, SAME_PLACE_PX, Marker, least_block_share
 from pollex.tracking.pixels import Pixels, half_size_for
 from pollex.tracking.places import block_centres_px, inside_any, may_be_marker, near_any
-from pollex.tracking.spots import peak_centres, peaks, standout
+from pollex.tracking.spots import disc_and_surroundings, peak_centres, peaks, standout
 from pollex.tracking.survey import Survey, Target
 from pollex.video.source import THUMBNAIL_STEP_PX, TILE_PX, Batch, VideoInfo
 
@@ -151,11 +151,12 @@ class Follower:
         reach = SEARCH_RADII * self._radius_px + SEARCH_EXTRA_PX
         half_size = half_size_for(reach, reach)
         crops = pixels.crop(fields, around_px, half_size)
-        inner = 2 * round(self._radius_px / 2) + 1, 2 * round(self._radius_px / 4) + 1
-        tall = cv2.blur(crops.luma.reshape(-1, crops.luma.shape[2]), inner)
         ring = half_size_for(1.6 * self._radius_px + 2, 1.6 * self._radius_px + 2)
-        response = standout(np.asarray(tall, np.uint8).reshape(crops.luma.shape), ring)
-        which, rows, columns = peaks(response, ring, self._min_contrast / 2, MOST_CANDIDATES)
+        inner, outer = disc_and_surroundings(crops.luma, self._radius_px)
+        # The ring is not misled by the thumb's edge, nor the mean by a brighter spot close by.
+        responses = standout(inner, ring), np.maximum(inner, outer) - outer
+        found = [peaks(r, ring, self._min_contrast / 3, MOST_CANDIDATES) for r in responses]
+        which, rows, columns = np.concatenate(found, axis=1)
         places_px = crops.middle_px[which] + (np.c_[columns, rows] - half_size) * (1, 2)
         keep = self._permitted(places_px, self._radius_px / 2 + 1)
         return fields[which[keep]], places_px[keep]

@@ -16,9 +16,9 @@ MIN_UNCLIPPED_SIGNAL = 150.0  # root of the summed squares, in luma: 40 times a 
 MAX_CLIPPED_SHARE = 0.2
 MOST_FLASHES_TRIED = 3
 SHAKE_PX = 4  # by which the lamp may shift in the picture
-LEVEL_SPAN_S = 1.0  # over which the dark level is taken as steady
-LONGEST_FLASH_S = 8.0
-LIT_SHARE = 0.25  # of the usual flash; only sorts the fields that give the two levels
+LEVEL_SPAN_S = 0.4  # over which the dark level is taken as steady
+LIT_SHARE = 0.3  # of the usual flash; only sorts the fields that give the two levels
+MIN_FLASH_NOISES = 8
 LIT_FIELDS_PER_LEVEL = 7
 
 
@@ -119,18 +119,30 @@ def lit_share(brightness: Floats, frame_period_s: float) -> Floats:
 def _roughly_lit(brightness: Floats, span: int) -> Bools:
     starts = np.arange(0, len(brightness), span)
     lows = np.nan_to_num(np.fmin.reduceat(brightness, starts), nan=255)
-    # An opening takes off what is shorter than the longest flash, and follows a drift.
-    width = round(LONGEST_FLASH_S / LEVEL_SPAN_S) + 1
-    padded = np.pad(lows, ((width - 1, width - 1), (0, 0)), "reflect")
-    padded[: width - 2], padded[2 - width :] = 255, 255
+    # An opening takes off what is as short as a flash, and follows any slower drift.
+    width = 3 + round(1.5 * _flash_frames(brightness) / span)
+    padded = np.pad(lows, ((width - 1, width - 1), (0, 0)), constant_values=255)
     eroded = sliding_window_view(padded, width, axis=0).min(axis=2)
     floor = sliding_window_view(eroded, width, axis=0).max(axis=2)
-    excess = np.nan_to_num(brightness - floor.repeat(span, axis=0)[: len(brightness)])
+    frames = np.arange(len(brightness))
+    floor = np.transpose([np.interp(frames, starts + span / 2, column) for column in floor.T])
+    excess = np.nan_to_num(brightness - floor)
     highs = np.sort(np.maximum.reduceat(excess.max(axis=1), starts))
-    # One second in a hundred may be a freak, such as a white sleeve in front of the lamp.
-    flash = np.median(highs[highs >= highs[-1 - len(highs) // 100] / 2])
+    # One span in two hundred may be a freak, such as a white sleeve in front of the lamp.
+    flash = np.median(highs[highs >= highs[-1 - len(highs) // 200] / 2])
     noise = np.median(np.abs(np.diff(excess, axis=0))) if len(excess) > 1 else 0.0
-    return excess > max(LIT_SHARE * flash, 5 * noise, 1.0)
+    return excess > max(LIT_SHARE * flash, MIN_FLASH_NOISES * noise, 1.0)
+
+
+def _flash_frames(brightness: Floats) -> float:
+    """How long the longer flashes last, from each sudden rise to the next sudden fall."""
+    level = brightness.max(axis=1)
+    steps = np.nan_to_num(level[2:] - level[:-2])
+    sudden = np.sort(np.abs(steps))[::-1][len(steps) // 200 :].max(initial=0) / 2
+    rises, falls = np.flatnonzero(steps > sudden), np.flatnonzero(steps < -sudden)
+    following = np.searchsorted(falls, rises)
+    ended = following < len(falls)
+    return float(np.quantile(falls[following[ended]] - rises[ended], 0.8)) if ended.any() else 0.0
 
 
 def _follow(values: Floats, chosen: Bools, count: int) -> Floats:

@@ -22,6 +22,16 @@ def standout(stack: Luma, ring: tuple[int, int]) -> Luma:
     return np.asarray(excess, np.uint8).reshape(tall.shape)[:, :height]
 
 
+def disc_and_surroundings(fields: Luma, radius_px: float) -> tuple[Luma, Luma]:
+    """The mean over a marker's area and over a wider one, at each pixel of (n, h, w) fields."""
+    tall = fields.reshape(-1, fields.shape[2])
+    inner, outer = (
+        np.asarray(cv2.blur(tall, (2 * int(reach) + 1, 2 * int(reach / 2) + 1)), np.uint8)
+        for reach in (0.7 * radius_px, 1.3 * radius_px + 2)
+    )
+    return inner.reshape(fields.shape), outer.reshape(fields.shape)
+
+
 def peaks(response: Luma, reach: tuple[int, int], least: float, most: int) -> tuple[Ints, ...]:
     """Picture, row and column of the `most` highest local maxima of each picture, best first."""
     _, height, width = response.shape
