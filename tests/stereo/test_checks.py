@@ -53,6 +53,15 @@ def test_a_false_marker_in_some_rests_is_no_bump():
     assert check(points_px) == ()
 
 
+@pytest.mark.parametrize("rest", [0, 2, 19])
+def test_one_rest_that_is_slightly_off_is_no_bump(rest):
+    for seed in range(10):
+        xyz_mm, noise_px = recording(seed)
+        points_px = seen_px(xyz_mm) + noise_px
+        points_px[1, rest == REST, 1] += 0.4
+        assert check(points_px) == ()
+
+
 @pytest.mark.parametrize("turn_deg", [[0.05, 0, 0], [0, 1.5, 0], [0, 0, 1.5]])
 def test_a_bump_after_calibration_stops(turn_deg):
     xyz_mm, noise_px = recording()

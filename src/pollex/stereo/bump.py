@@ -33,7 +33,8 @@ def find_bump(rest_px: Floats, error_px: Floats, limit_px: float) -> Bump | None
         return None
     place = (rest_px[0, kept] - rest_px[0, kept].mean(axis=0)) / ANOTHER_PLACE_PX
     rows = np.column_stack([np.ones(len(kept)), place, error_px[kept]])
-    sums = np.cumsum(rows[:, :, None] * rows[:, None], axis=0)
+    products = rows[:, :, None] * rows[:, None]
+    sums = np.cumsum(products, axis=0)
     apart = _unexplained(sums[splits - 1]) + _unexplained(sums[-1] - sums[splits - 1])
     split, left, whole = splits[apart.argmin()], apart.min(), _unexplained(sums[-1])
     # At one place alone, a reflection or a finger may have spoilt the marker.
@@ -44,9 +45,10 @@ def find_bump(rest_px: Floats, error_px: Floats, limit_px: float) -> Bump | None
     # The constant step that would explain as much.
     step_px = float(np.sqrt(max(whole - left, 0) * len(kept) / (split * (len(kept) - split))))
     freedom = max(len(kept) - 6, 1)
+    but_one = _unexplained(sums[-1] - products).min()  # one odd rest is no lasting change
     stands_out = (
         step_px > max(MIN_STEP_SHARE * limit_px, MIN_STEP_SCATTERS * np.sqrt(left / freedom))
-        and (left / whole) ** (freedom / 2) < MAX_CHANCE
+        and min(left / but_one, 1) ** (freedom / 2) < MAX_CHANCE
     )
     if stands_out or (step_px > limit_px and left < whole / 10):
         return Bump(int(kept[split - 1]), int(kept[split]), step_px)
