@@ -31,9 +31,8 @@ def synchronise(
     timeline_file: Path,
 ) -> None:
     """One run's timeline. `triggers_files` is empty for a run without EEG."""
-    from pollex.stereo.result import (
-        Calibration,
-    )  # pandas and OpenCV, which the search need not load
+    # These load pandas and OpenCV, which `find_triggers` can do without.
+    from pollex.stereo.result import Calibration
     from pollex.sync.run import build_timeline
     from pollex.tracking.scan import Scan
 

@@ -74,9 +74,8 @@ def _centres(picture: Luma, start_px: Floats, window_px: Floats) -> tuple[Floats
         inside = np.minimum(one[..., 3:], other[..., 3:]) > 0.999
         difference = (one - other)[..., :3] * inside
         products = (difference.transpose(0, 2, 1) @ difference).astype(float)
-        step_px = np.linalg.solve(products[:, 1:, 1:] + 1e-3 * np.eye(2), products[:, 1:, :1])[
-            ..., 0
-        ]
+        normal = products[:, 1:, 1:] + 1e-3 * np.eye(2)
+        step_px = np.linalg.solve(normal, products[:, 1:, :1])[..., 0]
         centres_px -= step_px.clip(-2, 2)
         if np.mean(abs(step_px) < SETTLED_PX) >= 0.95:
             break

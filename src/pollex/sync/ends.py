@@ -11,7 +11,7 @@ from pollex.sync.moves import Moves
 from pollex.sync.seams import INSIDE_S, moves_in_doubt
 from pollex.sync.view import View, union, within
 
-SAME_FLASH_S = 0.03
+IN_STEP_S = 0.03  # between two views of one flash
 OUT_OF_STEP_MOVES = 4  # each move counts twice once the cameras are out of step
 CUT_OFF = "A pause or drop cuts this stretch off, and it is too short to be placed."
 UNCONFIRMED = "Neither a frame count nor the other camera confirms this move's time."
@@ -80,7 +80,7 @@ def _flashes_disagree(views: tuple[View, View], span_s: Floats, offset_s: float)
         first_s = flashes.time_s - offset_s if own is views[0] else flashes.time_s
         time_s = flashes.time_s[within(first_s, span_s)]
         away_s = np.abs(time_s[:, None] - other.flashes.time_s) - other.flashes.half_s
-        missed = ~(away_s < SAME_FLASH_S).any(axis=1)
+        missed = ~(away_s < IN_STEP_S).any(axis=1)
         if not (missed & other.watches(time_s, time_s + 2 * other.period_s)).any():
             return False
     return True

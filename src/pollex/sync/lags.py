@@ -52,9 +52,8 @@ def measure_lags(
     alike, ends_alike = paths.progress_agrees(offset_s)
     alike &= np.abs(offset_s - timing_s) < 4 * TIMING_SIGMA_S
     alike |= reach_s < SHARP_S  # a winding move looks different in each view
-    alike &= ~(np.abs(paths.epipolar_px(offset_s)) > SAME_POINT_PX * max(rig.tolerance_px, 1)).any(
-        axis=1
-    )
+    apart = np.abs(paths.epipolar_px(offset_s)) > SAME_POINT_PX * max(rig.tolerance_px, 1)
+    alike &= ~apart.any(axis=1)
     exact, is_move = np.zeros(len(i)), np.ones(len(i), bool)
     links = Links(*times_s, offset_s, exact, sigma_s, reach_s, is_move, i, j)
     return Lags(links, rms_px, np.nanmax(np.abs(error_px), axis=1), alike, ends_alike)
@@ -81,13 +80,13 @@ class _Paths:
         points_px[self.used] = self.other.points_at((self.time_s + offset_s[:, None])[self.used])
         return points_px
 
-    def _epipolar_px(self, own_px: Floats, other_px: Floats) -> Floats:
+    def _between_px(self, own_px: Floats, other_px: Floats) -> Floats:
         error_px = np.full(self.used.shape, np.nan)
         error_px[self.used] = self.rig.epipolar_px(np.stack([own_px, other_px])[:, self.used])
         return error_px
 
     def epipolar_px(self, offset_s: Floats) -> Floats:
-        return self._epipolar_px(self.points_px, self.other_px(offset_s))
+        return self._between_px(self.points_px, self.other_px(offset_s))
 
     def _cost(self, timing_s: Floats, shift_s: float) -> Floats:
         error_px = np.ma.masked_invalid(self.epipolar_px(timing_s + shift_s))
@@ -102,7 +101,7 @@ class _Paths:
         # From the neighbouring fields, whose noise is not that of the error. Least squares on the
         # error itself would favour offsets of half a field, where interpolation smooths the noise.
         earlier, later = (
-            self._epipolar_px(np.roll(self.points_px, shift, axis=1), other_px) for shift in (1, -1)
+            self._between_px(np.roll(self.points_px, shift, axis=1), other_px) for shift in (1, -1)
         )
         speed_px_s = (earlier - later) / (2 * self.period_s)
         speed_px_s[:, [0, -1]] = np.nan

@@ -126,10 +126,8 @@ def _completed(
                 seen = np.isfinite(error_px[rows]).sum()
                 fitting = (error_px[rows] < SAME_POINT_PX / 2).sum()
                 needless = (own[rows] < SAME_POINT_PX).sum() > (1 - FITTING_SHARE) / 3 * seen
-                if (
-                    fitting > max(FITTING_SHARE * seen, LEAST_PATH_S / scan.period_s)
-                    and not needless
-                ):
+                enough = max(FITTING_SHARE * seen, LEAST_PATH_S / scan.period_s)
+                if fitting > enough and not needless:
                     points_px[rows] = spot_px[rows]
         completed[n] = replace(completed[n], points_px=points_px)
     return completed[0], completed[1]

@@ -17,7 +17,7 @@ MISS_COST = 2.0
 UNMATCHED_COST = 8.0  # the further evidence asked of a chain that leaves nearly all events out
 DROP_COST = 2.5
 BREAK_COST = 4.5  # more than one interval is worth, so that luck cannot carry a chain across
-LONGEST_DROP_S = 1.0  # a longer one costs as much as a pause
+LONGEST_SLIP_S = 1.0  # a longer drop costs as much as a pause
 JITTER_S = 0.012  # of an interval, beyond the edges' own bounds: drift and slow triggers
 NEIGHBOURHOOD_S = 0.25  # over which the chance of an interval is averaged
 PRIOR_NEARBY, PRIOR_INTERVALS = 0.5, 2  # for a short train: intervals that vary by 2 s
@@ -165,7 +165,7 @@ class _Aligner:
         fits = error_s < self.tolerance_s
         gain = max(-np.log(self._chance(error_s, len(j) - back)), least_gain)
         unbroken = (self.part_b[j] == self.part_b) & (self.part_a[i] == self.part_a[i - back])
-        dropped = np.where(unbroken & (error_s < LONGEST_DROP_S), -DROP_COST, -np.inf)
+        dropped = np.where(unbroken & (error_s < LONGEST_SLIP_S), -DROP_COST, -np.inf)
         return j, np.where(fits, gain - BREAK_COST * ~unbroken, dropped) - MISS_COST * (back - 1)
 
     def _chance(self, error_s: Floats, intervals: int) -> float:

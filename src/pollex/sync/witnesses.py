@@ -10,7 +10,7 @@ from pollex.sync.links import Links, pulse_links
 from pollex.sync.moves import TIMING_SIGMA_S, Moves
 from pollex.sync.view import View
 
-LONGEST_DROP_S = 1.5  # that a single move or flash is believed to show
+LONGEST_SHOWN_DROP_S = 1.5  # that a single move or flash is believed for
 MISFIT_PX = 0.6
 REACTION_S = 3.0  # within which a move follows its flash
 MOST_TRIED = 2000  # pairs of flashes between two links
@@ -57,7 +57,7 @@ def _nearest_moves(moves: tuple[Moves, Moves], rough: Links) -> tuple[Ints, Ints
     i, reading = np.r_[own, own], np.r_[after - 1, after].clip(0, len(rough) - 1)
     expected_s = moves[0].middle_s[i] + rough.offset_s[reading]
     j = nearest(moves[1].middle_s, expected_s)
-    near = moves[1].whole[j] & (np.abs(moves[1].middle_s[j] - expected_s) < LONGEST_DROP_S)
+    near = moves[1].whole[j] & (np.abs(moves[1].middle_s[j] - expected_s) < LONGEST_SHOWN_DROP_S)
     i, j = np.unique(np.c_[i, j][near], axis=0).T
     return i, j
 
@@ -119,6 +119,9 @@ def _outermost_flashes(views: tuple[View, View], flashes: Links) -> Links:
                 view.unbroken(*view.flashes.time_s[[index, index + side]]).all()
                 for view, index in zip(views, inner, strict=True)
             )
-            if unbroken and abs(outer.offset_s[0] - flashes.offset_s[link][0]) < LONGEST_DROP_S:
+            if (
+                unbroken
+                and abs(outer.offset_s[0] - flashes.offset_s[link][0]) < LONGEST_SHOWN_DROP_S
+            ):
                 found = found.merged(outer)
     return found

@@ -87,6 +87,7 @@ class GeneralReader:
         if set(np.diff(list(decoded))) == {2}:  # AVCHD camcorders code each field by itself
             self._index = self._index.paired(min(decoded))
         stamps_s, first = self._index.stamps_s, list(decoded.values())
+        orders = Counter(_field_order(frame, stream) for frame in first)
         codec = stream.codec_context.codec
         skips_detail = codec.lossy and not codec.intra_only
         self._evidence = Evidence.from_stamps(stamps_s, skips_detail=skips_detail)
@@ -94,9 +95,7 @@ class GeneralReader:
             name=path.name,
             size_px=(first[0].width, first[0].height),
             frame_period_s=_frame_period_s(path, stream, stamps_s),
-            field_order=Counter(_field_order(frame, stream) for frame in first).most_common(1)[0][
-                0
-            ],
+            field_order=orders.most_common(1)[0][0],
             frame_count=len(stamps_s),
         )
 
