@@ -72,6 +72,65 @@ def test_a_hidden_drop_within_a_move_marks_that_trial(camera, trial, share):
     assert lab.errors(timeline).marked[trial]
 
 
+@pytest.mark.parametrize("camera", [0, 1])
+def test_a_repeat_that_stands_for_no_lost_frame_is_taken_out(camera):
+    lab = Lab(22)
+    scans = [replace(lab.scan(n), counts_frames=False) for n in (0, 1)]
+    time_s = scans[camera].time_s
+    at_s = (lab.cam1, lab.cam2)[camera].local(lab.pulse_s[8] + 3)
+    scans[camera] = replace(scans[camera], time_s=time_s + 0.04 * (time_s > at_s))
+    timeline = lab.timeline(scans=tuple(scans))
+    assert_right(lab, timeline)
+    assert kinds(timeline) == ["padded_frames"]
+
+
+def test_a_break_does_not_hide_a_drop_in_the_move_before_it():
+    lab = Lab(6)
+    in_move_s = lab.onset_s[8] + 0.4 * lab.duration_s[8]
+    losses = (in_move_s, 0.08, "nothing"), (lab.pulse_s[9] - 0.1, 1.3, "break")
+    timeline = changed(lab, "cam2", losses=losses).timeline(triggers=None)
+    assert lab.errors(timeline).marked[8]
+
+
+def test_a_leap_in_both_views_marks_its_move():
+    lab = Lab(23)
+    scans = []
+    for n, camera in enumerate((lab.cam1, lab.cam2)):
+        scan = lab.scan(n)
+        at_s = camera.local(lab.onset_s[-1] + 0.1)
+        rows = np.delete(np.arange(len(scan.time_s)), round(at_s / 0.02) + np.arange(6))
+        rows = np.r_[rows, np.full(6, rows[-1])]
+        scans.append(replace(scan, candidates_px=scan.candidates_px[rows], lamp=scan.lamp[rows]))
+    timeline = lab.timeline(None, tuple(scans))
+    assert lab.errors(timeline).marked.tolist() == [False] * 19 + [True]
+    assert "unplaced_drop" in kinds(timeline)
+
+
+@pytest.mark.parametrize("camera", [0, 1])
+@pytest.mark.parametrize("trial", [0, 19])
+def test_an_end_that_a_knock_shifts_along_the_epipolar_lines_is_left_out(camera, trial):
+    lab = Lab(24)
+    scans = [lab.scan(0), lab.scan(1)]
+    side = 1 if trial else -1
+    at_s = lab.pulse_s[trial] - 2 * side
+    shifted = side * ((lab.cam1, lab.cam2)[camera].true(scans[camera].time_s) - at_s) > 0
+    scans[camera].candidates_px[shifted, 0, 0] += 6
+    timeline = lab.timeline(scans=tuple(scans))
+    assert kinds(timeline) == ["knocked_camera"]
+    path_mm = lab.errors(timeline).path_mm
+    assert np.flatnonzero(np.isnan(path_mm)).tolist() == [trial]
+    assert np.nanmax(path_mm) < 0.04
+
+
+def test_a_lamp_that_one_camera_loses_is_reported():
+    lab = Lab(25)
+    timeline = changed(lab, "cam1", covered_s=((lab.pulse_s[12] - 1, lab.end_s),)).timeline()
+    assert_right(lab, timeline)
+    assert [f.message for f in timeline.findings] == [
+        "Camera 1 shows a dark lamp at 8 of the flashes."
+    ]
+
+
 def test_only_the_eeg_shows_a_drop_in_both_cameras():
     lab = Lab(7)
     for camera in ("cam1", "cam2"):

@@ -46,6 +46,32 @@ def test_samples_lost_without_a_mark_put_their_trials_in_doubt(trial, lost_s):
     assert errors.eeg_ms[~errors.marked].max() < 5
 
 
+@pytest.mark.parametrize("trial", [0, 1, 18])
+@pytest.mark.parametrize("lost_s", [0.028, 2.5])
+def test_samples_lost_near_an_end_pass_neither_for_jitter_nor_for_a_stray(trial, lost_s):
+    lab = Lab(3)
+    lab.eeg = replace(lab.eeg, losses=((lab.pulse_s[trial] + 0.3, lost_s, "nothing"),))
+    errors = lab.errors(lab.timeline())
+    assert errors.marked[trial] and errors.marked.sum() <= 3
+    assert errors.eeg_ms[~errors.marked].max() < 6
+
+
+@pytest.mark.parametrize("strays_s", [[], [-2.5, -40]])
+def test_a_lost_last_trigger_is_no_step_if_the_stray_beside_it_has_another_cause(strays_s):
+    """No loss of samples delays a trigger; and where strays occur, one may come anywhere."""
+    lab = Lab(14)
+    trigger_s = np.r_[lab.pulse_s[:-1], lab.pulse_s[-1] + (strays_s or [1.2])]
+    assert_aligned(lab, lab.timeline(lab.triggers(lab.train(trigger_s))), within_ms=9)
+
+
+def test_a_late_trigger_does_not_move_its_flash():
+    lab = Lab(15)
+    for late_s in (0.026, 0.05):
+        trigger_s = lab.pulse_s + late_s * (np.arange(20) == 9)
+        errors = lab.errors(lab.timeline(lab.triggers(lab.train(trigger_s))))
+        assert abs(errors.clock_ms[9]) < 8
+
+
 def test_one_file_for_several_runs():
     lab = Lab(4)
     lab.eeg = replace(lab.eeg, start_s=-300, stop_s=500)

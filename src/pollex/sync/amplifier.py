@@ -20,6 +20,8 @@ from pollex.sync.trigger_choice import Choice, Lamp
 from pollex.sync.view import Gap, past_gaps, spanning_gaps
 
 NOTABLE_JITTER_S = 0.002
+LEAST_SLACK_S = 0.004  # the fitted clock's own error, beyond its outermost triggers
+FEW_TRIGGERS = 3  # so few at an end can pass off a small step as jitter
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,16 @@ def join_amplifier(
     links, stretch = _sorted(links, cameras.joins_s, f"{triggers.name} ({choice.train.name})")
     cameras, gaps = _restore_common_loss(cameras, links, stretch)
     links = links.shifted(past_gaps(links.time_s, gaps) - links.time_s, 0)
-    jitter_s = _jitter_s(links, fit_clock(links, stretch).residuals_s(links, stretch))
+    links, stretch = _without_stepped_end(links, stretch)
+    jitter_s = _jitter_s(links, stretch)
     fit = fit_clock(replace(links, sigma_s=np.hypot(links.sigma_s, jitter_s)), stretch)
 
     cuts_s = np.sort(np.r_[cameras.joins_s, past_gaps(np.array([g.middle_s for g in gaps]), gaps)])
     stops_s = np.r_[0, triggers.pauses_s, triggers.duration_s]
-    flash_s = past_gaps(lamp.edges.time_s, gaps)
-    pieces, uncertain_s = Reach(links, fit, stops_s, cuts_s, flash_s, events.time_s).pieces(stretch)
+    flashes = lamp.edges.later(past_gaps(lamp.edges.time_s, gaps) - lamp.edges.time_s)
+    slack_s, counted = LEAST_SLACK_S + 3 * jitter_s, any(v.counts_frames for v in cameras.views)
+    reach = Reach(links, fit, stops_s, cuts_s, flashes, events, slack_s, counted)
+    pieces, uncertain_s = reach.pieces(stretch)
     clock = EegClock(choice.train.name, pieces)
     time_s = clock.from_eeg(events.time_s)
     reach_s = events.half_s + 2 * jitter_s + fit.doubt_s.min()
@@ -84,8 +89,25 @@ def _sorted(links: Links, joins_s: Floats, name: str) -> tuple[Links, Ints]:
     )
 
 
-def _jitter_s(links: Links, residuals_s: Floats) -> float:
+def _without_stepped_end(links: Links, stretch: Ints) -> tuple[Links, Ints]:
+    """Without the first or last few triggers, if they alone keep the clock from fitting."""
+    if not _jitter_s(links, stretch):
+        return links, stretch
+    for count in range(1, min(FEW_TRIGGERS, len(links) // 4) + 1):
+        for end in (np.arange(count), -1 - np.arange(count)):
+            kept = np.delete(np.arange(len(links)), end)
+            if stretch[kept][[0, -1]].tolist() != stretch[[0, -1]].tolist():
+                continue
+            off_s = fit_clock(links[kept], stretch[kept]).residuals_s(links[end], stretch[end])
+            stepped = (np.abs(off_s) > links.reach_s[end] + LEAST_SLACK_S).all()
+            if stepped and not _jitter_s(links[kept], stretch[kept]):
+                return links[kept], stretch[kept]
+    return links, stretch
+
+
+def _jitter_s(links: Links, stretch: Ints) -> float:
     """The scatter that the bounds of flashes and triggers do not explain; 0 if they all hold."""
+    residuals_s = fit_clock(links, stretch).residuals_s(links, stretch)
     excess_s = np.maximum(np.abs(residuals_s) - links.reach_s, 0)
     if not excess_s.any():
         return 0.0

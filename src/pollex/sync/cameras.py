@@ -13,7 +13,8 @@ from pollex.sync.fitting import ClockFit
 from pollex.sync.links import Links, first_and_last
 from pollex.sync.moves import find_moves
 from pollex.sync.refinement import fit_cameras, ill_fitted
-from pollex.sync.seams import INSIDE_S, Seam, find_seams, sort_links
+from pollex.sync.seams import INSIDE_S, Seam, find_seams
+from pollex.sync.stretches import sort_links
 from pollex.sync.view import Gap, View, past_gaps, retimed, spanning_gaps
 from pollex.sync.witnesses import find_witnesses
 
@@ -127,11 +128,15 @@ def _cut_s(seam: Seam, lost_before_s: Floats, offset_s: float) -> float:
 
 
 def _describe(seam: Seam, views: tuple[View, View], mended: _Mended, doubtful: bool) -> Finding:
-    loser = int(seam.gaps[1].lost_s > seam.gaps[0].lost_s)
+    loser = seam.camera
     view, gap, lost_s = views[loser], seam.gaps[loser], seam.gaps[loser].lost_s
     (where_s,) = mended.placed(loser, np.array([gap.after_s - INSIDE_S, gap.before_s + INSIDE_S]))
     if seam.open_ended:
         kind, text = "pause", "Both cameras broke off here. Only the EEG can tell for how long."
+    elif lost_s < 0:
+        kind = "padded_frames"
+        text = f"By the other camera, {view.name} made up {-lost_s:.2f} s here: taken out."
+        where_s = where_s[[0, 0]]
     elif seam.at_break:
         kind, text = "pause", f"Camera {loser + 1} paused for {lost_s:.2f} s, by the other camera."
     else:

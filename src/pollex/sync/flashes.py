@@ -15,6 +15,9 @@ TRIGGER_AGREES_S = 0.008
 SAME_TRIGGER_S = 0.15  # a trigger further from a flash is a stray
 SAME_FLASH_S = 0.5  # edges further apart are two flashes
 IN_RHYTHM = 0.7  # of the short intervals: no real flash comes sooner after another
+FALSE_FLASH = "There is a light that no other recorder saw, out of rhythm: ignored."
+STRAY_TRIGGER = "There is an EEG trigger with no flash: ignored."
+UNFILMED_FLASH = "There is a flash that no camera could see: timed by the EEG."
 
 
 @dataclass(frozen=True)
@@ -53,25 +56,24 @@ def settle(
     on_film = (seen.index[0] >= 0) | (seen.index[1] >= 0)
     fits = _in_rhythm(seen.edges, witnesses > 1, on_film) | (on_film & within(time_s, uncertain_s))
     width_s = max(np.nanmax([0.0, *(view.flash_width_s for view in views)]) / 2, views[0].period_s)
-    watched = np.any([view.watches(time_s, time_s + width_s) for view in views], axis=0)
+    watching = np.array([view.watches(time_s, time_s + width_s) for view in views])
     during = (time_s > views[0].time_s[0]) & (time_s < views[0].time_s[-1])
-    real = (witnesses > 1) | (fits & (on_film | (during & ~watched)))
+    real = (witnesses > 1) | (fits & (on_film | (during & ~watching.any(axis=0))))
 
-    notes = (
-        (
-            "false_flash",
-            "a light that no other recorder saw, out of rhythm: ignored",
-            on_film & ~real,
-        ),
-        ("stray_trigger", "an EEG trigger with no flash: ignored", during & ~on_film & ~real),
-        ("unfilmed_flash", "a flash that no camera could see: timed by the EEG", real & ~on_film),
+    findings = (
+        *_at_each("false_flash", FALSE_FLASH, time_s[on_film & ~real]),
+        *_at_each("stray_trigger", STRAY_TRIGGER, time_s[during & ~on_film & ~real]),
+        *_at_each("unfilmed_flash", UNFILMED_FLASH, time_s[real & ~on_film]),
     )
-    findings = tuple(
-        Finding(kind, f"There is {text}.", float(at_s), float(at_s))
-        for kind, text, which in notes
-        for at_s in time_s[which]
-    )
+    for n, missed in enumerate(real & watching & (seen.index[:2] < 0)):
+        if missed_s := time_s[missed & ~within(time_s, uncertain_s)].tolist():
+            message = f"Camera {n + 1} shows a dark lamp at {len(missed_s)} of the flashes."
+            findings += (Finding("covered_lamp", message, missed_s[0], missed_s[-1]),)
     return seen[real], findings
+
+
+def _at_each(kind: str, message: str, time_s: Floats) -> list[Finding]:
+    return [Finding(kind, message, at_s, at_s) for at_s in time_s.tolist()]
 
 
 def _by_both_cameras(first: Edges, second: Edges) -> tuple[Floats, Floats]:
@@ -82,9 +84,9 @@ def _by_both_cameras(first: Edges, second: Edges) -> tuple[Floats, Floats]:
 
 
 def _by_film_and_trigger(first: Edges, second: Edges) -> tuple[Floats, Floats]:
-    """Where lamp and trigger disagree, the flash is as doubtful as that."""
-    bounds_s = np.minimum(first.early_s, second.early_s), np.maximum(first.late_s, second.late_s)
-    return _common(first, second, TRIGGER_AGREES_S, np.array(bounds_s))
+    """Where lamp and trigger disagree, the flash keeps the lamp's time and is that doubtful."""
+    doubt_s = np.abs(second.time_s - first.time_s) + second.half_s
+    return _common(first, second, TRIGGER_AGREES_S, first.time_s + np.array([-doubt_s, doubt_s]))
 
 
 def _common(

@@ -12,6 +12,7 @@ from pollex.sync.amplifier import join_amplifier
 from pollex.sync.assembly import assemble
 from pollex.sync.cameras import Cameras, join_cameras
 from pollex.sync.flashes import filmed, is_sharp
+from pollex.sync.jolts import without_jolts
 from pollex.sync.links import Links
 from pollex.sync.marker import choose_marker
 from pollex.sync.moves import find_moves
@@ -59,7 +60,7 @@ def build_timeline(
         lamp = _lamp(cameras)
         choice = choose_trigger(triggers, lamp, eeg.trigger, for_run(eeg.first_flash_s, run))
         cameras, amplifier = join_amplifier(cameras, lamp, triggers, choice, eeg.latency_s)
-    return assemble(cameras, amplifier, rig, findings)
+    return assemble(without_jolts(cameras), amplifier, rig, findings)
 
 
 def _check_lamp(views: tuple[View, View]) -> None:

@@ -11,11 +11,10 @@ import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints
 from pollex.sync.fitting import fit_clock
-from pollex.sync.links import Links, find_stretches, first_and_last, renumbered
+from pollex.sync.links import Links, first_and_last
 from pollex.sync.moves import Moves
-from pollex.sync.view import Gap, View
+from pollex.sync.view import Gap, View, within
 
-TOGETHER_S = 0.5  # breaks this close may be one pause of both cameras, which no offset shows
 LONGEST_DROP_S = 2.0  # a longer loss may be a pause, after which the fields fall elsewhere
 WHOLE_FRAME_S = 0.004
 MARGIN_S = 0.1  # around a move in doubt
@@ -32,61 +31,28 @@ class Seam:
     at_break: bool  # the file shows where the loss is
     open_ended: bool  # both cameras paused, so that neither can tell for how long
 
-
-def sort_links(views: tuple[View, View], links: Links) -> tuple[Ints, Ints]:
-    """The links to trust, and the stretch of each. One link alone seldom makes a stretch."""
-    kept = np.setdiff1d(np.arange(len(links)), _unbacked(views, links))
-    while True:
-        stretch = find_stretches(links[kept], _both_paused(views, links[kept]))
-        placed, stretch = kept[stretch >= 0], renumbered(stretch[stretch >= 0])
-        lone = placed[_untrusted(views, links[placed], stretch)]
-        if len(lone) in (0, len(placed)):
-            return placed, stretch
-        kept = np.setdiff1d(kept, lone)
+    @property
+    def camera(self) -> int:
+        """The one whose time is corrected more. A negative loss is time that its file made up."""
+        return int(abs(self.gaps[1].lost_s) > abs(self.gaps[0].lost_s))
 
 
-def _unbacked(views: tuple[View, View], links: Links) -> list[int]:
-    """An outermost move that hints at a lost frame but is too blunt to prove it."""
-    half_frame_s = min(view.frame_s for view in views) / 2
-    if len(links) < 3 or all(view.counts_frames for view in views):
-        return []
-    return [
-        link
-        for link, others in ((0, slice(1, 6)), (len(links) - 1, slice(-6, -1)))
-        if links.is_move[link]
-        and links.reach_s[link] > half_frame_s
-        and abs(links.offset_s[link] - np.median(links.offset_s[others])) > half_frame_s
-    ]
+@dataclass(frozen=True)
+class _Step:
+    """A change in the offset between the cameras, from one link to the next."""
 
+    ranges_s: tuple[Floats, Floats]  # within which it lies, on each camera's clock
+    size_s: float
+    doubt_s: float
+    shaky_s: Floats  # (m, 2) those of the two links that may hold it themselves
+    offset_s: float  # before it
 
-def _parts(views: tuple[View, View], links: Links) -> Ints:
-    """(2, n) how many breaks of each camera lie before each link."""
-    times_s = links.time_s, links.time_s + links.offset_s
-    return np.array([np.searchsorted(v.breaks_s, t) for v, t in zip(views, times_s, strict=True)])
+    @property
+    def loser(self) -> int:
+        return int(self.size_s < 0)
 
-
-def _both_paused(views: tuple[View, View], links: Links) -> Bools:
-    parts, paused = _parts(views, links), np.zeros(len(links), bool)
-    for n in np.flatnonzero(np.diff(parts).all(axis=0)):
-        apart_s = views[1].breaks_s[parts[1, n]] - views[0].breaks_s[parts[0, n]]
-        paused[n + 1] = abs(apart_s - links.offset_s[n]) < TOGETHER_S
-    return paused
-
-
-def _untrusted(views: tuple[View, View], links: Links, stretch: Ints) -> Bools:
-    """A lone link counts if it is clearly a frame away and a drop is possible there.
-
-    A lone flash between other links does not: its first fields may be what was dropped.
-    """
-    lone = np.bincount(stretch)[stretch] == 1
-    frame_s = min(view.frame_s for view in views)
-    steps_s = np.abs(np.diff(links.offset_s, prepend=np.inf, append=np.inf))
-    convincing = np.minimum(steps_s[:-1], steps_s[1:]) > np.maximum(0.55 * frame_s, links.reach_s)
-    if all(view.counts_frames for view in views):
-        broken = np.diff(_parts(views, links)).any(axis=0)
-        convincing &= np.r_[False, broken] | np.r_[broken, False] | (links.reach_s < frame_s / 8)
-    convincing[1:-1] &= links.is_move[1:-1]
-    return lone & ~convincing
+    def may_be(self, lost_s: float) -> bool:
+        return abs(lost_s - abs(self.size_s)) < max(WHOLE_FRAME_S, 3 * self.doubt_s)
 
 
 def find_seams(
@@ -110,53 +76,76 @@ def find_seams(
         step_s = (fit.offsets_s[n + 1] - fit.offsets_s[n]) / (1 + fit.rate)
         shaky_s = np.array([[far_s[0], ends_s[0]], [ends_s[1], far_s[1]]])[~sure]
         doubt_s = float(np.hypot(*fit.doubt_s[n : n + 2]))
-        seams.append(_seam(views, loose, ranges_s, step_s, doubt_s, shaky_s, links.offset_s[left]))
+        step = _Step(ranges_s, step_s, doubt_s, shaky_s, links.offset_s[left])
+        seams.append(_seam(views, loose, step))
     return seams
 
 
-def _seam(
-    views: tuple[View, View],
-    loose: tuple[Moves, Moves],
-    ranges_s: tuple[Floats, Floats],
-    step_s: float,
-    doubt_s: float,
-    shaky_s: Floats,
-    offset_s: float,
-) -> Seam:
+def _seam(views: tuple[View, View], loose: tuple[Moves, Moves], step: _Step) -> Seam:
     breaks_s = [
         view.breaks_s[(view.breaks_s > after_s) & (view.breaks_s < before_s)]
-        for view, (after_s, before_s) in zip(views, ranges_s, strict=True)
+        for view, (after_s, before_s) in zip(views, step.ranges_s, strict=True)
     ]
-    loser, lost_s = int(step_s < 0), np.maximum([step_s, -step_s], 0)
+    loser, none_s = step.loser, np.empty((0, 2))
     at_break, open_ended = len(breaks_s[loser]) > 0, all(map(len, breaks_s))
-    frame_s = views[loser].frame_s
-    in_frames_s = round(lost_s[loser] / frame_s) * frame_s
-    whole_frames = (
-        not at_break
-        and 0 < in_frames_s < LONGEST_DROP_S
-        and abs(in_frames_s - lost_s[loser]) < max(WHOLE_FRAME_S, 3 * doubt_s)
-        and doubt_s < frame_s / 4
-    )
-    if whole_frames:
-        lost_s[loser] = in_frames_s
-    bounds_s = [b[[0, -1]] if len(b) else r for b, r in zip(breaks_s, ranges_s, strict=True)]
-    if open_ended and abs(step_s) > WHOLE_FRAME_S:
-        # Both stood still for at least as long as it takes to keep before and after apart.
-        stops_s, starts_s = np.array([bounds_s[0], bounds_s[1] - offset_s]).T
-        lost_s += max(stops_s.max() - (starts_s + lost_s).min(), 0)
-    lost_s[0] = views[0].in_fields(lost_s[0], doubt_s)
-    first, second = (Gap(bounds_s[n][0], bounds_s[n][1], lost_s[n]) for n in (0, 1))
-    gaps = first, second
+    if not any(map(len, breaks_s)) and (padding := _padding(views, step)):
+        return Seam(padding, (none_s, none_s), whole_frames=True, at_break=False, open_ended=False)
+    gaps, whole_frames = _gaps(views, breaks_s, step)
 
-    doubtful_s = [np.empty((0, 2)), np.empty((0, 2))]
+    doubtful_s = [none_s, none_s]
     for n, gap in enumerate(gaps):
         if open_ended or (n == loser and len(breaks_s[n]) > 1):
             doubtful_s[n] = np.array([[gap.after_s - INSIDE_S, gap.before_s + INSIDE_S]])
         elif not at_break:
-            doubtful_s[n] = moves_in_doubt(loose[n], *ranges_s[n])
+            doubtful_s[n] = moves_in_doubt(loose[n], *step.ranges_s[n])
+        elif n == loser and not all(view.counts_frames for view in views):
+            # The break does not explain a move that it left whole: a drop may lie there, too.
+            whole = loose[n].without(np.flatnonzero(~loose[n].whole))
+            doubtful_s[n] = moves_in_doubt(whole, *step.ranges_s[n])
     if not at_break:
-        doubtful_s[0] = np.r_[doubtful_s[0], shaky_s + np.array([-MARGIN_S, MARGIN_S])]
+        doubtful_s[0] = np.r_[doubtful_s[0], step.shaky_s + np.array([-MARGIN_S, MARGIN_S])]
     return Seam(gaps, (doubtful_s[0], doubtful_s[1]), whole_frames, at_break, open_ended)
+
+
+def _gaps(
+    views: tuple[View, View], breaks_s: list[Floats], step: _Step
+) -> tuple[tuple[Gap, Gap], bool]:
+    """What each camera lost and where, and whether that is a whole number of frames."""
+    lost_s, frame_s = np.maximum([step.size_s, -step.size_s], 0), views[step.loser].frame_s
+    in_frames_s = round(abs(step.size_s) / frame_s) * frame_s
+    whole_frames = bool(
+        not len(breaks_s[step.loser])
+        and 0 < in_frames_s < LONGEST_DROP_S
+        and step.may_be(in_frames_s)
+        and step.doubt_s < frame_s / 4
+    )
+    if whole_frames:
+        lost_s[step.loser] = in_frames_s
+    bounds_s = [b[[0, -1]] if len(b) else r for b, r in zip(breaks_s, step.ranges_s, strict=True)]
+    if all(map(len, breaks_s)) and abs(step.size_s) > WHOLE_FRAME_S:
+        # Both stood still for at least as long as it takes to keep before and after apart.
+        stops_s, starts_s = np.array([bounds_s[0], bounds_s[1] - step.offset_s]).T
+        lost_s += max(stops_s.max() - (starts_s + lost_s).min(), 0)
+    lost_s[0] = views[0].in_fields(lost_s[0], step.doubt_s)
+    first, second = (Gap(bounds_s[n][0], bounds_s[n][1], lost_s[n]) for n in (0, 1))
+    return (first, second), whole_frames
+
+
+def _padding(views: tuple[View, View], step: _Step) -> tuple[Gap, Gap] | None:
+    """The step as time that the other camera's file made up: a hole of just that length in it.
+
+    A capture program that keeps up with the sound adds repeats or empty frames where none was lost.
+    """
+    view = views[1 - step.loser]
+    time_s = view.time_s[within(view.time_s, step.ranges_s[1 - step.loser])]
+    holes_s = np.diff(time_s) - view.period_s
+    fitting = [n for n in np.flatnonzero(holes_s > view.period_s / 2) if step.may_be(holes_s[n])]
+    if view.counts_frames or len(fitting) != 1:
+        return None
+    at_s = time_s[fitting[0]] + view.period_s / 2
+    after_s, before_s = step.ranges_s[step.loser]
+    made_up, nothing = Gap(at_s, at_s, -holes_s[fitting[0]]), Gap(after_s, before_s, 0.0)
+    return (made_up, nothing) if step.loser else (nothing, made_up)
 
 
 def moves_in_doubt(moves: Moves, after_s: float, before_s: float) -> Floats:
