@@ -64,6 +64,15 @@ def test_a_lost_last_trigger_is_no_step_if_the_stray_beside_it_has_another_cause
     assert_aligned(lab, lab.timeline(lab.triggers(lab.train(trigger_s))), within_ms=9)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_last_trigger_that_was_rounded_down_a_sample_is_no_step(seed):
+    lab = Lab(seed, trials=10)
+    lab.cam1, lab.cam2 = (replace(camera, exposure_s=0.02) for camera in (lab.cam1, lab.cam2))
+    lab.eeg = replace(lab.eeg, period_s=1 / 128)
+    trigger_s = lab.pulse_s - lab.eeg.period_s * (np.arange(10) == 9)
+    assert not lab.errors(lab.timeline(lab.triggers(lab.train(trigger_s)))).marked.any()
+
+
 def test_a_late_trigger_does_not_move_its_flash():
     lab = Lab(15)
     for late_s in (0.026, 0.05):

@@ -47,7 +47,7 @@ def test_clip_shows_both_cameras(finished_lab, tmp_path, capsys):
     project = ["--directory", str(finished_lab.folder)]
     assert main(["clip", WITH_EEG, "run-1", "2", *project]) == 0
     with av.open(tmp_path / "010_run-1_trial-2.mp4") as clip:
-        stream = clip.streams.video[0]
-        assert stream.width > 2 * stream.height
+        frame = next(clip.decode(video=0))
+        assert frame.width > 2 * frame.height
     assert main(["clip", WITH_EEG, "run-9", "2", *project]) == 1
     assert "Choose from run-1" in capsys.readouterr().err

@@ -22,6 +22,7 @@ def test_an_override_reruns_its_own_subject_and_stages(lab):
         "cut_epochs",
         "cut_clean_epochs",
         "analyse",
+        "export_eeglab",
         "report_subject",
     }
     assert not rules_of(jobs, AWKWARD)

@@ -8,15 +8,15 @@ from pollex.config.section import Section
 class FileSettings(Section):
     """Names of the input files, with or without the suffix. * is any text; case is ignored."""
 
-    cam1: str = Field("cam1", min_length=1)
+    cam1: str = Field(default="cam1", min_length=1)
     """Camera 1's video, whose clock all results use; numbered parts (cam1-001) match too."""
-    cam2: str = Field("cam2", min_length=1)
+    cam2: str = Field(default="cam2", min_length=1)
     """Camera 2's video."""
-    eeg: str = Field("eeg*", min_length=1)
+    eeg: str = Field(default="eeg*", min_length=1)
     """The EEG recording, in the run's folder or, for all runs, in the subject's."""
-    labels: str = Field("labels", min_length=1)
+    labels: str = Field(default="labels", min_length=1)
     """The table of labelled rests."""
-    corrections: str = Field("corrections", min_length=1)
+    corrections: str = Field(default="corrections", min_length=1)
     """The table of corrected trials."""
-    calibration: str = Field("calibration", min_length=1)
+    calibration: str = Field(default="calibration", min_length=1)
     """The calibration file, or the folder with the board's pictures or videos."""

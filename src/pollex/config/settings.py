@@ -29,7 +29,9 @@ class Settings(Section):
     """Where everything is written."""
     subjects: tuple[str, ...] = ()
     """The subjects to process; empty for every one that is found."""
-    positions: tuple[str, ...] = Field(("A", "B", "C"), min_length=2, max_length=MAX_POSITIONS)
+    positions: tuple[str, ...] = Field(
+        default=("A", "B", "C"), min_length=2, max_length=MAX_POSITIONS
+    )
     """Names for use without labels.csv, left to right in camera 1; sets the number of classes."""
     hand: Literal["right", "left"] = "right"
     """The hand that moves. The group analysis mirrors the channels for a left one."""

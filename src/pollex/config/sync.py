@@ -15,9 +15,9 @@ class SyncSettings(Section):
 class EegSettings(Section):
     """The EEG's trigger and clock."""
 
-    trigger: str | None = Field(None, min_length=1)
+    trigger: str | None = Field(default=None, min_length=1)
     """An annotation's text, a channel, or "channel, code 1"; null: whichever matches the lamp."""
-    latency_s: float = Field(0.0, ge=-1, le=1)
+    latency_s: float = Field(default=0.0, ge=-1, le=1)
     """How long after the lamp lights the amplifier gets its trigger; negative if before."""
     first_flash_s: float | dict[str, float] | None = None
     """Only where the alignment is ambiguous: EEG time of the first filmed flash, within 1 s; one value, or {run: value}."""  # noqa: E501

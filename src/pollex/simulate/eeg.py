@@ -89,7 +89,8 @@ def record_eeg(amplifier: Amplifier, run: RunTruth, rng: np.random.Generator) ->
     raw = mne.io.RawArray(signals, info, verbose="error").set_meas_date(RECORDED)
     pulse_s = run.performance.pulse_s[run.performance.pulse_s >= clock.start_s]
     trigger_s = own_s[np.searchsorted(head.time_s, pulse_s)]
-    return raw.set_annotations(mne.Annotations(trigger_s, 0, TRIGGER))
+    # MNE's export rounds down, which would put a trigger right on a sample into the one before.
+    return raw.set_annotations(mne.Annotations(trigger_s + 2e-6, 0, TRIGGER))
 
 
 def _background(amplifier: Amplifier, head: Head, rng: np.random.Generator) -> Iterator[Source]:

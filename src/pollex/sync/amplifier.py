@@ -43,15 +43,17 @@ def join_amplifier(
     links, stretch = _sorted(links, cameras.joins_s, f"{triggers.name} ({choice.train.name})")
     cameras, gaps = _restore_common_loss(cameras, links, stretch)
     links = links.shifted(past_gaps(links.time_s, gaps) - links.time_s, 0)
-    links, stretch = _without_stepped_end(links, stretch)
+    # A converter that rounds down puts a trigger a whole sample early; that is no step.
+    slack_s = LEAST_SLACK_S + 2 * float(events.half_s.max())
+    links, stretch = _without_stepped_end(links, stretch, slack_s)
     jitter_s = _jitter_s(links, stretch)
     fit = fit_clock(replace(links, sigma_s=np.hypot(links.sigma_s, jitter_s)), stretch)
 
     cuts_s = np.sort(np.r_[cameras.joins_s, past_gaps(np.array([g.middle_s for g in gaps]), gaps)])
     stops_s = np.r_[0, triggers.pauses_s, triggers.duration_s]
     flashes = lamp.edges.later(past_gaps(lamp.edges.time_s, gaps) - lamp.edges.time_s)
-    slack_s, counted = LEAST_SLACK_S + 3 * jitter_s, any(v.counts_frames for v in cameras.views)
-    reach = Reach(links, fit, stops_s, cuts_s, flashes, events, slack_s, counted)
+    counted = any(view.counts_frames for view in cameras.views)
+    reach = Reach(links, fit, stops_s, cuts_s, flashes, events, slack_s + 3 * jitter_s, counted)
     pieces, uncertain_s = reach.pieces(stretch)
     clock = EegClock(choice.train.name, pieces)
     time_s = clock.from_eeg(events.time_s)
@@ -89,7 +91,7 @@ def _sorted(links: Links, joins_s: Floats, name: str) -> tuple[Links, Ints]:
     )
 
 
-def _without_stepped_end(links: Links, stretch: Ints) -> tuple[Links, Ints]:
+def _without_stepped_end(links: Links, stretch: Ints, slack_s: float) -> tuple[Links, Ints]:
     """Without the first or last few triggers, if they alone keep the clock from fitting."""
     if not _jitter_s(links, stretch):
         return links, stretch
@@ -99,7 +101,7 @@ def _without_stepped_end(links: Links, stretch: Ints) -> tuple[Links, Ints]:
             if stretch[kept][[0, -1]].tolist() != stretch[[0, -1]].tolist():
                 continue
             off_s = fit_clock(links[kept], stretch[kept]).residuals_s(links[end], stretch[end])
-            stepped = (np.abs(off_s) > links.reach_s[end] + LEAST_SLACK_S).all()
+            stepped = (np.abs(off_s) > links.reach_s[end] + slack_s).all()
             if stepped and not _jitter_s(links[kept], stretch[kept]):
                 return links[kept], stretch[kept]
     return links, stretch
