@@ -74,6 +74,9 @@ def test_a_lab_may_name_files_its_own_way(find):
         ((*PAIR, "s/r/p01.bdf"), "p01.bdf looks like EEG"),
         ((*PAIR, "s/p01.bdf"), "p01.bdf looks like EEG"),
         ((*PAIR, "s/r/labels.xlsx"), "Save it as CSV"),
+        ((*PAIR, "s/r/lables.csv"), "lables.csv looks like labels"),
+        ((*PAIR, "s/r/corrections final.csv"), "looks like corrections"),
+        ((*PAIR, "s/r/eeg.eeg", "s/r/eeg.vmrk"), "lacks its header"),
         ((*PAIR, "s/labels.csv"), "lies beside the run folders"),
         ((*PAIR, "s/r/corrections.csv", "s/r/corrections (1).csv"), "could each be"),
         ((*PAIR, "s/{r}/cam1.dv"), "has {braces}"),
@@ -85,6 +88,31 @@ def test_a_fault_is_its_own_subjects_problem(find, files, message):
     subjects = find(*files, "t/cam1.dv", "t/cam2.dv", "t/calibration.toml")
     assert message in " ".join(subjects["s"].problems)
     assert not subjects["t"].problems
+
+
+@pytest.mark.parametrize("link", ["r/eeg.eeg", "r/labels.csv", "run-2"])
+def test_a_broken_link_is_not_passed_over(find, tmp_path, link):
+    make(tmp_path, (*PAIR, "s/r/eeg.vhdr"))
+    (tmp_path / "s" / link).symlink_to(tmp_path / "unmounted")
+    (problem,) = find()["s"].problems
+    assert f"{link} cannot be read" in problem
+
+
+def test_a_copied_run_does_not_count_twice(find, tmp_path):
+    make(tmp_path, (*PAIR, "s/r copy/cam1.dv", "s/r copy/cam2.dv"))
+    for run in ("r", "r copy"):
+        (tmp_path / "s" / run / "cam1.dv").write_bytes(bytes(2_000_000))
+    (problem,) = find()["s"].problems
+    assert "r/cam1.dv and r copy/cam1.dv are the same video" in problem
+
+
+def test_files_with_no_role_are_listed(find):
+    assert find(*PAIR, "s/day-2/r/cam1.dv")["s"].unused == [Path("day-2/r/cam1.dv")]
+
+
+def test_a_model_among_the_results_is_refused(find):
+    (problem, _) = find(*PAIR, classifier={"model": "results/t/model.json"})["s"].problems
+    assert "lies among the results" in problem
 
 
 def test_the_demo_runs_only_in_the_default_empty_folder(tmp_path, monkeypatch):

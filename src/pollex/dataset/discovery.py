@@ -1,5 +1,8 @@
 """The subjects in a data folder."""
 
+# Path.is_dir raises for a link into a folder that may not be read, and would stop all subjects.
+# ruff: noqa: PTH112, PTH113
+
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -7,6 +10,7 @@ from pathlib import Path
 from pollex.config.loading import for_subject, nearest
 from pollex.config.settings import Settings
 from pollex.dataset import naming
+from pollex.dataset.faults import content_problems
 from pollex.dataset.subject import Subject, calibration_files, sort_subject
 from pollex.errors import PollexError
 
@@ -19,7 +23,7 @@ def subject_names(settings: Settings) -> list[str]:
     names = [
         path.name
         for path in _entries(settings.data_dir)
-        if path.is_dir() or not path.exists()  # a broken link may be a disk that is not mounted
+        if not os.path.isfile(path)  # a broken link may be a disk that is not mounted
         if path.name != DEMO_FOLDER and not naming.is_named(path, settings.files.calibration)
     ]
     return sorted(names, key=naming.natural_order)
@@ -35,7 +39,7 @@ def find_subjects(settings: Settings, planned: Iterable[Path] = ()) -> dict[str,
     names = sorted({path.relative_to(root).parts[0] for path in expected})
     names = names or subject_names(settings)
     if not names:
-        state = "holds no subject's folder" if root.is_dir() else "does not exist"
+        state = "holds no subject's folder that can be read" if root.is_dir() else "does not exist"
         raise PollexError(
             f"data_dir {root} {state}. Point it at the folder that has one folder for each subject."
         )
@@ -55,7 +59,8 @@ def find_subjects(settings: Settings, planned: Iterable[Path] = ()) -> dict[str,
         own = for_subject(settings, overridden.get(name, name))
         subject = sort_subject(folder, sorted(files), shared, own)
         subjects[subject.name] = subject
-        subject.problems.extend(_unreadable(subject, expected))
+        if not expected:
+            subject.problems.extend(content_problems(subject, [folder, *_entries(folder)]))
     return subjects
 
 
@@ -70,32 +75,14 @@ def _folder_name(typed: str, names: list[str], key: str, root: Path) -> str:
 
 
 def _entries(folder: Path) -> list[Path]:
-    try:
-        return sorted(path for path in folder.iterdir() if not naming.is_hidden(path.name))
-    except OSError:
+    if not os.path.isdir(folder) or not os.access(folder, os.R_OK | os.X_OK):
         return []
+    return sorted(path for path in folder.iterdir() if not naming.is_hidden(path.name))
 
 
 def _files(path: Path, depth: int) -> Iterator[Path]:
-    if not path.is_dir() or path.suffix.lower() in naming.EEG_SUFFIXES:  # .mff is a folder
+    if not os.path.isdir(path) or path.suffix.lower() in naming.EEG_SUFFIXES:  # .mff is a folder
         yield path
     elif depth:
         for entry in _entries(path):
             yield from _files(entry, depth - 1)
-
-
-def _unreadable(subject: Subject, planned: set[Path]) -> Iterator[str]:
-    used = [(subject.name, path) for path in subject.calibration]
-    if subject.settings.classifier.model:
-        used.append((subject.name, subject.settings.classifier.model))
-    for run in subject.runs.values():
-        files = [*run.videos["cam1"], *run.videos["cam2"], *run.calibration]
-        files += filter(None, (run.eeg, run.labels, run.corrections))
-        used += [(f"{subject.name}/{run.name}", path) for path in files]
-    for place, path in used:
-        if path in planned:
-            continue
-        if not os.access(path, os.R_OK) or not (path.is_file() or path.is_dir()):
-            yield f"{place}: {path} cannot be read. Check the path, its link and its permissions."
-        elif path.is_file() and not path.stat().st_size:
-            yield f"{place}: {path.name} is empty. Copy it again from its source, or remove it."

@@ -1,5 +1,6 @@
 """Which of a folder's files is the video, the EEG or a table, judged by name alone."""
 
+import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -58,6 +59,12 @@ def is_named(path: Path, pattern: str) -> bool:
     return matches(path.stem, pattern) or matches(path.name, pattern)
 
 
+def resembles(path: Path, pattern: str) -> bool:
+    """Named so, or nearly: with a slip of the pen, or with more words around it."""
+    near = difflib.get_close_matches(folded(path.stem), [folded(pattern)], cutoff=0.8)
+    return bool(near) or is_named(path, f"*{pattern}*")
+
+
 def with_suffix(paths: Iterable[Path], suffixes: frozenset[str]) -> list[Path]:
     return [path for path in paths if path.suffix.lower() in suffixes and not is_hidden(path.name)]
 
@@ -91,8 +98,11 @@ def eeg_file(paths: Sequence[Path], pattern: str) -> Path | None:
         for path in with_suffix(paths, EEG_SUFFIXES)
         if is_named(path, pattern) and not re.search(r"(?<!\.fif)\.gz$", path.name.lower())
     ]
-    # Alone, a .eeg is Nihon Kohden's recording, or BrainVision's with its header lost.
-    found = found or [p for p in with_suffix(paths, frozenset({".eeg"})) if is_named(p, pattern)]
+    markers = with_suffix(paths, frozenset({".vmrk"}))
+    if markers and not with_suffix(paths, EEG_SUFFIXES):
+        raise PollexError(f"{markers[0].name} lacks its header, the .vhdr file. Put it beside it.")
+    if not found and not markers:  # then a .eeg is not BrainVision's, but Nihon Kohden's
+        found = [p for p in with_suffix(paths, frozenset({".eeg"})) if is_named(p, pattern)]
     if len(found) > 1:
         raise _several(found, "the EEG")
     return found[0] if found else None

@@ -32,6 +32,12 @@ class Run:
     corrections: Path | None
     calibration: list[Path]  # the run's own; empty where it uses the subject's
 
+    @property
+    def files(self) -> list[Path]:
+        videos = [part for parts in self.videos.values() for part in parts]
+        single = filter(None, (self.eeg, self.labels, self.corrections))
+        return [*videos, *single, *self.eeg_sidecars, *self.calibration]
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -41,6 +47,7 @@ class Subject:
     calibration: list[Path]  # the subject's own, or else the dataset's
     simulated: bool
     problems: list[str]  # anything here keeps this subject, and no other, from being processed
+    unused: list[Path]  # files with no role, from the subject's folder
 
 
 def sort_subject(
@@ -71,7 +78,9 @@ def sort_subject(
             f"{str(odd[0])!r} has {{braces}} or an unprintable sign in its name. Rename it."
         ]
     name = folder.name if naming.is_plain(folder.name) else quote(os.fsencode(folder.name))
-    return Subject(name, settings, runs, calibration, simulated, problems)
+    used = {folder / SIMULATED_NOTE, *calibration}.union(*(run.files for run in runs.values()))
+    unused = [path.relative_to(folder) for path in files if path not in used]
+    return Subject(name, settings, runs, calibration, simulated, problems, unused)
 
 
 def calibration_files(folder: Path, files: Sequence[Path], patterns: FileSettings) -> list[Path]:
@@ -101,7 +110,7 @@ def _run_folders(
     stray += [
         path
         for path in naming.with_suffix(contents[folder], naming.TABLE_SUFFIXES)
-        if any(naming.is_named(path, name) for name in (patterns.labels, patterns.corrections))
+        if any(naming.resembles(path, name) for name in (patterns.labels, patterns.corrections))
     ]
     problems.extend(
         f"{folder.name}: {path.name} lies beside the run folders. Move it into its run's folder."
@@ -158,8 +167,8 @@ class _RunSorter:
             videos=videos,
             eeg=eeg,
             eeg_sidecars=naming.with_suffix(neighbours, naming.EEG_SIDECAR_SUFFIXES),
-            labels=self.attempt(naming.table_file, own, self.patterns.labels),
-            corrections=self.attempt(naming.table_file, own, self.patterns.corrections),
+            labels=self.attempt(self._table, own, "labels"),
+            corrections=self.attempt(self._table, own, "corrections"),
             calibration=calibration_files(folder, inside, self.patterns),
         )
 
@@ -172,6 +181,17 @@ class _RunSorter:
             f"no video is named {pattern} (the folder holds {present}). "
             f"Add it, or give its name under files.{camera}."
         )
+
+    def _table(self, paths: list[Path], role: str) -> Path | None:
+        pattern = getattr(self.patterns, role)
+        found = naming.table_file(paths, pattern)
+        tables = naming.with_suffix(paths, naming.TABLE_SUFFIXES | naming.WORKBOOK_SUFFIXES)
+        if not found and (near := [path for path in tables if naming.resembles(path, pattern)]):
+            raise PollexError(
+                f"{near[0].name} looks like {role} but is not named {pattern}. "
+                f"Rename it, give its name under files.{role}, or move it away."
+            )
+        return found
 
     def _eeg(self, own: list[Path], beside: list[Path]) -> Path | None:
         pattern = self.patterns.eeg
