@@ -1,15 +1,13 @@
 """From tapes and EEG files to results. The rules only name files; pollex.stages does the work."""
 
-from snakemake.utils import min_version
-
 from pollex.stages import paths
+from pollex.stages.outdated import distrust_unrecorded_results, drop_replaced, set_aside
 from pollex.stages.plan import plan_workflow
-from pollex.stages.recovery import finish_without_failed, retire_orphans
-
-min_version("9.0")
+from pollex.stages.recovery import finish_without_failed
 
 plan = plan_workflow(workflow)
 result = plan.result
+distrust_unrecorded_results()
 
 
 wildcard_constraints:
@@ -31,16 +29,21 @@ include: "rules/report.smk"
 
 
 def all_results(wildcards):
+    yield from plan.all_targets(wildcards)
     for name, subject in plan.subjects.items():
-        yield from plan.targets(name)
         yield from [] if subject.problems else export_targets(name)
     yield from dataset_export_targets()
-    yield from (result(paths.DATASET_TRIALS_CSV), result(paths.COMPLETE))
+    yield from (result(paths.DATASET_TRIALS_CSV), result(paths.DATASET_REPORT))
 
 
 onstart:
-    retire_orphans(workflow, plan)
+    set_aside(workflow, plan)
+
+
+onsuccess:
+    drop_replaced(workflow, plan)
 
 
 onerror:
     finish_without_failed(workflow, plan)
+    drop_replaced(workflow, plan)

@@ -5,8 +5,12 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from pollex.errors import PollexError
+
+if TYPE_CHECKING:
+    from pollex.stages.project import Project
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -31,6 +35,7 @@ def _parser() -> argparse.ArgumentParser:
         "--configfile", type=Path, action="append", default=[], help="settings that differ"
     )
     project = argparse.ArgumentParser(add_help=False, parents=[config])
+    project.add_argument("--config", nargs="+", default=[], metavar="KEY=VALUE", help="settings")
     project.add_argument("-d", "--directory", type=Path, default=Path(), help="the project")
 
     init = commands.add_parser("init", help="make a new project")
@@ -67,14 +72,14 @@ def _init(options: argparse.Namespace) -> None:
 
 def _check(options: argparse.Namespace) -> int:
     from pollex.stages.inventory import take_inventory
-    from pollex.stages.project import is_project, open_project
+    from pollex.stages.project import is_project
 
-    configs = [path.absolute() for path in options.configfile]
-    folder = options.folder or options.directory
-    data_only = options.folder and not is_project(folder)
-    typed = {"data_dir": str(folder.absolute())} if data_only else {}
-    os.chdir(options.directory if data_only else folder)
-    lines, problems = take_inventory(open_project(configs, typed))
+    typed = {}
+    if options.folder and is_project(options.folder):
+        options.directory = options.folder
+    elif options.folder:
+        typed["data_dir"] = str(options.folder.absolute())
+    lines, problems = take_inventory(_enter_project(options, typed))
     print(*lines, "", sep="\n")
     print(f"{len(problems)} to put right:" if problems else "Nothing is missing or wrong.")
     print(*(f"  {problem}" for problem in problems), sep="\n", end="\n" if problems else "")
@@ -96,23 +101,22 @@ def _track(options: argparse.Namespace) -> None:
 
 
 def _clip(options: argparse.Namespace) -> None:
-    from pollex.stages.clip import write_clip
-    from pollex.stages.project import open_project
+    from pollex.stages.clip import clip_trial
 
     name = f"{options.subject}_{options.run_name}_trial-{options.trial}.mp4"
     output = (options.output or Path(name)).absolute()
+    project = _enter_project(options, {"subjects": []})
+    clip_trial(project, options.subject, options.run_name, options.trial, output)
+    print(f"Wrote {output}")
+
+
+def _enter_project(options: argparse.Namespace, typed: dict[str, Any]) -> "Project":
+    """Change to the project's folder, where its config's paths start, as Snakemake does."""
+    from pollex.config.loading import read_typed
+    from pollex.stages.project import open_project
+
+    if not options.directory.is_dir():
+        raise PollexError(f"{options.directory} is not a folder. Name the project's folder.")
     configs = [path.absolute() for path in options.configfile]
     os.chdir(options.directory)
-    project = open_project(configs, {"subjects": [options.subject]})
-    if output.resolve().is_relative_to(project.settings.data_dir.resolve()):
-        raise PollexError(f"{output} lies among the data. Choose another place with -o.")
-    (subject,) = project.subjects.values()
-    if subject.problems:
-        raise PollexError("\n".join(subject.problems))
-    if not (run := subject.runs.get(options.run_name)):
-        raise PollexError(
-            f"{subject.name} has no run {options.run_name}. Choose from {', '.join(subject.runs)}."
-        )
-    videos = run.videos["cam1"], run.videos["cam2"]
-    write_clip(project.settings.results_dir / subject.name, run.name, options.trial, videos, output)
-    print(f"Wrote {output}")
+    return open_project(configs, read_typed(options.config) | typed)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from pollex.config.loading import for_subject, load_settings, walk
+from pollex.config.loading import for_subject, load_settings, read_typed, walk
 from pollex.config.manual import generated_files
 from pollex.config.settings import Settings
 from pollex.errors import PollexError
@@ -56,6 +56,13 @@ def test_names_that_look_like_numbers_stay_names(load):
     settings = load("subjects: [010, 1.10, no]\noverrides: {010: {hand: left}}")
     assert settings.subjects == ("010", "1.10", "no")
     assert for_subject(settings, "010").hand == "left"
+
+
+def test_the_command_line_reads_like_a_file(load):
+    typed = read_typed(["subjects=010", "classifier={model: null}", "classifier={k: 3}"])
+    assert load("classifier: {model: a.json}", typed=typed) == load(
+        "subjects: [010]\nclassifier: {k: 3}"
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

@@ -37,8 +37,10 @@ def test_failed_subjects_are_named_and_the_others_are_finished(lab, recordings):
     assert not (lab.results / AWKWARD / "report.html").exists()
     assert (lab.results / "outdated" / AWKWARD / "report.html").exists()
 
+    assert "could each be" in lab.run("-n", "results/twice/model.json", fails=True)
+
     lab.configure(subjects=[WITH_EEG])
-    assert ("report_dataset", "") in lab.planned()
+    assert {("report_dataset", ""), ("gather_trials", "")} <= lab.planned()
 
 
 def test_a_fault_in_the_config_stops_before_any_job(lab):

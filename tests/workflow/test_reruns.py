@@ -3,6 +3,8 @@
 import os
 import shutil
 
+import pandas as pd
+
 from pollex.stages.fingerprint import PACKAGE_DIR, source_files
 from tests.lab import AWKWARD, WITH_EEG, link_subject
 
@@ -52,6 +54,25 @@ def test_a_sidecar_replaced_by_an_older_file_counts_as_changed(lab):
     rules = rules_of(lab.planned(), WITH_EEG)
     assert "find_triggers" in rules
     assert "track" not in rules
+
+
+def test_a_result_that_snakemake_did_not_record_is_made_again(lab):
+    os.utime(lab.results / AWKWARD / "run-1" / "trials.csv")  # as if it came from a backup
+    jobs = lab.planned()
+    assert "segment" in rules_of(jobs, AWKWARD)
+    assert not rules_of(jobs, WITH_EEG)
+    shutil.rmtree(lab.folder / ".snakemake")
+    assert "track" in rules_of(lab.planned(), WITH_EEG)
+
+
+def test_a_removed_subject_leaves_no_result_standing(lab):
+    shutil.rmtree(lab.data / WITH_EEG)
+    kept = set((lab.results / AWKWARD).rglob("*"))
+    lab.run()
+    assert not list((lab.results / WITH_EEG).glob("*.*"))
+    assert [path.name for path in (lab.results / "outdated").iterdir()] == [WITH_EEG]
+    assert WITH_EEG not in set(pd.read_csv(lab.results / "trials.csv", dtype=str)["subject"])
+    assert set((lab.results / AWKWARD).rglob("*")) == kept
 
 
 def test_a_job_depends_on_the_code_that_it_runs():

@@ -116,7 +116,7 @@ rule analyse:
 rule analyse_group:
     """Grand averages and tests across the subjects."""
     input:
-        plan.each_subject(paths.REPORT),
+        plan.all_targets,
         analysis_files=plan.each_subject(paths.ANALYSIS, with_eeg=True),
         layout_files=plan.each_subject(paths.LAYOUT, with_eeg=True),
     output:

@@ -94,7 +94,7 @@ rule segment:
 rule gather_trials:
     """All subjects' trials in one table."""
     input:
-        plan.each_subject(paths.REPORT),
+        plan.all_targets,
         trials_files=plan.every_run(paths.TRIALS),
     output:
         table_file=result(paths.DATASET_TRIALS_CSV),

@@ -35,12 +35,12 @@ rule report_subject:
 
 
 rule report_dataset:
-    """The dataset's page. After a failure it is made without `complete`, and so made again."""
+    """The dataset's page."""
     input:
+        plan.all_targets,
         metrics_files=plan.each_subject(paths.METRICS),
         group_file=result(paths.GROUP),
     output:
-        touch(result(paths.COMPLETE)),
         report_file=report(result(paths.DATASET_REPORT), category="Dataset"),
         figures_dir=directory(result(paths.DATASET_FIGURES)),
     params:

@@ -53,6 +53,20 @@ def load_settings(files: Iterable[Path], typed: Mapping[str, Any] | None = None)
     return settings
 
 
+def read_typed(entries: Iterable[str]) -> Layer:
+    """The KEY=VALUE entries of --config, each value read as in a file."""
+    typed: Layer = {}
+    for entry in entries:
+        key, _, text = entry.partition("=")
+        try:
+            typed = merge(typed, {key: yaml.load(text, _TextLoader)})
+        except yaml.YAMLError:
+            raise PollexError(
+                f"--config {entry} is not YAML. Write it as in 'files={{cam1: \"*_left\"}}'."
+            ) from None
+    return typed
+
+
 def for_subject(settings: Settings, subject: str) -> Settings:
     """The settings with that subject's override applied."""
     if subject not in settings.overrides:

@@ -13,6 +13,7 @@ from pollex.errors import PollexError
 from pollex.export.clip import View, clip_rows, draw_clip, write_mp4
 from pollex.motion.results import Trials
 from pollex.stages import paths
+from pollex.stages.project import Project, choose
 from pollex.stages.store import load
 from pollex.stereo.result import Calibration
 from pollex.sync.timeline import Timeline
@@ -20,6 +21,22 @@ from pollex.tracking.scan import Scan
 from pollex.video import field_pictures
 
 Result = TypeVar("Result")
+
+
+def clip_trial(project: Project, name: str, run_name: str, trial: int, output: Path) -> None:
+    """Find the run in the project, and write the clip if its results stand."""
+    if output.resolve().is_relative_to(project.settings.data_dir.resolve()):
+        raise PollexError(f"{output} lies among the data. Choose another place with -o.")
+    subject = choose(name, project.subjects, "subject")
+    if subject.problems:
+        raise PollexError("\n".join(subject.problems))
+    run, root = choose(run_name, subject.runs, "run"), project.settings.results_dir
+    # A failed rerun sets this table aside, and leaves the old work files.
+    table = root / paths.TRIALS_CSV.format(subject=subject.name, run=run.name)
+    if not table.exists():
+        raise PollexError(f"{table} is missing, so the run has no trials. Run the workflow.")
+    videos = run.videos["cam1"], run.videos["cam2"]
+    write_clip(root / subject.name, run.name, trial, videos, output)
 
 
 def write_clip(

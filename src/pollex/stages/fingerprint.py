@@ -33,8 +33,8 @@ def source_files(module: str) -> set[Path]:
 
 def stamp(path: Path) -> list[int]:
     """Size and time: `cp -p` can put a new file in place with an old timestamp."""
-    status = path.stat()
-    return [status.st_size, status.st_mtime_ns]
+    files = sorted(path.rglob("[!.]*")) if path.is_dir() else [path]  # EGI's .mff is a folder
+    return [n for file in map(Path.stat, files) for n in (file.st_size, file.st_mtime_ns)]
 
 
 @cache

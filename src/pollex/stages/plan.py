@@ -3,17 +3,18 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from pydantic_core import to_jsonable_python
 from snakemake.io import ancient
 
+from pollex.config.loading import read_typed
 from pollex.config.settings import DATASET_KEYS
 from pollex.dataset.subject import CAMERAS, Run, Subject
 from pollex.errors import PollexError
 from pollex.stages import paths
 from pollex.stages.fingerprint import code_fingerprint, stamp
-from pollex.stages.project import Project, open_project
+from pollex.stages.project import Named, Project, choose, open_project
 
 Wildcards = Any
 Lookup = Callable[[Wildcards], Any]
@@ -78,8 +79,11 @@ class Plan:
             if any(run.eeg for run in subject.runs.values())
         ]
 
-    def targets(self, name: str) -> list[str]:
-        """Everything that a user gets for one subject."""
+    def all_targets(self, _: Wildcards) -> list[str]:
+        """All subjects' results. The dataset's wait for them, so that they miss no failure."""
+        return [file for name in self.subjects for file in self._targets(name)]
+
+    def _targets(self, name: str) -> list[str]:
         subject = self.subjects[name]
         if subject.problems:
             return [self.result(paths.CHECKED, subject=name)]
@@ -97,10 +101,11 @@ class Plan:
     # The user's files
 
     def subject(self, wildcards: Wildcards) -> Subject:
-        return self.subjects[wildcards.get("subject") or wildcards.owner.split("/")[0]]
+        name = wildcards.get("subject") or wildcards.owner.split("/")[0]
+        return _asked_for(name, self.subjects, "subject")
 
     def run(self, wildcards: Wildcards) -> Run:
-        return self.subject(wildcards).runs[wildcards.run]
+        return _asked_for(wildcards.run, self.subject(wildcards).runs, "run")
 
     def runs(self, wildcards: Wildcards) -> list[Run]:
         """The job's own run, or all of its subject's."""
@@ -116,7 +121,7 @@ class Plan:
 
     def calibration_sources(self, wildcards: Wildcards) -> list[Path]:
         subject, (_, _, run) = self.subject(wildcards), wildcards.owner.partition("/")
-        return subject.runs[run].calibration if run else subject.calibration
+        return _asked_for(run, subject.runs, "run").calibration if run else subject.calibration
 
     def camera_patterns(self, wildcards: Wildcards) -> list[str]:
         return [getattr(self.subject(wildcards).settings.files, camera) for camera in CAMERAS]
@@ -143,10 +148,16 @@ class Plan:
 
     def raw(self, *lookups: Lookup) -> Lookup:
         """The user's files as inputs. Their stamps in `job` decide on a rerun, not their age."""
-        return lambda wildcards: [
-            str(path) if path in self._to_simulate else ancient(str(path))
-            for path in dict.fromkeys(_paths_in([lookup(wildcards) for lookup in lookups]))
-        ]
+
+        def inputs(wildcards: Wildcards) -> list[str]:
+            if problems := self.subject(wildcards).problems:  # one of its files was the target
+                _stop("\n".join(problems))
+            return [
+                str(path) if path in self._to_simulate else ancient(str(path))
+                for path in dict.fromkeys(_paths_in([lookup(wildcards) for lookup in lookups]))
+            ]
+
+        return inputs
 
     def job(self, stage: str, *keys: str, **arguments: Any) -> Lookup:
         """One plain dict with all that a job depends on, so that any change of it reruns the job.
@@ -192,13 +203,26 @@ def plan_workflow(workflow: Any) -> Plan:
     """The plan for Snakemake's command line. Ends the program where the config is at fault."""
     workflow.pathvars.apply = lambda path: path  # or it takes a name like <a> for a variable
     given = workflow.config_settings
-    # The files are read again because Snakemake's own reading makes 8 of the subject 010.
+    # All is read again, because Snakemake's own reading makes a number of the subject 010.
     files, home = list(map(Path, given.configfiles)), Path(workflow.main_snakefile).parent
     try:
-        return Plan(open_project(files, given.config, home))
+        return Plan(open_project(files, read_typed(given.config_args or ()), home))
     except PollexError as error:
-        print(f"\n{error}\n", file=sys.stderr)
-        raise SystemExit(1) from None
+        _stop(str(error))
+
+
+def _asked_for(name: str, known: Mapping[str, Named], kind: str) -> Named:
+    """A target on the command line may name anything."""
+    try:
+        return choose(name, known, kind)
+    except PollexError as error:
+        _stop(str(error))
+
+
+def _stop(message: str) -> NoReturn:
+    """Snakemake would show an exception with its traceback."""
+    print(f"\n{message}\n", file=sys.stderr)
+    raise SystemExit(1)
 
 
 def _paths_in(value: Any) -> Iterator[Path]:

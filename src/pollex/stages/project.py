@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pollex.config.loading import changed, load_settings
 from pollex.config.settings import Settings
@@ -18,6 +18,8 @@ CONFIG_NAME = "config.yaml"
 _PACKAGED = Path(__file__).parents[1] / "shipped"
 SHIPPED = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3]
 WORKFLOW = str(SHIPPED / "workflow" / "main.smk")
+
+Named = TypeVar("Named")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,13 @@ def open_project(
     return Project(settings, find_subjects(settings, demo_files), demo_files)
 
 
+def choose(name: str, known: Mapping[str, Named], kind: str) -> Named:
+    """The subject or run that a command line names."""
+    if name not in known:
+        raise PollexError(f"There is no {kind} {name}. Choose from {', '.join(list(known)[:20])}.")
+    return known[name]
+
+
 def is_project(folder: Path) -> bool:
     return (folder / CONFIG_NAME).is_file() or (folder / "Snakefile").is_file()
 
@@ -63,6 +72,8 @@ def _check_folders(settings: Settings) -> None:
             raise PollexError(
                 f"Snakemake cannot use {str(folder)!r}. Choose a path without braces."
             )
+        if folder.is_file():
+            raise PollexError(f"{folder} is a file. Give data_dir and results_dir as folders.")
     data, results = settings.data_dir.resolve(), settings.results_dir.resolve()
     if results.is_relative_to(data) or data.is_relative_to(results):
         raise PollexError(
