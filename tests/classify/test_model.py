@@ -119,6 +119,13 @@ def test_doubtful_labels_neither_move_nor_stretch_a_class(settings):
     assert model.label(np.r_[CENTRES_MM, [CENTRES_MM.mean(axis=0)]]).tolist() == [*"ABC", ""]
 
 
+def test_the_svm_keeps_fewer_fuzzy_fields_as_each_is_a_support_vector():
+    crisp = rests([6, 6, 6], fields=250)
+    fuzzy = replace(crisp, memberships=0.1 + 0.7 * crisp.memberships)
+    svm = ClassifierSettings(method="svm")
+    assert 3 * len(train_model(fuzzy, svm).points) < len(train_model(crisp, svm).points)
+
+
 @pytest.mark.parametrize("method", ["parzen", "knn", "qnn", "hybrid"])
 def test_weights_move_the_boundary_of_a_fuzzy_method(method):
     middle_mm = centres_mm(8)[:2].mean(axis=0, keepdims=True)

@@ -17,6 +17,7 @@ from pollex.errors import PollexError
 from pollex.findings import Finding
 
 TRAINING_POINTS = 4000  # for the methods that keep them; more would be near-copies of these
+FUZZY_SVM_POINTS = 1200  # each fuzzy point is a support vector, and the time goes as their square
 
 # An ordinary point lies about √d standard deviations from its centre. These are added to that.
 DOUBTFUL_SD = 3.3  # confidence is one half: 5 SD in three dimensions
@@ -118,8 +119,10 @@ def train_model(examples: Examples, settings: ClassifierSettings) -> Model:
     if settings.method in GAUSSIAN_METHODS:
         kept = examples.select(np.arange(0))
     else:
-        stray &= examples.memberships.max(axis=1) == 1  # a fuzzy point may well lie between
-        kept = examples.select(~stray).thinned(TRAINING_POINTS)
+        crisp = examples.memberships.max(axis=1) == 1
+        stray &= crisp  # a fuzzy point may well lie between
+        costly = settings.method == "svm" and not crisp.all()
+        kept = examples.select(~stray).thinned(FUZZY_SVM_POINTS if costly else TRAINING_POINTS)
     findings = _stray_findings(len(np.unique(examples.groups[stray])))
     return Model(
         settings, examples.classes, centres, covariances, kept.points, kept.memberships, findings
