@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import mne
 import numpy as np
 import pandas as pd
@@ -10,7 +12,9 @@ from sklearn.preprocessing import StandardScaler
 
 from pollex.config.eeg import AnalysisSettings
 from pollex.eeg import clusters, decoders, decoding, design
+from pollex.eeg.analysis import compare_trials
 from pollex.eeg.potentials import separate_responses
+from pollex.eeg.results import Scalp
 from pollex.eeg.rhythms import percent_change, wavelet_power
 from pollex.eeg.series import Series, average, grid_s
 
@@ -81,6 +85,29 @@ def test_decoding_p_values_are_uniform_when_only_the_start_shows(rng, chain):
         accuracies.append(score.accuracy)
     assert np.mean(accuracies) > 0.38  # above chance, and yet:
     assert stats.kstest(p_values, "uniform", alternative="greater").pvalue > 0.05
+
+
+def walk(steps):
+    places = np.array(list("ABC"))[np.r_[0, np.cumsum(steps)] % 3]
+    return pd.DataFrame({"run": "1", "source": places[:-1], "target": places[1:]}, dtype=object)
+
+
+def test_drift_is_no_effect_of_the_target_in_a_subject_who_goes_to_and_fro(rng):
+    scalp, p_values = Scalp(tuple("abcd"), np.full((4, 3), np.nan)), []
+    for _ in range(30):
+        trials = walk(1 + np.cumsum(rng.random(90) < 0.85) % 2)
+        values = rng.normal(size=(90, 4, 6)) + 0.15 * rng.normal(size=(90, 4, 1)).cumsum(axis=0)
+        series = Series(values, scalp.channels, np.arange(6.0), trials)
+        with suppress(design.TooFewTrials):
+            p_values.append(compare_trials(series, scalp, "", "target", SETTINGS).p_value)
+    assert len(p_values) > 20 and np.mean(np.array(p_values) < 0.05) < 0.2
+
+
+def test_setting_rare_moves_aside_does_not_let_the_start_pass_for_the_move():
+    steps = np.ones(90, int)
+    steps[3::7] = 2
+    found = design.classes(walk(steps), "move", SETTINGS)
+    assert found.set_aside and found.given_start
 
 
 def test_shuffles_keep_every_move_possible(rng, chain):
@@ -196,7 +223,7 @@ def test_regression_separates_what_averaging_smears(rng, chain):
         return 10 * np.exp(-0.5 * ((time_s - centre_s) / width_s) ** 2)
 
     times_s, reaction_s = grid_s((-1.5, 1), 0.02), rng.integers(10, 30, 30) * 0.02
-    reaction_s[0] = 2.5  # its flash lies outside the epoch
+    reaction_s[:2] = 2.5, -0.2  # one flash lies outside the epoch, and one follows the onset
     move = -wave(times_s, -0.1, 0.2)
     values = move + wave(times_s + reaction_s[:, None], 0.2, 0.04)
     series = Series(values[:, None], ("Cz",), times_s, chain(30, rng))

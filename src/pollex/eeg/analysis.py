@@ -139,9 +139,8 @@ def compare_trials(
         model = clusters.against_zero(series.values, settings.permutations, rng)
     else:
         classes = design.classes(series.trials, contrast, settings)
-        model = clusters.between_classes(
-            series.values[classes.rows], classes.labels, classes.strata, settings.permutations, rng
-        )
+        values, strata = series.values[classes.rows], design.nearby(classes.strata)
+        model = clusters.between_classes(values, classes.labels, strata, settings.permutations, rng)
     return clusters.cluster_test(
         model, neighbours(scalp), series.times_s, settings.cluster_threshold_p, measure, contrast
     )

@@ -24,6 +24,12 @@ SEPARATION = Step(
     True,
     "The overlapping responses to the flash and to the move were separated by linear regression.",
 )
+NO_CHOICE = Step(
+    "Allowing for the start",
+    False,
+    "Each start nearly always led to one target, so the start may explain any effect of the "
+    "target or the move.",
+)
 
 
 def potentials_step(trials: int, settings: AnalysisSettings) -> Step:
@@ -78,9 +84,11 @@ def inference_steps(
             yield Step("Decoding from band power", False, "The sampling rate is too low for it.")
         if not any(score.features == "eog" for score in scores):
             yield Step("Decoding from the EOG", False, "The recording has no usable EOG channel.")
-    for task in ("target", "move"):
-        if any(score.task == task for score in scores):
-            yield _null_step(design.classes(trials, task, settings), task)
+    tasks = [task for task in ("target", "move") if any(score.task == task for score in scores)]
+    classes = {task: design.classes(trials, task, settings) for task in tasks}
+    yield from (_null_step(own, task) for task, own in classes.items())
+    if not all(own.given_start for own in classes.values()):
+        yield NO_CHOICE
 
 
 def _decoding_step(trials: pd.DataFrame, settings: AnalysisSettings) -> Step:
@@ -101,7 +109,10 @@ def _decoding_step(trials: pd.DataFrame, settings: AnalysisSettings) -> Step:
 def _null_step(classes: design.Classes, task: str) -> Step:
     text = f"Labels of the {task} were permuted among "
     if classes.given_start:
-        text += "trials of the same run and start, and in decoding of the same fold."
+        text += (
+            "trials of the same run and start: in cluster tests within stretches of about "
+            f"{design.NEARBY_TRIALS} such trials, and in decoding within a fold."
+        )
     else:
         text += (
             f"consecutive trials: the start left no choice, so it may explain a {task}'s effect."

@@ -21,6 +21,7 @@ MIN_RUNS_AS_FOLDS = 3
 MIN_FOLD_TRIALS = 8  # labels are permuted within a fold, so it must leave them room
 LARGEST_RUN_SHARE = 0.5
 RARE_SHARE = 0.1  # of the trials may be set aside, where their classes are too small to test
+NEARBY_TRIALS = 4  # fewer would guard better against drift, and cost much more power
 
 
 class TooFewTrials(Exception):
@@ -89,9 +90,11 @@ def classes(trials: pd.DataFrame, grouping: str, settings: AnalysisSettings) -> 
         raise TooFewTrials(f"There are no two {grouping}s to compare.")
     rows = np.flatnonzero(members.any(axis=0))
     labels = members.argmax(axis=0)[rows]
-    runs, sources = (pd.factorize(trials[name].iloc[rows])[0] + 1 for name in ("run", "source"))
-    strata = runs * (sources.max() + 1) + sources
-    given_start = has_choice(labels, sources)
+    runs, sources, targets = (
+        pd.factorize(trials[name])[0] + 1 for name in ("run", "source", "target")
+    )
+    strata = (runs * (sources.max() + 1) + sources)[rows]
+    given_start = has_choice(targets, sources)  # the rare moves too were choices
     if not given_start:  # the moves go round in a cycle, so each turn holds every class once
         strata = np.arange(len(rows)) // len(members)
     return Classes(rows, labels, strata, given_start, tuple(key.label for key in small))
@@ -104,8 +107,20 @@ def require_trials(count: int, settings: AnalysisSettings) -> None:
 
 def has_choice(labels: Ints, strata: Ints) -> bool:
     """Whether the stratum leaves the label open, in more than a few trials."""
-    counts = pd.crosstab(strata, labels).to_numpy()
-    return bool(1 - counts.max(axis=1).sum() / len(labels) > RARE_SHARE)
+    usual = pd.crosstab(strata, labels).max(axis=1).sum()
+    return bool(len(labels) - usual > RARE_SHARE * len(labels))
+
+
+def nearby(strata: Ints) -> Ints:
+    """Each stratum cut into stretches of about four trials that follow each other in it.
+
+    A subject may go to and fro between two positions for a while. If the response drifts
+    meanwhile, a shuffle over the whole run takes the drift for an effect of the target.
+    """
+    grouped = pd.Series(strata).groupby(strata)
+    sizes = grouped.transform("size").to_numpy()
+    stretch = grouped.cumcount().to_numpy() * np.maximum(sizes // NEARBY_TRIALS, 1) // sizes
+    return strata * len(strata) + stretch
 
 
 def shuffles(strata: Ints, count: int, rng: np.random.Generator) -> Ints:

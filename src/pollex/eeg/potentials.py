@@ -84,7 +84,8 @@ def _regress(series: Series, labels: Ints, reaction_s: Floats) -> list[Floats]:
     trials, channels, length = series.values.shape
     before = round(-series.times_s[0] / STEP_S)
     onsets = np.arange(trials) * length + before
-    lags = np.maximum(np.round(reaction_s / STEP_S).astype(int), 1)
+    lags = np.round(reaction_s / STEP_S).astype(int)
+    lags[lags == 0] = 1  # MNE refuses two events on one sample
     flashes = (onsets - lags)[lags <= before]
     names = [*map(str, range(int(labels.max()) + 1)), "flash"]
     codes = np.r_[labels, np.full(len(flashes), len(names) - 1)] + 1

@@ -26,6 +26,7 @@ from pollex.report.eeg_statistics import FEATURE_TITLES, TASK_TITLES, p_text
 from pollex.report.parts import Chart, Part, Section, Table
 from pollex.report.style import INK, PALE, fixed
 
+ALLOWING = "Allowing for the start"  # if that step was left out, it bears on every test
 OVER_TIME = (
     "Decoding over time. Each point uses only the EEG up to its time: 0.25 s of the slow "
     "potentials, or 0.5 s of power. The zero-phase high-pass can still leak a trace of later "
@@ -77,7 +78,7 @@ def _response_sections(
         *traces.band_charts(responses, positions),
         maps.band_maps(responses),
     ]
-    tests = [*_left_out(steps, "Cluster test"), *statistics.cluster_parts(responses)]
+    tests = [*_left_out(steps, "Cluster test", ALLOWING), *statistics.cluster_parts(responses)]
     return [
         Section(
             f"{lead} potentials",
@@ -149,7 +150,7 @@ def _trial_parts(analysis: SubjectAnalysis) -> Iterator[Part]:
 
 
 def _decoding_parts(analysis: SubjectAnalysis) -> Iterator[Part]:
-    yield from _left_out(analysis.steps, "Decoding")
+    yield from _left_out(analysis.steps, "Decoding", ALLOWING)
     if not (analysis.scores and analysis.responses):
         return
     rows = [
@@ -167,14 +168,15 @@ def _decoding_parts(analysis: SubjectAnalysis) -> Iterator[Part]:
     ]
     yield Table(
         f"Balanced accuracy over {span_text(analysis.responses.erd_window_s)} from the onset. "
-        "Permuted labels keep each move's start, so they score above chance where the EEG shows "
-        "the start or the target; the p-value allows for that.",
+        "Where the start left a choice, permuted labels keep it. They then score above chance if "
+        "the EEG shows the start or the target, and the p-value allows for that. Against rest, the "
+        "response to the flash counts as part of the move.",
         pd.DataFrame(rows),
     )
     for score in analysis.scores:
         if score.features == "eog" and score.p_value < ALPHA:
             yield (
-                f"{TASK_TITLES[score.task]}: the EOG alone decodes it too (p = "
+                f"{TASK_TITLES[score.task]}: the EOG alone decodes it (p = "
                 f"{p_text(score.p_value)}), so eye movements may account for the EEG's score."
             )
     courses = pd.concat(
@@ -215,9 +217,9 @@ def _steps_table(caption: str, steps: Sequence[Step]) -> Table:
     return Table(caption, pd.DataFrame(rows, columns=["Step", "Outcome", "How, or why not"]))
 
 
-def _left_out(steps: Sequence[Step], prefix: str) -> list[Part]:
+def _left_out(steps: Sequence[Step], *prefixes: str) -> list[Part]:
     return [
-        f"{x.name}: left out. {x.text}" for x in steps if not x.done and x.name.startswith(prefix)
+        f"{x.name}: left out. {x.text}" for x in steps if not x.done and x.name.startswith(prefixes)
     ]
 
 
