@@ -79,6 +79,22 @@ def test_no_usable_trial_is_an_outcome_with_a_reason(simulated, analysed, rows):
     assert list(charts(analysis)) == ["eeg-spectrum"]
 
 
+def test_with_two_positions_the_tests_and_the_scores_warn_of_the_start(simulated, analysed):
+    raw, trials = simulated(20, channels=3)
+    trials = trials.assign(from_position=list("AB" * 10), to_position=list("BA" * 10))
+    sections = subject_sections(analysed(raw, trials))
+    leads = {section.title: section.content[0] for section in sections}
+    for title in ("EEG cluster tests", "EEG decoding"):
+        assert "the start may explain" in leads[title]
+
+
+def test_a_flat_eog_is_no_bad_scalp_channel(simulated, analysed):
+    raw, trials = simulated(3, channels=3)
+    analysis = analysed(raw.apply_function(lambda row: 0 * row, "HEOG"), trials[:0])
+    assert analysis.cleaning.bad_channels["channel"].tolist() == ["HEOG"]
+    assert analysis.metrics()["eeg"]["bad_channels"] == []
+
+
 def test_unplaced_channels_and_odd_names_are_analysed_and_drawn(simulated, analysed):
     raw, trials = simulated(24, channels=4)
     raw.rename_channels({name: f"$\\{n}$" for n, name in enumerate(raw.ch_names[:4])})

@@ -111,6 +111,27 @@ def test_blinks_are_removed_and_the_motor_cortex_is_spared(simulated, channels, 
     assert np.array_equal(clean_raw(raw)[0].get_data(), cleaned.get_data())
 
 
+@pytest.mark.parametrize("monopolar", [True, False])
+def test_the_amplifiers_reference_is_not_taken_for_an_eye(simulated, monopolar):
+    raw, _ = simulated()
+    settings = CleaningSettings(find_bad_channels=False)
+    expected = clean_raw(raw, settings)[0].get_data("Cz")
+    vertex = raw.get_data("Cz")[0]
+    raw.apply_function(lambda row: row - vertex, "all" if monopolar else "eeg")
+    cleaned, record = clean_raw(raw, settings)
+    assert np.std(cleaned.get_data("Cz") - expected) < 0.25 * np.std(expected)
+    assert ("VEOG, HEOG" in steps(record)["Reference"].text) == monopolar
+
+
+def test_a_channel_with_long_gaps_is_bad_but_a_dropout_of_all_is_marked(simulated):
+    raw, _ = simulated()
+    raw.apply_function(lambda row: np.where(raw.times < 30, np.nan, row), "O1")
+    raw.apply_function(lambda row: np.where(raw.times // 2 == 20, np.nan, row), "all")
+    cleaned, record = clean_raw(raw)
+    assert record.bad_channels["channel"].tolist() == ["O1"]
+    assert cleaned.annotations.duration.sum() == 2
+
+
 def test_regression_weights_are_mnes(simulated):
     raw, _ = simulated()
     raw.set_eeg_reference([])

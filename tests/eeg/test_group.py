@@ -64,6 +64,30 @@ def test_a_left_hand_is_mirrored(subject):
     )
 
 
+def test_a_few_electrodes_over_either_hands_area_meet_when_mirrored(simulated, analysed):
+    raw, trials = simulated(4)
+    right = analysed(raw.copy().pick(["C3", "Cz", "F3"]), trials)
+    left = analysed(raw.pick(["C4", "Cz", "F4"]), trials, hand="left")
+    group = group_of(left, left, right)
+    assert group.responses.scalp.channels == ("C3", "Cz", "F3")
+    assert group.subjects["in_averages"].all()
+
+
+def test_a_channel_with_no_power_costs_the_group_no_other(subject):
+    mu = subject.responses.averages["mu"]
+    mean = np.where(np.equal(mu.channels, "Cz")[:, None], np.nan, mu.mean)
+    averages = subject.responses.averages | {"mu": replace(mu, mean=mean)}
+    group = group_of(replace(subject, responses=replace(subject.responses, averages=averages)))
+    assert erd(group.responses, "Cz") is None
+    assert erd(group.responses, "C3") == erd(subject.responses, "C3")
+
+
+def test_mixed_references_are_named(subject):
+    mastoids = replace(subject, cleaning=replace(subject.cleaning, reference="M1 and M2"))
+    texts = [step.text for step in group_of(subject, mastoids).steps if not step.done]
+    assert any("the average in s0; M1 and M2 in s1" in text for text in texts)
+
+
 def test_different_caps_meet_on_the_commonest(subject, simulated, analysed):
     raw, trials = simulated(6, channels=24)
     lacks_c3 = analysed(raw.drop_channels(["C3"]), trials)
@@ -112,6 +136,21 @@ def test_a_shared_start_effect_and_each_subjects_own_quirks_are_no_target_effect
         return compare_subjects(subjects, scalp, "potential", "target", SETTINGS).p_value
 
     assert np.mean([p_value() < 0.05 for _ in range(100)]) <= 0.1
+
+
+def test_a_subject_who_had_no_choice_does_not_count_in_a_test_given_the_start():
+    rng = np.random.default_rng(0)
+    scalp = Scalp(("Cz",), np.full((1, 3), np.nan))
+
+    def averages(names):
+        moves = tuple(Condition(*move) for move in permutations(names, 2))
+        mean = rng.normal(size=(len(moves), 1, 20))
+        return Averages(moves, np.ones(len(moves)), scalp.channels, np.arange(20) / 50, mean)
+
+    two = {f"two-{n}": averages("AB") for n in range(7)}
+    three = {f"three-{n}": averages("ABC") for n in range(6)}
+    assert compare_subjects(two, scalp, "potential", "move", SETTINGS).count == 7
+    assert compare_subjects(two | three, scalp, "potential", "move", SETTINGS).count == 6
 
 
 def test_neutral_names_stay_out_of_the_moves_but_not_of_the_average(subject):

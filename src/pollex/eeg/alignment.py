@@ -15,6 +15,7 @@ from pollex.eeg.scalp import (
     angles_deg,
     mirrored,
     spline_matrix,
+    standard_directions,
 )
 
 SAME_PLACE_DEG = 3.0
@@ -30,8 +31,9 @@ class Mapped:
 
 def common_scalp(scalps: Sequence[Scalp], hands: Sequence[str]) -> Scalp:
     """The most frequent montage, less any channel that some usable subject cannot supply."""
-    counts = Counter(frozenset(scalp.channels) for scalp in scalps)
-    model = max(scalps, key=lambda x: (x.placed, counts[frozenset(x.channels)], len(x.channels)))
+    montages = list(map(_as_for_a_right_hand, scalps, hands))
+    counts = Counter(frozenset(montage.channels) for montage in montages)
+    model = max(montages, key=lambda x: (x.placed, counts[frozenset(x.channels)], len(x.channels)))
     if not model.placed:
         return model
     kept = np.ones(len(model.channels), dtype=bool)
@@ -62,7 +64,7 @@ def onto(responses: Responses, hand: str, group: Scalp, sites: tuple[str, ...]) 
         matrix[lacking] = spline_matrix(_directions(own, hand), group.directions[lacking])
 
     averages = {
-        name: replace(each, channels=group.channels, mean=matrix @ each.mean, margin=None)
+        name: replace(each, channels=group.channels, mean=_mixed(matrix, each.mean), margin=None)
         for name, each in responses.averages.items()
         if name != "spectrogram"
     }
@@ -90,6 +92,23 @@ def on_common_axes(subjects: Mapping[str, Averages]) -> dict[str, Averages]:
         mean = mean if hz is None else mean[:, :, : len(hz)]
         cut[subject] = replace(each, times_s=times_s, mean=mean, frequencies_hz=hz)
     return cut
+
+
+def _as_for_a_right_hand(scalp: Scalp, hand: str) -> Scalp:
+    """A few electrodes around C4 stand for their mirror images around C3."""
+    standard = standard_directions()
+    if hand != "left" or not set(scalp.channels) <= set(standard):
+        return scalp
+    directions = mirrored(scalp.directions)
+    apart_deg = angles_deg(directions, np.array(list(standard.values())))
+    names = np.array(list(standard))[apart_deg.argmin(axis=1)].tolist()
+    return scalp if set(names) == set(scalp.channels) else Scalp(tuple(names), directions)
+
+
+def _mixed(matrix: Floats, mean: Floats) -> Floats:
+    """A flat channel, such as the reference, has no percent change. That must not spread."""
+    unknown = abs(matrix) @ np.isnan(mean) > 0
+    return np.where(unknown, np.nan, matrix @ np.nan_to_num(mean))
 
 
 def _directions(scalp: Scalp, hand: str) -> Floats:

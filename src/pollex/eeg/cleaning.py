@@ -1,7 +1,6 @@
 """Clean a subject's continuous EEG, with no knowledge of its trials."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import mne
 import numpy as np
@@ -17,24 +16,15 @@ from pollex.eeg.channels import BODY_KINDS, Channels, identify_channels
 from pollex.eeg.conditioning import Conditioned, condition
 from pollex.eeg.epochs import shared_channels
 from pollex.eeg.eyes import fit_eye_removal
+from pollex.eeg.mixing import Mixing, mixed_windows, repair
 from pollex.eeg.reading import last_sample_s
+from pollex.eeg.reference import rereference
 from pollex.eeg.results import Cleaning, Step
-from pollex.eeg.scalp import MIN_SPLINE_CHANNELS, scalp_of, spline_matrix
+from pollex.eeg.scalp import scalp_of
 from pollex.errors import PollexError
 
 MIN_RATE_HZ = 50.0
-MIN_AVERAGE_CHANNELS = 16
 CHUNK_SAMPLES = 20_000
-
-BadChannels = dict[str, dict[str, str]]  # reasons, by recording and channel
-
-
-@dataclass(frozen=True)
-class Mixing:
-    """How the conditioned channels of each recording become the cleaned ones."""
-
-    kept: list[str]  # the scalp channels, then the EOG, then EMG and ECG
-    matrices: dict[str, Floats]  # (kept, conditioned), by recording
 
 
 def clean_raw(raw: BaseRaw, settings: CleaningSettings | None = None) -> tuple[BaseRaw, Cleaning]:
@@ -61,28 +51,27 @@ def clean_recordings(
         for name, raw in raws.items()
     }
     most = max(filters.SURVEY_WINDOWS // len(raws), 30)
-    surveys = {name: filters.survey(part.raw, most) for name, part in conditioned.items()}
-
-    bad = {}
-    for name, (windows, _) in surveys.items():
+    windows, bad = {}, {}
+    for name, part in conditioned.items():
+        windows[name], survey_hz = filters.survey(part.raw, most)
         marked = [raws[name].ch_names[pick] in raws[name].info["bads"] for pick in picks[name]]
-        bad[name] = _bad_channels(windows, conditioned[name], channels, marked, settings)
-    mixing, interpolated = _repair(bad, info)
-    kept_info = mne.pick_info(info, [info["ch_names"].index(name) for name in mixing.kept])
-    reference = _rereference(mixing, info, channels, bad, settings)
-    eyes = _remove_eyes(mixing, surveys, kept_info, settings)
+        bad[name] = _bad_channels(windows[name], part, channels, marked, settings)
+    mixing = repair(bad, info)
+    reference, referring = rereference(mixing, windows, channels, bad, settings)
+    eyes = _remove_eyes(mixing, windows, survey_hz, settings)
 
     filter_steps = list(notes.filter_steps(raws, conditioned, settings))
-    findings = tuple(notes.findings(raws, conditioned, channels, bad, surveys))
+    findings = tuple(notes.findings(raws, conditioned, channels, bad, windows))
     recorded_spectrum = conditioned[first].recorded_spectrum
     cleaned = {
-        name: _mixed(conditioned.pop(name).raw, mixing.matrices[name], kept_info, settings)
+        name: _mixed(conditioned.pop(name).raw, mixing.matrices[name], mixing.info, settings)
         for name in raws
     }
-    repair = notes.bad_channel_step(bad, mixing.kept, interpolated, settings)
+    repairing = notes.bad_channel_step(bad, mixing, settings)
     rows = [(name, *fault) for name, faults in bad.items() for fault in faults.items()]
     return cleaned, Cleaning(
-        (channels.step, *filter_steps, repair, reference, eyes),
+        (channels.step, *filter_steps, repairing, referring, eyes),
+        reference,
         channels.table,
         pd.DataFrame(rows, columns=["recording", "channel", "why"]),
         notes.spectra(recorded_spectrum, cleaned[first]),
@@ -143,76 +132,16 @@ def _bad_channels(
     return {name: reasons[name] for name in names if name in reasons}
 
 
-def _repair(bad: BadChannels, info: mne.Info) -> tuple[Mixing, bool]:
-    """Interpolate bad scalp channels if the montage allows. Drop the others from every run."""
-    names, scalp = info["ch_names"], scalp_of(info)
-    good = {run: ~np.isin(scalp.channels, list(faults)) for run, faults in bad.items()}
-    interpolate = scalp.placed and min(map(sum, good.values())) >= MIN_SPLINE_CHANNELS
-    ever_bad = {name for faults in bad.values() for name in faults}
-    kept = [
-        name
-        for name, kind in zip(names, info.get_channel_types(), strict=True)
-        if kind != "misc" and (name not in ever_bad or (interpolate and kind == "eeg"))
-    ]
-    if not set(kept) & set(scalp.channels):
-        faults = "; ".join(f"{name}: {', '.join(set(f.values()))}" for name, f in bad.items() if f)
-        raise PollexError(
-            f"No scalp channel is good in every EEG file ({faults}). "
-            "Take out the faulty file; its run's video is still analysed."
-        )
-    matrices = {}
-    for run, sound in good.items():
-        matrix = np.eye(len(names))
-        if interpolate and not sound.all():
-            rows, columns = np.flatnonzero(~sound), np.flatnonzero(sound)
-            matrix[rows] = 0
-            spline = spline_matrix(scalp.directions[sound], scalp.directions[~sound])
-            matrix[np.ix_(rows, columns)] = spline
-        matrices[run] = matrix[[names.index(name) for name in kept]]
-    return Mixing(kept, matrices), interpolate
-
-
-def _rereference(
-    mixing: Mixing, info: mne.Info, channels: Channels, bad: BadChannels, settings: CleaningSettings
-) -> Step:
-    count = len(set(mixing.kept) & set(channels.named("eeg")))
-    if settings.reference == "recorded":
-        return Step("Reference", True, "The recording's reference was kept.")
-    if settings.reference == "average":
-        if not channels.positions_m or count < MIN_AVERAGE_CHANNELS:
-            need = f"An average reference needs {MIN_AVERAGE_CHANNELS} channels of a known montage"
-            return Step("Reference", False, f"{need}, so the recording's reference was kept.")
-        for matrix in mixing.matrices.values():
-            matrix[:count] -= matrix[:count].mean(axis=0)
-        return Step("Reference", True, f"The EEG was referred to the average of {count} channels.")
-
-    leads = channels.find(settings.reference, "reference")
-    for run, matrix in mixing.matrices.items():
-        for lead in leads:
-            # The lead that the amplifier was referred to is flat, and rightly so.
-            if (why := bad[run].get(lead, "flat")) != "flat":
-                raise PollexError(f"cleaning.reference: {lead} is bad in {run} ({why}). Change it.")
-        matrix[:count] -= np.isin(info["ch_names"], leads) / len(set(leads))
-    return Step("Reference", True, f"The EEG was referred to {' and '.join(leads)}.")
-
-
 def _remove_eyes(
-    mixing: Mixing,
-    surveys: dict[str, tuple[Floats, float]],
-    info: mne.Info,
-    settings: CleaningSettings,
+    mixing: Mixing, windows: Mapping[str, Floats], rate_hz: float, settings: CleaningSettings
 ) -> Step:
-    scalp = scalp_of(info)
-    count, eyes = len(scalp.channels), info.get_channel_types().count("eog")
-    length = min(windows.shape[2] for windows, _ in surveys.values())
-    sample = np.concatenate(
-        [mixing.matrices[run] @ windows[..., :length] for run, (windows, _) in surveys.items()]
+    scalp, eyes = mixing.rows("eeg"), mixing.rows("eog")
+    sample = mixed_windows(mixing.matrices, windows)
+    cleaner, step = fit_eye_removal(
+        sample[:, scalp], sample[:, eyes], rate_hz, scalp_of(mixing.info), settings
     )
-    rate_hz = next(iter(surveys.values()))[1]
-    eeg, eog = sample[:, :count], sample[:, count : count + eyes]
-    cleaner, step = fit_eye_removal(eeg, eog, rate_hz, scalp, settings)
     for matrix in mixing.matrices.values():
-        matrix[:count] = cleaner @ matrix[: count + eyes]
+        matrix[scalp] = cleaner @ np.vstack([matrix[scalp], matrix[eyes]])
     return step
 
 

@@ -13,6 +13,7 @@ from pollex.eeg import filters
 from pollex.eeg.channels import Channels
 from pollex.eeg.conditioning import MISSING, Conditioned, usable_low_pass_hz
 from pollex.eeg.epochs import SAME_RATE
+from pollex.eeg.mixing import BadChannels, Mixing
 from pollex.eeg.results import Step
 from pollex.eeg.scalp import MIN_SPLINE_CHANNELS
 from pollex.findings import Finding
@@ -49,9 +50,8 @@ def filter_steps(
         yield Step("Line noise", False, "Switched off by cleaning.line_hz.")
 
 
-def bad_channel_step(
-    bad: dict[str, dict[str, str]], kept: list[str], interpolated: bool, settings: CleaningSettings
-) -> Step:
+def bad_channel_step(bad: BadChannels, mixing: Mixing, settings: CleaningSettings) -> Step:
+    kept = mixing.info["ch_names"]
     names = list(dict.fromkeys(name for faults in bad.values() for name in faults))
     if not names and not settings.find_bad_channels:
         return Step("Bad channels", False, "Switched off by cleaning.find_bad_channels.")
@@ -60,7 +60,9 @@ def bad_channel_step(
         sentences.append(f"Bad channels were interpolated by spherical splines: {repaired}.")
     if dropped := ", ".join(name for name in names if name not in kept):
         why = f", as interpolation needs {MIN_SPLINE_CHANNELS} good ones of a known montage"
-        sentences.append(f"Bad channels were dropped{'' if interpolated else why}: {dropped}.")
+        sentences.append(
+            f"Bad channels were dropped{'' if mixing.interpolated else why}: {dropped}."
+        )
     return Step("Bad channels", True, " ".join(sentences))
 
 
@@ -68,8 +70,8 @@ def findings(
     raws: Mapping[str, BaseRaw],
     conditioned: Mapping[str, Conditioned],
     channels: Channels,
-    bad: dict[str, dict[str, str]],
-    surveys: Mapping[str, tuple[Floats, float]],
+    bad: BadChannels,
+    windows: Mapping[str, Floats],
 ) -> Iterator[Finding]:
     rates_hz = sorted({f"{raw.info['sfreq']:g}" for raw in raws.values()}, key=float)
     if len(rates_hz) > 1:
@@ -88,7 +90,7 @@ def findings(
             places = "one place" if gaps == 1 else f"{gaps} places"
             text = f"{name}: samples are missing or frozen in {places}; no clean epoch lies there."
             yield Finding("eeg_samples_missing", text)
-        size_uv = 1e6 * np.median(abs(surveys[name][0][:, : len(channels.named("eeg"))]))
+        size_uv = 1e6 * np.median(abs(windows[name][:, : len(channels.named("eeg"))]))
         if size_uv and not PLAUSIBLE_UV[0] < size_uv < PLAUSIBLE_UV[1]:
             text = f"{name}: the EEG measures {size_uv:.2g} µV. Check the unit in its header."
             yield Finding("eeg_implausible_size", text)

@@ -9,7 +9,7 @@ from mne.io import BaseRaw
 from pollex.arrays import Bools, Floats, true_spans
 from pollex.config.eeg import CleaningSettings
 from pollex.eeg import filters
-from pollex.eeg.bad_channels import carries_pulses
+from pollex.eeg.bad_channels import BAD_SHARE, carries_pulses
 from pollex.eeg.reading import pauses_s
 
 BLOCK_SAMPLES = 40_000_000  # read at once; a fast 128-channel recording would not fit
@@ -69,11 +69,15 @@ def usable_low_pass_hz(settings: CleaningSettings, rate_hz: float) -> float | No
 
 
 def _bridge_gaps(block: Floats) -> Bools:
-    """Replace samples that are not numbers, and say where. A channel of them is left flat."""
+    """Replace samples that are not numbers, and say where.
+
+    A channel that lacks many of them is left flat, so that it is found bad and costs no trial.
+    """
+    unknown = ~np.isfinite(block)
+    dropout = unknown.all(axis=0)
     missing = np.zeros(block.shape[1], dtype=bool)
-    for row in block:
-        gaps = ~np.isfinite(row)
-        if gaps.mean() > 0.5:
+    for row, gaps in zip(block, unknown, strict=True):
+        if gaps.mean() > 0.5 or (gaps & ~dropout).mean() > BAD_SHARE:
             row[:] = 0
         elif gaps.any():
             row[gaps] = np.interp(np.flatnonzero(gaps), np.flatnonzero(~gaps), row[~gaps])

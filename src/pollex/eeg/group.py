@@ -72,7 +72,8 @@ def analyse_subjects(
         reason = "No subject's channels could be matched to a common montage."
         return replace(group, subjects=subjects, steps=(Step("Group", False, reason),))
 
-    steps = [_averaging_step(subjects, scalp), pooling.step]
+    references = {name: analyses[name].cleaning.reference for name in aligned}
+    steps = [_averaging_step(subjects, scalp), _reference_step(references), pooling.step]
     responses = _responses(_by_kind(aligned, pooling.subjects), scalp, settings, steps)
     return replace(group, subjects=subjects, steps=tuple(steps), responses=responses)
 
@@ -106,26 +107,33 @@ def compare_subjects(
     """
     times_s = next(iter(subjects.values())).times_s
     kept = np.flatnonzero(covered(times_s, settings.test_window_s))[:: 1 if measure in BANDS else 2]
-    cells = [
-        (name, condition, mean[:, kept])
-        for name, each in subjects.items()
-        for condition, mean in zip(each.conditions, each.mean, strict=True)
-        if condition.grouping == ("all" if contrast == "baseline" else "move")
-    ]
-    count = len({name for name, _, _ in cells})
+    cells = pd.DataFrame(
+        [
+            (name, key.source, key.target, mean[:, kept])
+            for name, each in subjects.items()
+            for key, mean in zip(each.conditions, each.mean, strict=True)
+            if key.grouping == ("all" if contrast == "baseline" else "move")
+        ],
+        columns=["subject", "source", "target", "mean"],
+    )
+    alike = ["subject"]
+    if contrast != "baseline" and has_choice(
+        cells["target"].to_numpy(), cells["source"].to_numpy()
+    ):
+        alike.append("source")
+        cells = cells[cells.duplicated(alike, keep=False)]  # a start with one move says nothing
+    count = cells["subject"].nunique()
     if count < clusters.MIN_FLIPPED or not len(kept):
         raise TooFewTrials(f"Too few subjects: {count}, and a test needs {clusters.MIN_FLIPPED}.")
-    values = np.array([mean for _, _, mean in cells])
+    values = np.stack(cells["mean"].tolist())
     rng = np.random.default_rng(settings.seed)
     if contrast == "baseline":
         model = clusters.against_zero(values, settings.permutations, rng)
     else:
-        units, sources, targets = (
-            np.unique(column, return_inverse=True)[1]
-            for column in np.array([(n, key.source, key.target) for n, key, _ in cells]).T
+        classes = ["target"] if contrast == "target" else ["source", "target"]
+        labels, strata, units = (
+            cells.groupby(keys).ngroup().to_numpy() for keys in (classes, alike, ["subject"])
         )
-        labels = targets if contrast == "target" else sources * (targets.max() + 1) + targets
-        strata = units * (sources.max() + 1) + sources if has_choice(targets, sources) else units
         model = clusters.between_classes(values, labels, strata, settings.permutations, rng, units)
     return clusters.cluster_test(
         model, neighbours(scalp), times_s[kept], settings.cluster_threshold_p, measure, contrast
@@ -162,6 +170,9 @@ def _responses(
                     )
     if tests:
         steps.append(Step("Cluster tests", True, notes.cluster_text("subjects", scalp, settings)))
+    starts = [key.source for key in averages["movement"].conditions if key.source]
+    if starts and len(set(starts)) == len(starts):
+        steps.append(notes.NO_CHOICE)
     windows_s = settings.move_window_s, settings.rebound_window_s
     return Responses(scalp, shown_sites(scalp, settings), averages, tuple(tests), *windows_s)
 
@@ -175,6 +186,21 @@ def _averaging_step(subjects: pd.DataFrame, scalp: Scalp) -> Step:
     if left := int((averaged["hand"] == "left").sum()):
         text += f" The channels of those who used the left hand ({left}) were mirrored."
     return Step("Grand averages", True, text)
+
+
+def _reference_step(references: Mapping[str, str]) -> Step:
+    """Potentials against different references cannot be compared, and are not converted."""
+    users: dict[str, list[str]] = {}
+    for subject, reference in references.items():
+        users.setdefault(reference, []).append(subject)
+    if len(users) == 1:
+        return Step("One reference", True, f"All subjects are referred to {next(iter(users))}.")
+    listed = "; ".join(f"{reference} in {', '.join(names)}" for reference, names in users.items())
+    return Step(
+        "One reference",
+        False,
+        f"The group's results mix references: {listed}. Give all the same cleaning.reference.",
+    )
 
 
 def _decoding(

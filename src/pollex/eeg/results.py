@@ -32,6 +32,7 @@ class Cleaning:
     """What was done to a subject's continuous EEG."""
 
     steps: tuple[Step, ...]
+    reference: str  # of the cleaned EEG, in words
     channels: pd.DataFrame  # recorded_as, name, type, why
     bad_channels: pd.DataFrame  # recording, channel, why
     spectra: pd.DataFrame  # frequency_hz, recorded_db, cleaned_db: the median over the channels
@@ -195,11 +196,12 @@ class SubjectAnalysis:
 
     def metrics(self) -> dict[str, Any]:
         """To be merged into the top of metrics.json."""
-        bad = self.cleaning.bad_channels
+        channels = self.cleaning.channels
+        scalp = set(channels.loc[channels["type"] == "eeg", "name"])
         steps = (*self.cleaning.steps, *self.steps)
         eeg = {
-            "scalp_channels": int((self.cleaning.channels["type"] == "eeg").sum()),
-            "bad_channels": sorted(set(bad["channel"])),
+            "scalp_channels": len(scalp),
+            "bad_channels": sorted(scalp & set(self.cleaning.bad_channels["channel"])),
             "ok_trials": int((self.fates["status"] == "ok").sum()),
             "clean_epochs": int(self.fates["epoch"].notna().sum()),
             "analysed_trials": int(self.fates["analysed"].sum()),

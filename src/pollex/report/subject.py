@@ -1,5 +1,7 @@
 """A subject's report: its metrics, and its sections in the order of the page."""
 
+from dataclasses import replace
+
 from pollex.report import classifiers, eeg
 from pollex.report.browser import browser_section
 from pollex.report.calibration import calibration_section
@@ -21,7 +23,11 @@ def subject_metrics(subject: SubjectResults) -> Metrics:
 
 
 def subject_sections(subject: SubjectResults, metrics: Metrics) -> list[Section]:
-    no_eeg = [Section("EEG", ["No run of this subject has an EEG file."])]
+    eeg_sections = [Section("EEG", ["No run of this subject has an EEG file."])]
+    if subject.analysis:  # a position that no trial names still has its place among the colours
+        eeg_sections = eeg.subject_sections(
+            replace(subject.analysis, positions=subject.layout.names)
+        )
     return [
         verdict_section(metrics),
         findings_section(metrics),
@@ -32,6 +38,6 @@ def subject_sections(subject: SubjectResults, metrics: Metrics) -> list[Section]
         trial_section(subject, metrics),
         browser_section(subject),
         *classifiers.sections(subject.comparison),
-        *(eeg.subject_sections(subject.analysis) if subject.analysis else no_eeg),
+        *eeg_sections,
         methods_section(subject, metrics),
     ]
