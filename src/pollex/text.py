@@ -11,7 +11,7 @@ MAX_TEXT_BYTES = 5_000_000
 
 
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
-    """The text of a file in UTF-8, or as Windows and its spreadsheets save it."""
+    """The text of a file in UTF-8, or as Windows saves it. Pasted no-break spaces become plain."""
     try:
         with path.open("rb") as file:
             content = file.read(max_bytes + 1)
@@ -25,4 +25,4 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     if decoded is None or "\0" in str(decoded):
         raise PollexError(f"{path.name} is not a text file. Save it as plain text in UTF-8.")
-    return unicodedata.normalize("NFC", str(decoded))
+    return unicodedata.normalize("NFC", str(decoded)).replace("\N{NO-BREAK SPACE}", " ")

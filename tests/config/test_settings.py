@@ -67,7 +67,7 @@ def test_the_command_line_reads_like_a_file(load):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_config_reads_the_same_however_it_was_typed(load, encoding):
-    typed = "Hand: LEFT\r\nsubjects: José\r\nepochs:\r\nmoves:\r\n  Min-mm: 4,5\r\n"
+    typed = "Hand: LEFT\r\nsubjects: José\r\nepochs:\r\nmoves:\r\n  Min-mm:\u00a04,5\r\n"
     assert load(typed, encoding=encoding) == load(
         "hand: left\nsubjects: [José]\nmoves: {min_mm: 4.5}"
     )
@@ -81,6 +81,7 @@ def test_a_config_reads_the_same_however_it_was_typed(load, encoding):
         ("overrides: {a: {hnad: left}}", "overrides.a.hnad is not a setting. Did you mean hand?"),
         ("overrides: {a: {moves: {min_mm: -1}}}", "overrides.a.moves.min_mm is not possible"),
         ("overrides: {a: {data_dir: x}}", "holds for the whole dataset"),
+        ("data_dir:", "data_dir is not possible: it cannot be left empty"),
         ("positions: [A, a]", "each name must be given once"),
         ("moves:\n  min_mm: 1,000", "moves.min_mm is not possible"),
         ("moves: {min_mm: .nan}", "moves.min_mm is not possible"),

@@ -125,6 +125,11 @@ def test_cameras_that_are_zoomed_in_from_afar(calibrate):
     assert error_mm(calibrate(*(photograph(POSES, lens) for lens in lenses)).rig, lenses) < 0.01
 
 
+def test_a_square_given_in_cm_stops(calibrate):
+    with pytest.raises(PollexError, match=r"not plausible.*square_mm"):
+        calibrate(usual(0)[:8], usual(1)[:8], square_mm=1.1)
+
+
 def test_squares_counted_for_corners_stop(calibrate):
     with pytest.raises(PollexError, match="inner corners"):
         calibrate(usual(0)[:2], usual(1)[:2], corners=(10, 7))

@@ -216,7 +216,9 @@ def _validate(layer: Layer, prefix: str = "") -> Settings:
         fault = error.errors()[0]
         name = prefix + ".".join(part for part in fault["loc"] if isinstance(part, str))
         cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
-        value = "" if isinstance(fault["input"], dict) else f" ({fault['input']!r:.60})"
+        if fault["input"] is None:
+            cause = "it cannot be left empty"
+        value = "" if isinstance(fault["input"], dict | None) else f" ({fault['input']!r:.60})"
         raise PollexError(
             f"The setting {name} is not possible{value}: {cause[0].lower()}{cause[1:]}. "
             "Correct it in the config."

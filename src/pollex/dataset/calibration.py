@@ -118,7 +118,7 @@ def identify_calibration(
 def calibration_text(path: Path) -> str:
     """With the plain line ends and spaces that TOML and YAML insist on."""
     lines = read_text(path, MAX_TEXT_BYTES).splitlines()
-    return "\n".join(lines).replace("\N{NO-BREAK SPACE}", " ").expandtabs(4)
+    return "\n".join(lines).expandtabs(4)
 
 
 def _videos(paths: Sequence[Path], cameras: tuple[str, str]) -> list[CalibrationSource]:

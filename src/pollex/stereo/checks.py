@@ -37,6 +37,20 @@ def require_plausible(rig: StereoRig, source: str) -> None:
         )
 
 
+def require_plausible_board(rig: StereoRig, centres_mm: Floats, source: str) -> None:
+    """By the (v, 3) places of the board. A wrong square size would otherwise pass for a misfit."""
+    distance_mm = min(float(np.median(camera.depth_mm(centres_mm))) for camera in rig.cameras)
+    if not DISTANCE_MM[0] <= distance_mm <= DISTANCE_MM[1]:
+        raise PollexError(
+            f"By the {source}, the board is {distance_mm:.4g} mm from a camera, which is not "
+            "plausible. Check calibration.board.square_mm."
+        )
+    if rig.baseline_mm < BASELINE_MM[0]:
+        raise PollexError(
+            f"The {source} were all taken from one place. Check that they come from two cameras."
+        )
+
+
 def check_rig(
     rig: StereoRig,
     time_s: Floats,

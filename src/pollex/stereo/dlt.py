@@ -24,9 +24,9 @@ def read_dlt(
     table, size_px, origin = read_rows(path), settings.picture_px, settings.dlt_origin
     if len(table) != DLT_COEFFICIENTS:
         raise PollexError(
-            f"{path.name} has {len(table)} rows of numbers. DLT coefficients have "
-            f"{DLT_COEFFICIENTS}, with a column for each camera; the points of an object need the "
-            "header x_mm, y_mm, z_mm, cam1_x_px, cam1_y_px, cam2_x_px, cam2_y_px."
+            f"{path.name} has {len(table)} rows of numbers, from line {table.index[0]} on. DLT "
+            f"coefficients have {DLT_COEFFICIENTS}, with a column for each camera; an object's "
+            "points need the header x_mm, y_mm, z_mm, cam1_x_px, cam1_y_px, cam2_x_px, cam2_y_px."
         )
     table.columns = [f"column {number}" for number in range(1, table.shape[1] + 1)]
     columns = choice.among([name.split()[1] for name in table.columns], path)

@@ -10,6 +10,7 @@ from pollex.findings import Finding
 from pollex.stereo.board import Board
 from pollex.stereo.bundle import Bundle, Views
 from pollex.stereo.camera import Camera
+from pollex.stereo.checks import require_plausible_board
 from pollex.stereo.fitting import Fit, errors_px, fit_board, rms
 from pollex.stereo.pose import fit_pose, misfit_mm
 from pollex.stereo.quality import coverage, require_quality, uncertainty_mm, used_corners_px
@@ -48,6 +49,7 @@ def calibrate_views(
     _require_distinct(views.corners_px[0, used], source)
     poses = tuple(pose for pose, kept in zip(fit.bundle.poses, used, strict=True) if kept)
     require_tilt(poses, f"the {source}")
+    require_plausible_board(fit.bundle.rig, np.array([p.translation_mm for p in poses]), source)
     quality = _quality(fit, views, used)
     require_quality(quality, source, if_misfit=IF_MISFIT, if_uncertain=WHAT_TO_FILM)
     return Calibration(fit.bundle.rig, source, quality, poses[0], _findings(quality))

@@ -22,6 +22,9 @@ WHAT_TO_FILM = (
     "Show both cameras the board in 15 or more poses around the place of the thumb: tilted by up "
     "to 30° left, right, up and down, nearer and farther, and held still for a moment in each."
 )
+CHECK_CORNERS = (
+    "Check calibration.board.corners: it counts the inner corners, one fewer than the squares."
+)
 
 
 @dataclass(frozen=True)
@@ -39,11 +42,9 @@ def survey(
     """`name` is the file or folder, for messages. Raises unless the views can fix a lens."""
     chosen = corners_px[diverse_views(corners_px, speed_px_s, LENS_VIEWS)]
     if not len(chosen):
-        raise PollexError(
-            f"No {board.describe()} was found in {name}. Check calibration.board: corners counts "
-            "the inner corners, one fewer than the squares each way."
-        )
-    require_views(len(chosen), name)
+        raise PollexError(f"No {board.describe()} was found in {name}. {CHECK_CORNERS}")
+    # A board that is given too small is found now and then, as a part of the real one.
+    require_views(len(chosen), name, f"{WHAT_TO_FILM} {CHECK_CORNERS}")
     _, matrix, distortions = min(
         (_rough_lens(board, chosen, size_px, focal) for focal in FIRST_FOCAL_WIDTHS),
         key=lambda lens: lens[0],
@@ -105,11 +106,11 @@ def diverse_views(corners_px: Floats, speed_px_s: Floats, most: int) -> Ints:
     return np.array(sorted(chosen), np.int64)
 
 
-def require_views(count: int, where: str) -> None:
+def require_views(count: int, where: str, advice: str = WHAT_TO_FILM) -> None:
     if count < MIN_VIEWS:
         raise PollexError(
             f"Too few different poses of the board in {where}: {count}, of the {MIN_VIEWS} needed. "
-            + WHAT_TO_FILM
+            + advice
         )
 
 
