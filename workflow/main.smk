@@ -28,12 +28,12 @@ include: "rules/export.smk"
 include: "rules/report.smk"
 
 
-def all_results(wildcards):
-    yield from plan.all_targets(wildcards)
-    for name, subject in plan.subjects.items():
-        yield from [] if subject.problems else export_targets(name)
-    yield from dataset_export_targets()
-    yield from (result(paths.DATASET_TRIALS_CSV), result(paths.DATASET_REPORT))
+all_results = [
+    plan.all_targets,
+    exports.all_targets,
+    result(paths.DATASET_TRIALS_CSV),
+    result(paths.DATASET_REPORT),
+]
 
 
 onstart:

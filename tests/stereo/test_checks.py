@@ -45,6 +45,13 @@ def test_good_runs_pass(bias_px):
         assert kinds <= ({"epipolar_offset"} if bias_px > 0.1 else set())
 
 
+def test_a_reflection_in_place_of_the_marker_is_not_blamed_on_the_calibration():
+    points_px = seen_px(recording()[0])
+    points_px[1] = (100, 400)
+    with pytest.raises(PollexError, match="Camera 2 shows no marker"):
+        check(points_px)
+
+
 def test_a_false_marker_in_some_rests_is_no_bump():
     xyz_mm, noise_px = recording()
     points_px = seen_px(xyz_mm) + noise_px

@@ -19,6 +19,7 @@ def test_failed_subjects_are_named_and_the_others_are_finished(lab, recordings):
     link_subject(recordings[0], lab.data / "twice")
     (lab.data / "twice" / "run-1" / "cam1.avi").write_bytes(b"RIFF")
     link_subject(recordings[0], lab.data / "sub-{n}")
+    link_subject(recordings[0], lab.data / "figures")
     corrections = lab.data / AWKWARD / "run-1" / "corrections.csv"
     corrections.write_text("pulse_s,action\n999,exclude\n")
 
@@ -29,6 +30,7 @@ def test_failed_subjects_are_named_and_the_others_are_finished(lab, recordings):
         "cam1.avi and cam1.dv could each be",
         "no pulse lies within 0.5 s of 999 s",
         "{braces}",
+        "for themselves",
     ):
         assert cause in printed
         assert cause in page

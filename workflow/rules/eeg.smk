@@ -117,8 +117,8 @@ rule analyse_group:
     """Grand averages and tests across the subjects."""
     input:
         plan.all_targets,
-        analysis_files=plan.each_subject(paths.ANALYSIS, with_eeg=True),
-        layout_files=plan.each_subject(paths.LAYOUT, with_eeg=True),
+        analysis_files=lambda _: plan.of_subjects(paths.ANALYSIS, plan.subjects_with_eeg()),
+        layout_files=lambda _: plan.of_subjects(paths.LAYOUT, plan.subjects_with_eeg()),
     output:
         group_file=result(paths.GROUP),
     params:

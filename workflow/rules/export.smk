@@ -1,47 +1,6 @@
-from pollex.dataset.discovery import subject_names
-from pollex.export.bids.names import subject_labels
+from pollex.stages.export_plan import RUN_FILES, ExportPlan
 
-EXPORT = "{subject}/export/{kind}"
-BIDS_SUBJECT = "{subject}/work/bids"
-BIDS = "bids"
-RUN_FILES = {
-    "calibration": paths.CALIBRATION,
-    "timeline": paths.TIMELINE,
-    "motion": paths.MOTION,
-    "positions": paths.POSITIONS,
-    "trials": paths.TRIALS,
-}
-
-in_bids = {name: subject for name, subject in plan.subjects.items() if subject.settings.export.bids}
-# Among all subjects, so that a label does not depend on which of them are chosen.
-bids_labels = subject_labels({*subject_names(plan.settings), *plan.subjects})
-
-
-def export_targets(subject):
-    export, runs = plan.subjects[subject].settings.export, plan.subjects[subject].runs.values()
-    wanted = {
-        "c3d": export.c3d,
-        "trc": export.trc,
-        "eeglab": export.eeglab and any(run.eeg for run in runs),
-    }
-    return [result(EXPORT, subject=subject, kind=kind) for kind in wanted if wanted[kind]]
-
-
-def dataset_export_targets():
-    return [result(BIDS)] if in_bids else []
-
-
-def run_files(wildcards):
-    files = {key: plan.each_run(template)(wildcards) for key, template in RUN_FILES.items()}
-    return {
-        run: {key: files[key][index] for key in files}
-        for index, run in enumerate(plan.run_names(wildcards))
-    }
-
-
-def export_frame(wildcards):
-    """Not the whole section: switching one format on must not rerun the others."""
-    return plan.subject(wildcards).settings.export.frame
+exports = ExportPlan(plan)
 
 
 rule export_paths:
@@ -49,11 +8,11 @@ rule export_paths:
     input:
         [plan.each_run(template) for template in RUN_FILES.values()],
     output:
-        export_dir=directory(result(EXPORT)),
+        export_dir=directory(result(paths.EXPORT)),
     wildcard_constraints:
         kind="c3d|trc",
     params:
-        job=plan.job("export.write_paths", run_files=run_files, frame=export_frame),
+        job=plan.job("export.write_paths", run_files=exports.run_files, frame=exports.frame),
     log:
         result("{subject}/logs/export_{kind}.log"),
     resources:
@@ -74,7 +33,7 @@ rule export_eeglab:
             result(paths.PULSE_CLEAN_EPOCHS),
         ],
     output:
-        export_dir=directory(result(EXPORT)),
+        export_dir=directory(result(paths.EXPORT)),
     wildcard_constraints:
         kind="eeglab",
     params:
@@ -95,16 +54,16 @@ rule export_bids_subject:
         plan.raw(plan.eeg_files, plan.eeg_sidecars),
         [plan.each_run(template) for template in RUN_FILES.values()],
     output:
-        bids_dir=directory(result(BIDS_SUBJECT)),
+        bids_dir=directory(result(paths.BIDS_SUBJECT)),
     params:
         job=plan.job(
             "export.write_bids_subject",
             "cleaning",
-            label=lambda wildcards: bids_labels[wildcards.subject],
-            run_files=run_files,
+            label=exports.bids_label,
+            run_files=exports.run_files,
             eeg_files=plan.eeg_files,
             eeg_sidecars=plan.eeg_sidecars,
-            frame=export_frame,
+            frame=exports.frame,
         ),
     log:
         result("{subject}/logs/export_bids.log"),
@@ -119,24 +78,14 @@ rule export_bids_subject:
 rule export_bids:
     """The BIDS dataset, put together afresh so that no subject stays who has left."""
     input:
-        subject_dirs=lambda _: [
-            result(paths.CHECKED if subject.problems else BIDS_SUBJECT, subject=name)
-            for name, subject in in_bids.items()
-        ],
+        subject_dirs=exports.bids_folders,
     output:
-        bids_dir=directory(result(BIDS)),
+        bids_dir=directory(result(paths.BIDS)),
     params:
         job=plan.job(
             "export.gather_bids",
-            subjects=list(in_bids),
-            participants={
-                name: {
-                    "label": bids_labels[name],
-                    "hand": subject.settings.hand,
-                    "simulated": subject.simulated,
-                }
-                for name, subject in in_bids.items()
-            },
+            subjects=list(exports.in_bids),
+            participants=exports.participants(),
         ),
     log:
         result("logs/export_bids.log"),

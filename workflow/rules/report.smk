@@ -20,7 +20,7 @@ rule report_subject:
     params:
         job=plan.job(
             "report.report_subject",
-            "settings",
+            settings=plan.reported_settings,
             runs=plan.run_names,
             videos=plan.videos_by_run,
         ),
@@ -38,7 +38,7 @@ rule report_dataset:
     """The dataset's page."""
     input:
         plan.all_targets,
-        metrics_files=plan.each_subject(paths.METRICS),
+        metrics_files=lambda _: plan.of_subjects(paths.METRICS, plan.subjects),
         group_file=result(paths.GROUP),
     output:
         report_file=report(result(paths.DATASET_REPORT), category="Dataset"),

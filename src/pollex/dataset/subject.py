@@ -49,6 +49,10 @@ class Subject:
     problems: list[str]  # anything here keeps this subject, and no other, from being processed
     unused: list[Path]  # files with no role, from the subject's folder
 
+    @property
+    def has_eeg(self) -> bool:
+        return any(run.eeg for run in self.runs.values())
+
 
 def sort_subject(
     folder: Path, files: Sequence[Path], shared_calibration: list[Path], settings: Settings
@@ -77,10 +81,11 @@ def sort_subject(
         problems = [
             f"{str(odd[0])!r} has {{braces}} or an unprintable sign in its name. Rename it."
         ]
-    name = folder.name if naming.is_plain(folder.name) else quote(os.fsencode(folder.name))
     used = {folder / SIMULATED_NOTE, *calibration}.union(*(run.files for run in runs.values()))
     unused = [path.relative_to(folder) for path in files if path not in used]
-    return Subject(name, settings, runs, calibration, simulated, problems, unused)
+    return Subject(
+        _results_name(folder.name), settings, runs, calibration, simulated, problems, unused
+    )
 
 
 def calibration_files(folder: Path, files: Sequence[Path], patterns: FileSettings) -> list[Path]:
@@ -125,6 +130,13 @@ def _looks_like_run(paths: list[Path], patterns: FileSettings) -> bool:
     return bool(naming.with_suffix(paths, naming.VIDEO_SUFFIXES)) or any(
         naming.is_named(path, name) for path in data for name in names
     )
+
+
+def _results_name(name: str) -> str:
+    """Even a subject that is refused for its name needs a folder, for its log."""
+    if not naming.is_plain(name):
+        return quote(os.fsencode(name))
+    return f"{name} (refused)" if naming.folded(name) in RESERVED_NAMES else name
 
 
 def _name_problems(name: str, place: str) -> list[str]:

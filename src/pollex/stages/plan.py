@@ -1,7 +1,7 @@
 """What the workflow's rules ask about a project: their files and their slice of the config."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -33,18 +33,14 @@ class Plan:
 
     def result(self, template: str, **names: str) -> str:
         """A template of `paths` under the results: a pattern or, given its names, one file."""
-        root = str(self.settings.results_dir)
-        if names:
-            return f"{root}/{template.format(**names)}"
-        return f"{root}/{template}"
+        return f"{self.settings.results_dir}/{template.format(**names) if names else template}"
 
-    def each_run(self, template: str, *, with_eeg: bool = False) -> Lookup:
+    def each_run(self, template: str) -> Lookup:
         """That result of each of the subject's runs, and of each camera where it has one."""
         cameras = CAMERAS if "{camera}" in template else CAMERAS[:1]
         return lambda wildcards: [
             self.result(template, **self._names(wildcards.subject, run), camera=camera)
             for run in self.subject(wildcards).runs.values()
-            if run.eeg or not with_eeg
             for camera in cameras
         ]
 
@@ -56,11 +52,11 @@ class Plan:
         """That result in a list, which is empty if this run or subject has no EEG."""
         return lambda w: [self.result(template, **w)] if self.eeg_files(w) else []
 
-    def each_subject(self, template: str, *, with_eeg: bool = False) -> Lookup:
+    def of_subjects(self, template: str, names: Iterable[str]) -> list[str]:
         """That result of each subject. One that cannot be processed stands as its failing check."""
-        return lambda _: [
+        return [
             self.result(paths.CHECKED if self.subjects[name].problems else template, subject=name)
-            for name in (self.subjects_with_eeg() if with_eeg else self.subjects)
+            for name in names
         ]
 
     def every_run(self, template: str) -> Lookup:
@@ -73,11 +69,7 @@ class Plan:
         ]
 
     def subjects_with_eeg(self) -> list[str]:
-        return [
-            name
-            for name, subject in self.subjects.items()
-            if any(run.eeg for run in subject.runs.values())
-        ]
+        return [name for name, subject in self.subjects.items() if subject.has_eeg]
 
     def all_targets(self, _: Wildcards) -> list[str]:
         """All subjects' results. The dataset's wait for them, so that they miss no failure."""
@@ -88,7 +80,7 @@ class Plan:
         if subject.problems:
             return [self.result(paths.CHECKED, subject=name)]
         templates = [paths.REPORT, paths.METRICS, paths.FIGURES, paths.MODEL]
-        if any(run.eeg for run in subject.runs.values()):
+        if subject.has_eeg:
             templates += [paths.MOVEMENT_EPOCHS, paths.PULSE_EPOCHS, paths.FATES_CSV]
             templates += [paths.MOVEMENT_CLEAN_EPOCHS, paths.PULSE_CLEAN_EPOCHS]
         files = [self.result(template, subject=name) for template in templates]
@@ -112,6 +104,9 @@ class Plan:
         if wildcards.get("run"):
             return [self.run(wildcards)]
         return list(self.subject(wildcards).runs.values())
+
+    def run_names(self, wildcards: Wildcards) -> list[str]:
+        return list(self.subject(wildcards).runs)
 
     def videos(self, wildcards: Wildcards) -> list[Path]:
         return self.run(wildcards).videos[wildcards.camera]
@@ -144,6 +139,10 @@ class Plan:
     def applied_model(self, wildcards: Wildcards) -> Path | None:
         return self.subject(wildcards).settings.classifier.model
 
+    def reported_settings(self, wildcards: Wildcards) -> dict[str, Any]:
+        """All that bear on the subject's results, so that another subject or export reruns none."""
+        return self.subject(wildcards).settings.model_dump(exclude={*DATASET_KEYS, "export"})
+
     # Jobs
 
     def raw(self, *lookups: Lookup) -> Lookup:
@@ -162,8 +161,8 @@ class Plan:
     def job(self, stage: str, *keys: str, **arguments: Any) -> Lookup:
         """One plain dict with all that a job depends on, so that any change of it reruns the job.
 
-        `stage` is "module.function" in `pollex.stages`. `keys` name its slice of the config, or
-        "settings" for all of it. `arguments` are values or lookups; files among them are stamped.
+        `stage` is "module.function" in `pollex.stages`. `keys` name its slice of the config.
+        `arguments` are values or lookups; files among them are stamped.
         """
 
         def describe(wildcards: Wildcards) -> dict[str, Any]:
@@ -171,13 +170,7 @@ class Plan:
             files = [path for path in _paths_in(given) if path not in self._to_simulate]
             subject = self.subject(wildcards) if len(wildcards) else None
             settings = subject.settings if subject else self.settings
-            for key in keys:
-                whole = key == "settings"
-                given[key] = (
-                    settings.model_dump(exclude=set(DATASET_KEYS))
-                    if whole
-                    else getattr(settings, key)
-                )
+            given |= {key: getattr(settings, key) for key in keys}
             subjects = [subject] if subject else self.subjects.values()
             return {
                 "stage": stage,
@@ -189,9 +182,6 @@ class Plan:
             }
 
         return describe
-
-    def run_names(self, wildcards: Wildcards) -> list[str]:
-        return list(self.subject(wildcards).runs)
 
     @staticmethod
     def _names(subject: str, run: Run) -> dict[str, str]:

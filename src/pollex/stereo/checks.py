@@ -11,7 +11,7 @@ import numpy as np
 from pollex.arrays import Bools, Floats
 from pollex.errors import PollexError
 from pollex.findings import Finding
-from pollex.stereo.bump import find_bump
+from pollex.stereo.bump import ANOTHER_PLACE_PX, find_bump
 from pollex.stereo.rig import StereoRig
 
 REFERENCE_ROWS = 576  # limits in pixels grow with a picture that is larger than this
@@ -75,6 +75,7 @@ def check_rig(
     error_px = np.nan_to_num(rig.epipolar_px(rest_px), nan=1e3)
     xyz_mm = rig.triangulate(rest_px)[0]
     typical_px = float(np.median(abs(error_px)))
+    _refuse_fixed_spot(rest_px, typical_px, limit_px)
     _refuse_swapped(rig, rest_px, typical_px, limit_px)
     _refuse_bump(rest_s, rest_px, error_px, limit_px)
     _refuse_misfit(rig, error_px, xyz_mm, limit_px)
@@ -83,7 +84,8 @@ def check_rig(
         return ()
     message = (
         f"At rest the two views of the marker disagree by {typical_px:.2f} px (the limit is "
-        f"{limit_px:.1f}). A camera may have shifted slightly since the calibration."
+        f"{limit_px:.1f}). A camera may have shifted since the calibration, or it may be another "
+        "subject's. Distances can then be off by a percent or two."
     )
     return (Finding("epipolar_offset", message),)
 
@@ -108,6 +110,17 @@ def _rests(time_s: Floats, points_px: Floats, still: Bools) -> tuple[Floats, Flo
     rests = [piece for piece in pieces if len(piece) > 2 and np.ptp(time_s[piece]) >= MIN_REST_S]
     rest_px = np.array([np.median(points_px[:, rest], axis=1) for rest in rests])
     return np.array([time_s[r].mean() for r in rests]), rest_px.reshape(-1, 2, 2).swapaxes(0, 1)
+
+
+def _refuse_fixed_spot(rest_px: Floats, typical_px: float, limit_px: float) -> None:
+    """A camera that cannot see the marker settles for a reflection. That is not the rig's fault."""
+    moves = np.ptp(rest_px, axis=1).max(axis=1) > ANOTHER_PLACE_PX
+    if typical_px > limit_px and moves.sum() == 1:
+        number = moves.argmin() + 1
+        raise PollexError(
+            f"Camera {number} shows no marker, only a spot that never moves. Check that it is the "
+            f"right video. For a faint marker, set tracking.cam{number}.marker_region_px."
+        )
 
 
 def _refuse_swapped(rig: StereoRig, rest_px: Floats, typical_px: float, limit_px: float) -> None:
