@@ -1,6 +1,7 @@
 """From a track to its moves and rests."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -117,9 +118,13 @@ class _MoveFinder:
         near = round(LEAD_S / self.track.period_s)
         return any(
             reach_mm(self.path_mm, first, last) > HIDDEN_STEP_MM
-            for first, last in true_spans(~self.known)
+            for first, last in self._gaps
             if last > start - near and first < stop + near
         )
+
+    @cached_property
+    def _gaps(self) -> Ints:
+        return true_spans(~self.known)
 
     def _seen(self, onset_s: float, offset_s: float) -> bool:
         """Both ends were measured, and nothing between them is unknown."""
