@@ -88,9 +88,8 @@ def _ica(
         f"Of {count} independent components (FastICA on a 1–40 Hz copy, seed {seed}), "
         f"{ocular.sum() or 'none'} followed the {'frontal channels' if frontal else 'EOG'}"
     )
-    text += (
-        f" (|r| = {found}) and were removed as eye artefacts." if found else ", and all were kept."
-    )
+    removed = "was removed" if ocular.sum() == 1 else "were removed"
+    text += f" (|r| = {found}) and {removed}." if found else ", and all were kept."
     return np.eye(eeg.shape[1]) - patterns[:, ocular] @ filters[ocular], text
 
 
