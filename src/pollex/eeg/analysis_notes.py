@@ -85,10 +85,10 @@ def inference_steps(
         if not any(score.features == "eog" for score in scores):
             yield Step("Decoding from the EOG", False, "The recording has no usable EOG channel.")
     tasks = [task for task in ("target", "move") if any(score.task == task for score in scores)]
-    classes = {task: design.classes(trials, task, settings) for task in tasks}
-    yield from (_null_step(own, task) for task, own in classes.items())
-    if not all(own.given_start for own in classes.values()):
-        yield NO_CHOICE
+    if classes := [design.classes(trials, task, settings) for task in tasks]:
+        yield _null_step(classes)
+        if not classes[0].given_start:
+            yield NO_CHOICE
 
 
 def _decoding_step(trials: pd.DataFrame, settings: AnalysisSettings) -> Step:
@@ -106,17 +106,15 @@ def _decoding_step(trials: pd.DataFrame, settings: AnalysisSettings) -> Step:
     )
 
 
-def _null_step(classes: design.Classes, task: str) -> Step:
-    text = f"Labels of the {task} were permuted among "
-    if classes.given_start:
+def _null_step(classes: list[design.Classes]) -> Step:
+    text = "Between classes, labels were permuted among "
+    if classes[0].given_start:
         text += (
             "trials of the same run and start: in cluster tests within stretches of about "
             f"{design.NEARBY_TRIALS} such trials, and in decoding within a fold."
         )
     else:
-        text += (
-            f"consecutive trials: the start left no choice, so it may explain a {task}'s effect."
-        )
-    if classes.set_aside:
-        text += f" Too rare to test: {', '.join(classes.set_aside)}."
-    return Step(f"Permutations of the {task}", True, text)
+        text += "consecutive trials: the start left no choice, so it may explain their effects."
+    if rare := ", ".join(name for each in classes for name in each.set_aside):
+        text += f" Too rare to test: {rare}."
+    return Step("Permutations", True, text)

@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
-from pollex.eeg.results import ALPHA, ClusterTest, Responses, Scalp, span_text
+from pollex.eeg.results import ALPHA, MOST_LISTED, ClusterTest, Responses, Scalp, span_text
 from pollex.report import eeg_panels as panels
 from pollex.report.parts import Chart, Table
 from pollex.report.style import GREY, INK, PALETTE
@@ -68,8 +68,8 @@ def cluster_parts(responses: Responses) -> Iterator[Chart | Table]:
     data = pd.concat([_points(test, scalp) for test in tests], ignore_index=True)
     yield Chart("eeg-cluster-tests", caption, figure, data)
     yield Table(
-        "The significant clusters of each test, or else its largest. Each p-value is corrected "
-        "for channels and times, but not for the number of tests.",
+        f"Up to {MOST_LISTED} significant clusters of each test, or else its largest. Each p-value "
+        "is corrected for channels and times, but not for the number of tests.",
         pd.DataFrame([row for test in tests for row in _cluster_rows(test, scalp)]),
     )
 
