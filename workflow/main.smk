@@ -37,6 +37,8 @@ all_results = [
 
 
 onstart:
+    if plan.demo_files:
+        logger.warning(f"data/ holds no subject, so a SIMULATED demo goes to {result('')}.")
     set_aside(workflow, plan)
 
 

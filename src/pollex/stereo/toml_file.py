@@ -1,12 +1,12 @@
 """Calibrations in TOML: Anipose's layout, which Pose2Sim shares, and Caliscope's."""
 
 import json
-import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from pollex.dataset.calibration import CameraChoice, calibration_text
+from pollex.dataset.naming import natural_order
 from pollex.errors import PollexError
 from pollex.stereo.camera import Camera
 from pollex.stereo.entries import Entries
@@ -72,7 +72,7 @@ def _camera_tables(document: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]
         for key, table in (nested if isinstance(nested, dict) else document).items()
         if isinstance(table, dict) and table.keys() & CAMERA_KEYS
     ]
-    return sorted(tables, key=lambda item: re.sub(r"\d+", lambda n: n[0].zfill(9), item[0]))
+    return sorted(tables, key=lambda item: natural_order(item[0]))
 
 
 def _camera(name: str, entries: Entries, mm_per_unit: float) -> Camera:
