@@ -146,6 +146,19 @@ def test_a_partly_hidden_marker_gives_no_biased_centre(direction):
     assert "marker_partly_hidden" in kinds(scan)
 
 
+@pytest.mark.parametrize("direction", [(1, 0), (-1, 0), (0, 1), (0.6, -0.8)])
+def test_a_move_does_not_pass_a_partly_hidden_marker_off_as_blurred(direction):
+    def path(time_s):
+        return thumb_path(time_s, move_s=0.2)
+
+    def finger(time_s):
+        return path(time_s) + 32 * np.array(direction)
+
+    in_front = (Disc(finger, 30, 88, hidden_s=((0, 3.8), (4.5, 9)), aspect=1),)
+    scene = Set(marker=Disc(path, 7), thumb=None, exposure_s=0.002, in_front=in_front)
+    assert np.nanmax(scene.errors_px(scene.scan())) < 0.2
+
+
 def test_an_edge_behind_one_rest_is_not_taken_for_a_dent():
     table = Disc(fixed_at(RESTS[2, 0] + 30, RESTS[2, 1]), 30, 150, aspect=1)
     scene = Set(thumb=None, behind=(table,))

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from pollex.arrays import Bools, Floats, Ints
+from pollex.arrays import Bools, Floats, Ints, true_spans
 from pollex.tracking.appearance import Appearance
 from pollex.tracking.centres import Sightings
 
 SPREADS = 6.0  # robust standard deviations of the whole video
 # Least tolerances, as shares of the radius, and what they gain for each pixel moved in a field.
 LOBES_TOLERANCE, LOBES_PER_PX = 0.025, 0.02
-OVAL_TOLERANCE, OVAL_PER_PX = 0.08, 0.12
+OVAL_TOLERANCE, OVAL_PER_PX = 0.08, 0.04
+BLUR_PER_PX = 0.1  # the most that the marker is drawn out along its way
 SHOULDER_FIELDS = 3
 STREAK_AREA = 0.8  # least share of the marker's area that a streak covers
 DOUBT = 5.0  # a single field's pull of so many standard deviations is half believed
@@ -24,19 +25,29 @@ def is_sound(track: Sightings, turns: Ints, look: Appearance, *, progressive: bo
         velocity[half] = _velocity_px(track["xy"][half], turns[half] / (2 if progressive else 1))
     speed = np.hypot(*velocity.T)
     fitted = track["fitted"]
+    lobes, oval = (
+        (track[term] - np.median(track[term][fitted], axis=0)) @ (1, 1j)
+        for term in ("lobes", "oval")
+    )
+    way = np.exp(2j * np.angle(velocity @ look.stretch @ (1, 1j)))  # an oval turns twice as fast
+    blur = way * (oval * way.conj()).real.clip(0, BLUR_PER_PX * speed)
     strain = np.zeros(len(track))  # 1 is the limit
-    for term, share, per_px in (
-        ("lobes", LOBES_TOLERANCE, LOBES_PER_PX),
-        ("oval", OVAL_TOLERANCE, OVAL_PER_PX),
+    for strays, share, per_px in (
+        (np.abs(lobes), LOBES_TOLERANCE, LOBES_PER_PX),
+        (np.abs(oval - blur), OVAL_TOLERANCE, OVAL_PER_PX),
     ):
-        strays = np.hypot(*(track[term] - np.median(track[term][fitted], axis=0)).T)
         spread = np.median(strays[fitted]) / 1.177  # of a 2-D normal distribution
         limit = max(share * look.radius_px, SPREADS * spread) + per_px * speed
         strain = np.maximum(strain, strays / limit)
     sound = np.where(fitted, strain < 1, _is_streak(track, velocity, look))
     # What hides the marker arrives and leaves by degrees, so less evidence will do close to it.
     close = np.convolve(~sound, np.ones(2 * SHOULDER_FIELDS + 1))[SHOULDER_FIELDS:-SHOULDER_FIELDS]
-    return sound & ~(fitted & (close > 0) & (strain > 0.5))
+    sound &= ~(fitted & (close > 0) & (strain > 0.5))
+    # Speed excuses much, so a few fields amid dented ones are not believed either.
+    for start, stop in true_spans(sound):
+        if start > 0 and stop < len(sound) and stop - start <= SHOULDER_FIELDS:
+            sound[start:stop] &= ~fitted[start:stop]
+    return sound
 
 
 def centres_px(track: Sightings) -> Floats:
