@@ -23,6 +23,15 @@ def test_each_edge_lies_within_its_bounds(exposure_s, width_s):
     assert flashes.width_s == pytest.approx(width_s, abs=0.02)
 
 
+@pytest.mark.parametrize("noise", [0.01, 0.03])
+@pytest.mark.parametrize("exposure_s", [0.002, 0.02])
+def test_noise_does_not_pass_for_a_partly_lit_field(exposure_s, noise):
+    for seed in range(20):
+        lamp = levels(exposure_s, 0.2) + np.random.default_rng(seed).normal(0, noise, len(TIME_S))
+        edges = find_flashes(TIME_S, lamp.clip(0, 1), 0.02, NO_BREAKS).edges
+        assert np.all(np.abs(edges.time_s - PULSE_S) <= edges.half_s + 0.004)
+
+
 def test_a_slow_shutter_dates_the_edge_within_the_field():
     edges = find_flashes(TIME_S, levels(0.02, 0.2), 0.02, NO_BREAKS).edges
     assert np.std(edges.time_s - PULSE_S) < 0.0005

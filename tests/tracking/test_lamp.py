@@ -33,7 +33,7 @@ def worst_error(scene, **view):
         pytest.param({"gain": lambda t: 0.55 + 0.06 * t}, 0.1, id="drifting exposure"),
         pytest.param(
             {"lamp": Disc(LAMP, 3, 170), "gain": lambda t: 1 + 0.2 * np.sin(0.9 * t)},
-            0.3,
+            0.15,
             id="exposure that swings by more than the flash",
         ),
         pytest.param({"behind": (STATUS_LIGHT,)}, 0.04, id="beside a status light"),

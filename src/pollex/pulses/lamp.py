@@ -14,6 +14,8 @@ from pollex.pulses.edges import Edges
 LIT = 0.3  # of the full level
 PEAK = 0.45  # a flash of one field that is split over two still reaches half
 LEAST_NOISE = 0.03
+NOISE_MARGIN = 3.0  # times the noise's outer quantile: hundreds of flashes must all stay within it
+MOST_NOISE = 0.15
 LONGEST_FLASH_GAP_S = 1.0  # lit fields further apart belong to two flashes
 SAME_WIDTH_SHARE = 0.7  # of flashes within a field of the median, for the width to count as fixed
 
@@ -45,7 +47,7 @@ def find_flashes(time_s: Floats, lamp: Floats, period_s: float, breaks: Ints) ->
     rise_seen = time_s[first] - before_s < 1.5 * period_s
     fall_seen = after_s - time_s[stop - 1] < 1.5 * period_s
     fall_s = time_s[stop - 1] + period_s / 2
-    edges = _rises(time_s, level, first, before_s, period_s, full)
+    edges = _rises(time_s, level, first, before_s, period_s, (dark, full))
     edges = _bound_by_width(edges, fall_s, rise_seen, fall_seen, period_s)
     whole = rise_seen & fall_seen
     width_s = float(np.median((fall_s - edges.time_s)[whole])) if whole.any() else np.nan
@@ -67,25 +69,32 @@ def _noise_limits(level: Floats, first: Ints, stop: Ints) -> tuple[float, float]
     """The levels between which a field is surely lit in part."""
     just_before = level[(first[:, None] - np.arange(2, 8)).clip(0)]
     just_before = just_before[just_before < LIT]
-    dark = 1.5 * np.quantile(just_before, 0.98) if len(just_before) else 0.0
+    dark = np.quantile(just_before, 0.98) if len(just_before) else 0.0
     inner = np.concatenate([level[a + 1 : b - 1] for a, b in zip(first, stop, strict=True)])
     full = np.quantile(inner, 0.03) if len(inner) else 0.9
-    return max(float(dark), LEAST_NOISE), min(float(full), 1) - LEAST_NOISE
+    margins = np.clip((NOISE_MARGIN - 1) * np.array([dark, 1 - full]), LEAST_NOISE, MOST_NOISE)
+    return float(dark + margins[0]), float(full - margins[1])
 
 
 def _rises(
-    time_s: Floats, level: Floats, first: Ints, before_s: Floats, period_s: float, full: float
+    time_s: Floats,
+    level: Floats,
+    first: Ints,
+    before_s: Floats,
+    period_s: float,
+    limits: tuple[float, float],
 ) -> Edges:
-    share = level[first]
+    (dark, full), share = limits, level[first]
     following, third = (np.r_[level, 0, 0][first + step] for step in (1, 2))
     partly = share < full
     # Flashes fall anywhere in a field, so the share of partly lit ones is the shutter's duty.
-    duty = float(partly.mean())
+    duty = min(float(partly.mean()) / max(full - dark, 0.5), 1)
     doubt = np.sqrt((duty * (1 - duty) + 0.1) / len(first))
     exposure_s, least_exposure_s = duty * period_s, max(duty - 1.5 * doubt, 0) * period_s
     within_s = time_s[first] + exposure_s * (0.5 - share)
-    early_s = np.where(partly, within_s, before_s + least_exposure_s / 2)
-    late_s = np.where(partly, within_s, time_s[first] - least_exposure_s / 2)
+    # A field that is nearly dark or nearly lit may yet hold the edge, at one end of its exposure.
+    early_s = np.where(partly, within_s, before_s + least_exposure_s * (0.5 - level[first - 1]))
+    late_s = np.where(partly, within_s, time_s[first] + least_exposure_s * (0.5 - share))
     # One dim field may be a whole short flash; two in a row, a lamp that warms up slowly.
     vague = partly & ((following < LEAST_NOISE) | ((following < full) & (third > following)))
     early_s[vague], late_s[vague] = before_s[vague], time_s[first][vague]

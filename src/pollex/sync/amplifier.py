@@ -21,7 +21,7 @@ from pollex.sync.view import Gap, past_gaps, spanning_gaps
 
 NOTABLE_JITTER_S = 0.002
 LEAST_SLACK_S = 0.004  # the fitted clock's own error, beyond its outermost triggers
-FEW_TRIGGERS = 3  # so few at an end can pass off a small step as jitter
+FEW_TRIGGERS = 3  # so few can pass off a small step at an end, or a delay of their own, as jitter
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def join_amplifier(
     links = links.shifted(past_gaps(links.time_s, gaps) - links.time_s, 0)
     # A converter that rounds down puts a trigger a whole sample early; that is no step.
     slack_s = LEAST_SLACK_S + 2 * float(events.half_s.max())
-    links, stretch = _without_stepped_end(links, stretch, slack_s)
+    links, stretch = _without_outliers(links, stretch, slack_s)
     jitter_s = _jitter_s(links, stretch)
     fit = fit_clock(replace(links, sigma_s=np.hypot(links.sigma_s, jitter_s)), stretch)
 
@@ -91,18 +91,19 @@ def _sorted(links: Links, joins_s: Floats, name: str) -> tuple[Links, Ints]:
     )
 
 
-def _without_stepped_end(links: Links, stretch: Ints, slack_s: float) -> tuple[Links, Ints]:
-    """Without the first or last few triggers, if they alone keep the clock from fitting."""
+def _without_outliers(links: Links, stretch: Ints, slack_s: float) -> tuple[Links, Ints]:
+    """Without the first, last or worst few triggers, if they alone keep the clock from fitting."""
     if not _jitter_s(links, stretch):
         return links, stretch
+    room_s = links.reach_s - np.abs(fit_clock(links, stretch).residuals_s(links, stretch))
     for count in range(1, min(FEW_TRIGGERS, len(links) // 4) + 1):
-        for end in (np.arange(count), -1 - np.arange(count)):
-            kept = np.delete(np.arange(len(links)), end)
-            if stretch[kept][[0, -1]].tolist() != stretch[[0, -1]].tolist():
+        for odd in (np.arange(count), -1 - np.arange(count), np.argsort(room_s)[:count]):
+            kept = np.delete(np.arange(len(links)), odd)
+            if not np.isin(stretch[odd], stretch[kept]).all():
                 continue
-            off_s = fit_clock(links[kept], stretch[kept]).residuals_s(links[end], stretch[end])
-            stepped = (np.abs(off_s) > links.reach_s[end] + slack_s).all()
-            if stepped and not _jitter_s(links[kept], stretch[kept]):
+            off_s = fit_clock(links[kept], stretch[kept]).residuals_s(links[odd], stretch[odd])
+            apart = (np.abs(off_s) > links.reach_s[odd] + slack_s).all()
+            if apart and not _jitter_s(links[kept], stretch[kept]):
                 return links[kept], stretch[kept]
     return links, stretch
 

@@ -19,7 +19,6 @@ SHAKE_PX = 4  # by which the lamp may shift in the picture
 LEVEL_SPAN_S = 0.4  # over which the dark level is taken as steady
 LIT_SHARE = 0.3  # of the usual flash; only sorts the fields that give the two levels
 MIN_FLASH_NOISES = 8
-LIT_FIELDS_PER_LEVEL = 7
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ def lit_share(brightness: Floats, frame_period_s: float) -> Floats:
     excess = brightness - _follow(brightness, dark, span)
     throughout = lit & before & after
     if len(true_spans(throughout.ravel())) >= 0.8 * len(true_spans(lit.ravel())):
-        full = _follow(excess, throughout, LIT_FIELDS_PER_LEVEL)
+        full = _flash_levels(excess, throughout)
     else:  # too short a flash to fill a field for certain: its brightest come nearest
         own = [column[chosen] for column, chosen in zip(excess.T, lit.T, strict=True)]
         columns = [column if len(column) > 2 else excess[lit] for column in own]
@@ -143,6 +142,18 @@ def _flash_frames(brightness: Floats) -> float:
     following = np.searchsorted(falls, rises)
     ended = following < len(falls)
     return float(np.quantile(falls[following[ended]] - rises[ended], 0.8)) if ended.any() else 0.0
+
+
+def _flash_levels(values: Floats, throughout: Bools) -> Floats:
+    """In each column, the median of each flash: exposure may change from one to the next."""
+    levels = np.full_like(values, np.nan)
+    for column in range(values.shape[1]):
+        source = column if throughout[:, column].any() else int(throughout.sum(axis=0).argmax())
+        spans = true_spans(throughout[:, source])
+        medians = [np.median(values[start:stop, source]) for start, stop in spans]
+        edges = spans - np.array([0, 1])
+        levels[:, column] = np.interp(np.arange(len(values)), edges.ravel(), np.repeat(medians, 2))
+    return levels
 
 
 def _follow(values: Floats, chosen: Bools, count: int) -> Floats:
