@@ -38,6 +38,7 @@ def subject(tmp_path_factory, store):
             time_s=time_s,
             field_index=fields,
             candidates_px=np.stack([marker_px + 100, marker_px], axis=1),
+            looks=np.array([[7.0, 150]] * 2),
             lamp=np.zeros(280),
             breaks=np.empty(0, int),
             counts_frames=True,

@@ -141,6 +141,7 @@ def _scan(timeline, camera):
         time_s=timeline.time_s[own],
         field_index=timeline.field_index[camera, own],
         candidates_px=timeline.points_px[camera, own, None],
+        looks=np.array([[7.0, 150]]),
         lamp=np.where(lit & (camera == 0), 1.0, 0.0)[own],
         breaks=np.empty(0, int),
         counts_frames=True,

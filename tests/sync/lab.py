@@ -116,6 +116,7 @@ class Lab:
             time_s=file_s,
             field_index=np.arange(len(file_s)),
             candidates_px=spots,
+            looks=np.tile([7.0, 150], (spots.shape[1], 1)),
             lamp=lit if camera.lamp else np.full(len(lit), np.nan),
             breaks=np.array(breaks, int),
             counts_frames=all(shown == "count" for *_, shown in camera.losses),

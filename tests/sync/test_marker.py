@@ -44,11 +44,24 @@ def test_a_camera_without_the_lamp_that_prefers_the_wrong_spot():
     assert_marker(lab, (lab.scan(0), lab.scan(1, [other_hand, lab.marker_mm])))
 
 
-def test_two_things_that_move_alike_are_both_named():
+def with_nail(lab, share, radius_px, contrast):
+    looks = np.array([[radius_px, contrast], [7, 150]])
+    things = [ring(lab, share), lab.marker_mm]
+    return tuple(replace(lab.scan(n, things), looks=looks) for n in (0, 1))
+
+
+@pytest.mark.parametrize("look", [(7, 150), (6, 130), (12, 80)])
+def test_two_things_that_move_alike_are_both_named(look):
     lab = Lab(3)
-    things = [lab.marker_mm, ring(lab, 0.9)]
     with pytest.raises(PollexError, match=r"near \(\d+, \d+\) and \(\d+, \d+\)"):
-        lab.timeline(scans=(lab.scan(0, things), lab.scan(1, things)))
+        lab.timeline(scans=with_nail(lab, 0.9, *look))
+
+
+@pytest.mark.parametrize("share", [0.9, 1.1])
+@pytest.mark.parametrize("look", [(4, 150), (7, 80)])
+def test_a_smaller_or_dimmer_nail_is_not_the_marker(share, look):
+    lab = Lab(3)
+    assert_marker(lab, with_nail(lab, share, *look))
 
 
 def test_the_ring_does_not_stand_in_for_a_hidden_marker():

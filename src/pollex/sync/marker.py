@@ -23,6 +23,7 @@ RESPONSE_S = 2.0  # after a flash, in which the thumb moves; as long before it, 
 LEAST_PATH_S = 1.0  # a shorter spot may lie on the epipolar line by chance
 JUMP_PX = 10.0  # change of step from one field to the next
 CLEARLY_MORE = 1.4
+ABOUT_AS_MUCH = 0.9
 GATE_SIGMAS = 6
 
 
@@ -34,11 +35,17 @@ class _Thing:
     points_px: Floats  # (2, n, 2)
     fitting: Bools  # (n,)
     response_px: float  # how much further it travels after a flash than before one
+    looks: Floats  # (2, 2) radius and contrast in each camera
 
     @property
     def solid(self) -> bool:
         seen = np.isfinite(self.points_px).all(axis=(0, 2))
         return bool(self.fitting.sum() > FITTING_SHARE * seen.sum())
+
+    def outshines(self, other: "_Thing") -> bool:
+        """Clearly larger or brighter in each camera, and neither smaller nor dimmer."""
+        ratios = self.looks / other.looks
+        return bool((ratios > ABOUT_AS_MUCH).all() and (ratios > CLEARLY_MORE).any(axis=1).all())
 
     def __str__(self) -> str:
         x_px, y_px = np.median(self.points_px[0, self.fitting], axis=0)
@@ -53,7 +60,7 @@ def choose_marker(
     Raises
     ------
     PollexError
-        If two things do so alike.
+        If two things do so alike, and look alike.
     """
     if all(scan.candidates_px.shape[1] == 1 for scan in scans):
         return views, ()
@@ -66,19 +73,28 @@ def choose_marker(
         key=lambda thing: -thing.response_px,
     )
     rivals = [thing for thing in others if (thing.fitting & best.fitting).any()]
-    if rivals and best.response_px <= CLEARLY_MORE * max(rivals[0].response_px, 0):
-        raise PollexError(
-            f"Both cameras see two bright things that move alike after the flashes, near {best} "
-            f"and {rivals[0]} in {scans[0].name}. Say which is the marker under tracking.cam1: "
-            "marker_region_px, marker_radius_px or ignore_px."
-        )
+    why = "moves most after the flashes" if rivals else "is the one that both cameras agree on"
+    if alike := [t for t in rivals if best.response_px <= CLEARLY_MORE * max(t.response_px, 0)]:
+        best = _clearest([best, *alike], scans[0].name)
+        why = "is the clearest of those that move alike"
     first, second = (
         replace(view, points_px=scan.candidates_px[:, column].astype(float))
         for scan, view, column in zip(scans, views, best.columns, strict=True)
     )
-    why = "moves most after the flashes" if rivals else "is the one that both cameras agree on"
     message = f"More than one bright thing moves. The marker, near {best} in camera 1, {why}."
     return _completed(scans, (first, second), rough, rig), (Finding("second_object", message),)
+
+
+def _clearest(things: list[_Thing], video: str) -> _Thing:
+    """A nail moves as the marker does, but is no match for a reflector."""
+    for thing in things:
+        if all(thing.outshines(other) for other in things if other is not thing):
+            return thing
+    raise PollexError(
+        f"Both cameras see two bright things that move alike after the flashes, near {things[0]} "
+        f"and {things[1]} in {video}. Say which is the marker under tracking.cam1: "
+        "marker_region_px, marker_radius_px or ignore_px."
+    )
 
 
 def _things(
@@ -104,7 +120,9 @@ def _things(
         fitting = np.abs(rig.epipolar_px(points_px)) < SAME_POINT_PX
         before_px, after_px = np.linalg.norm(np.diff(points_px[:, around], axis=1), axis=-1).mean(0)
         gain_px = (after_px - before_px)[np.isfinite(after_px + before_px)]
-        things.append(_Thing((i, j), points_px, fitting, gain_px.sum() / max(len(gain_px), 3)))
+        response_px = gain_px.sum() / max(len(gain_px), 3)
+        looks = np.stack([scans[0].looks[i], scans[1].looks[j]])
+        things.append(_Thing((i, j), points_px, fitting, response_px, looks))
     return things
 
 

@@ -23,6 +23,7 @@ class Candidates:
     """By frame, and by parity within it. Column 0 is the marker."""
 
     centres_px: Floats  # (frames, 2, k, 2)
+    looks: Floats  # (k, 2) usual radius and contrast
     refused_px: Floats  # (frames, 2, 2) rough centres where the marker was seen, but not whole
     reflections_px: Floats  # (m, 3)
 
@@ -44,6 +45,7 @@ def find_candidates(
         for rank, members in enumerate(things.columns.T):
             tracks.append((rank, fitted[members[members >= 0]], loose, marker.look))
     columns: list[Floats] = []
+    looks = []
     refused = np.full((field_count, 2), np.nan)
     # Two kinds can both fit one spot; it belongs to the kind for which it ranks first.
     for _, track, loose, look in sorted(tracks, key=lambda entry: entry[0]):
@@ -54,10 +56,16 @@ def find_candidates(
         if seen > (MIN_OWN_SHARE * len(track) if columns else MIN_SEEN_SHARE * field_count):
             refused = refused if columns else unsound
             columns.append(column)
+            looks.append([np.median(track["radius"]), np.median(track["contrast"])])
     columns = columns[:MOST_CANDIDATES] or [np.full((field_count, 2), np.nan)]
     by_parity = np.arange(field_count).reshape(-1, 2) ^ swap
     reflections_px = distinct_places([place for places in reflections for place in places])
-    return Candidates(np.stack(columns, axis=1)[by_parity], refused[by_parity], reflections_px)
+    return Candidates(
+        centres_px=np.stack(columns, axis=1)[by_parity],
+        looks=np.array(looks[:MOST_CANDIDATES] or [[np.nan, np.nan]], float),
+        refused_px=refused[by_parity],
+        reflections_px=reflections_px,
+    )
 
 
 def _column(

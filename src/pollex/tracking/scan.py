@@ -30,6 +30,7 @@ class Scan:
     time_s: Floats  # (n,) from 0, by the file alone; jumps over the drops that the file shows
     field_index: Ints  # (n,) what `pollex.video` needs to seek to that field
     candidates_px: Floats  # (n, k, 2) a column for each moving spot, the likeliest first; or NaN
+    looks: Floats  # (k, 2) the usual radius in pixels and contrast in luma of each of those spots
     lamp: Floats  # (n,) lit share of the exposure, 0 to 1; NaN where unknown or there is no lamp
     breaks: Ints  # rows before which an unknown time passed (a pause, a reset, a new part)
     counts_frames: bool  # a running timecode or counter would have shown a drop

@@ -79,6 +79,7 @@ def _assemble(
         time_s=time_s,
         field_index=field_index(frames[:, None], parities).ravel(),
         candidates_px=centres_px,
+        looks=candidates.looks,
         lamp=lamp.ravel(),
         breaks=np.unique(breaks[(breaks > 0) & (breaks < len(time_s))]),
         counts_frames=seen.timing.counts_frames,
