@@ -122,6 +122,22 @@ def test_the_stage_from_files_to_a_timeline(tmp_path):
     assert timeline.eeg.to_eeg(timeline.pulse_s) == pytest.approx(LAB.pulse_s, abs=0.002)
 
 
+def test_the_stage_names_a_calibration_that_does_not_fit(tmp_path):
+    calibration = Calibration(RIG, "file old.toml")
+    for name, result in (("1", LAB.scan(1)), ("2", LAB.scan(0)), ("rig", calibration)):
+        save(tmp_path / name, result)
+    with pytest.raises(PollexError, match=r"swapped.*from the file old\.toml"):
+        synchronise(
+            scan_files=[tmp_path / "1", tmp_path / "2"],
+            calibration_file=tmp_path / "rig",
+            triggers_files=[],
+            sync=SyncSettings(),
+            eeg=EegSettings(),
+            run="run-1",
+            timeline_file=tmp_path / "timeline",
+        )
+
+
 def test_real_photodiode(real, tmp_path):
     samples = np.array([47900, 55953, 73458, 81293, 99415, 107467, 125972, 134108, 152030, 160482])
     triggers = triggers_of(real / "eeg" / "pd_data2-raw.fif", tmp_path)

@@ -144,7 +144,7 @@ def _touched_tiles(disc: Disc) -> tuple[Ints, Ints]:
     reach_px = disc.radii_px + np.abs(disc.streak_px) / 2 + EDGE_PX
     first = ((disc.centre_px - reach_px) // TILE).astype(int)
     last = ((disc.centre_px + reach_px) // TILE).astype(int)
-    span = (last - first).max() + 1
+    span = max((last - first).max() + 1, 0)  # far outside the picture, the lens model folds over
     cells = first[:, None] + np.indices((span, span)).reshape(2, -1).T  # (n, span², column and row)
     inside = (cells <= last[:, None]) & (cells >= 0) & (cells < (dv.TILES_ACROSS, dv.TILES_DOWN))
     field, cell = np.nonzero(inside.all(axis=2) & (disc.opacity[:, None] > 0))

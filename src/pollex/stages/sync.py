@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 from pollex.config.sync import EegSettings, SyncSettings
+from pollex.errors import PollexError
 from pollex.pulses.triggers import Triggers, find_trains
 from pollex.stages.store import load, save
 
@@ -32,14 +33,18 @@ def synchronise(
 ) -> None:
     """One run's timeline. `triggers_files` is empty for a run without EEG."""
     # These load pandas and OpenCV, which `find_triggers` can do without.
+    from pollex.stereo.checks import MisfitError
     from pollex.stereo.result import Calibration
     from pollex.sync.run import build_timeline
     from pollex.tracking.scan import Scan
 
     first, second = (load(path, Scan) for path in scan_files)
     triggers = load(triggers_files[0], Triggers) if triggers_files else None
-    rig = load(calibration_file, Calibration).rig
-    timeline = build_timeline((first, second), rig, triggers, sync, eeg, run)
+    calibration = load(calibration_file, Calibration)
+    try:
+        timeline = build_timeline((first, second), calibration.rig, triggers, sync, eeg, run)
+    except MisfitError as error:
+        raise PollexError(f"{error} The calibration is from the {calibration.source}.") from error
     log.info("Clocks:\n%s", timeline.clocks.to_string(index=False))
     for finding in timeline.findings:
         log.info("%s", finding.message)

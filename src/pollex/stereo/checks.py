@@ -28,6 +28,10 @@ MAX_SPAN_MM = 220.0  # of the marker's rests, from their middle to both ends
 CHECK_UNIT = "Check calibration.unit, or calibration.board.square_mm."
 
 
+class MisfitError(PollexError):
+    """The calibration is not that of this recording. The stage adds where it came from."""
+
+
 def require_plausible(rig: StereoRig, source: str) -> None:
     """What can be said of a rig before any marker is seen."""
     if not BASELINE_MM[0] <= rig.baseline_mm <= BASELINE_MM[1]:
@@ -94,7 +98,7 @@ def check_sizes(rig: StereoRig, sizes_px: Sequence[tuple[int, int]]) -> None:
     """A calibration holds only for pictures of the size that it was made for."""
     for number, (camera, size) in enumerate(zip(rig.cameras, sizes_px, strict=True), 1):
         if tuple(size) != tuple(camera.size_px):
-            raise PollexError(
+            raise MisfitError(
                 f"Camera {number} filmed {size[0]} × {size[1]} pixels, but its calibration is for "
                 f"{camera.size_px[0]} × {camera.size_px[1]}. Calibrate with the same camera "
                 "settings or, for a file that states no size, set calibration.picture_px."
@@ -129,7 +133,7 @@ def _refuse_swapped(rig: StereoRig, rest_px: Floats, typical_px: float, limit_px
         typical_px > max(NEGLIGIBLE_SHARE * limit_px, SWAPPED_GAIN * swapped_px)
         and swapped_px < limit_px
     ):
-        raise PollexError(
+        raise MisfitError(
             f"The cameras seem to be swapped: the two views of the marker disagree by "
             f"{typical_px:.1f} px, but by {swapped_px:.2f} px the other way round. Exchange the "
             "names of the two videos, or the cameras of the calibration."
@@ -142,7 +146,7 @@ def _refuse_misfit(rig: StereoRig, error_px: Floats, xyz_mm: Floats, limit_px: f
     behind = np.mean([camera.depth_mm(xyz_mm) < 0 for camera in rig.cameras]) > 0.25
     if behind or most_px > limit_px:
         symptom = f"disagree by {most_px:.1f} px (limit {limit_px:.1f})"
-        raise PollexError(
+        raise MisfitError(
             "The calibration does not fit this run: the two views of the marker "
             f"{'meet behind the cameras' if behind else symptom}. Either a camera was bumped or "
             "zoomed after calibrating, or this is another subject's calibration. Put one made "
@@ -175,7 +179,7 @@ def _refuse_scale(rig: StereoRig, xyz_mm: Floats) -> None:
         or height_mm < MIN_PICTURE_HEIGHT_MM
         or span_mm > MAX_SPAN_MM
     ):
-        raise PollexError(
+        raise MisfitError(
             "The calibration's scale is not plausible: the marker would be "
             f"{min(distances_mm):.4g} mm from a camera, in a picture {height_mm:.4g} mm high, and "
             f"rest at places up to {span_mm:.4g} mm apart. {CHECK_UNIT}"
