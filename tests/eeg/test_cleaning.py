@@ -114,13 +114,20 @@ def test_blinks_are_removed_and_the_motor_cortex_is_spared(simulated, channels, 
 @pytest.mark.parametrize("monopolar", [True, False])
 def test_the_amplifiers_reference_is_not_taken_for_an_eye(simulated, monopolar):
     raw, _ = simulated()
-    settings = CleaningSettings(find_bad_channels=False)
-    expected = clean_raw(raw, settings)[0].get_data("Cz")
+    expected = clean_raw(raw)[0].get_data("Cz")
     vertex = raw.get_data("Cz")[0]
     raw.apply_function(lambda row: row - vertex, "all" if monopolar else "eeg")
-    cleaned, record = clean_raw(raw, settings)
+    cleaned, record = clean_raw(raw)
+    assert record.bad_channels.empty
     assert np.std(cleaned.get_data("Cz") - expected) < 0.25 * np.std(expected)
     assert ("VEOG, HEOG" in steps(record)["Reference"].text) == monopolar
+
+
+@pytest.mark.parametrize("reference", [[], "average", ["T7"]])
+def test_a_channel_that_was_set_to_zero_is_not_the_amplifiers_reference(simulated, reference):
+    raw = simulated()[0].set_eeg_reference(reference)
+    raw = raw.drop_channels("T7").apply_function(lambda row: 0 * row, "Cz")
+    assert clean_raw(raw)[1].bad_channels["channel"].tolist() == ["Cz"]
 
 
 def test_a_channel_with_long_gaps_is_bad_but_a_dropout_of_all_is_marked(simulated):

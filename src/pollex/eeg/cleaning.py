@@ -18,7 +18,7 @@ from pollex.eeg.epochs import shared_channels
 from pollex.eeg.eyes import fit_eye_removal
 from pollex.eeg.mixing import Mixing, mixed_windows, repair
 from pollex.eeg.reading import last_sample_s
-from pollex.eeg.reference import rereference
+from pollex.eeg.reference import rereference, stored_reference
 from pollex.eeg.results import Cleaning, Step
 from pollex.eeg.scalp import scalp_of
 from pollex.errors import PollexError
@@ -122,6 +122,11 @@ def _bad_channels(
     if settings.find_bad_channels:
         found = find_bad_channels(windows[:, : len(scalp)])
         reasons = {scalp[index]: why for index, why in found.items()}
+        placed = scalp_of(part.raw.info)
+        if settings.reference != "recorded" and (
+            name := stored_reference(windows[:, : len(scalp)], placed, reasons)
+        ):
+            del reasons[name]  # the new reference gives it back its signal
         for index in range(len(scalp), len(names)):
             if find_bad_channels(windows[:, [index]]):
                 reasons[names[index]] = "flat"

@@ -56,7 +56,7 @@ def pauses_s(raw: mne.io.BaseRaw) -> Floats:
 
 def last_sample_s(raw: mne.io.BaseRaw) -> float:
     """The time of the last sample. `raw.times` would load numba, which takes a second."""
-    return float((raw.n_times - 1) / raw.info["sfreq"])
+    return float(max(raw.n_times - 1, 0) / raw.info["sfreq"])
 
 
 def _open(path: Path, whole_stim: bool) -> mne.io.BaseRaw:

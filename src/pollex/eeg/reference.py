@@ -1,19 +1,22 @@
 """The new reference: for the scalp, and for any EOG lead that shared the old one."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from pollex.arrays import Bools, Floats
 from pollex.config.eeg import CleaningSettings
+from pollex.eeg.bad_channels import FLAT_V
 from pollex.eeg.channels import Channels
 from pollex.eeg.mixing import BadChannels, Mixing, mixed_windows
-from pollex.eeg.results import Step
+from pollex.eeg.results import Scalp, Step
+from pollex.eeg.scalp import angles_deg
 from pollex.errors import PollexError
 
 NAME = "Reference"
 AS_RECORDED = "the recording's own reference"
 MIN_AVERAGE_CHANNELS = 16
+NEIGHBOURS, MIN_LIKENESS = 4, 0.3
 SHARED_SLOPE = 0.5  # about 1 for a lead against the amplifier's reference, and 0 for a bipolar pair
 
 
@@ -49,6 +52,24 @@ def rereference(
     if names := ", ".join(np.array(mixing.info["ch_names"])[eyes][monopolar]):
         text += f" So was the EOG that had shared its reference: {names}."
     return name, Step(NAME, True, text)
+
+
+def stored_reference(windows: Floats, scalp: Scalp, bad: Collection[str]) -> str | None:
+    """The channel of zeros that is no dead one, but the electrode that the amplifier referred to.
+
+    Then minus the others' mean is its signal, and is as like its neighbours' as any channel's is.
+    """
+    (zeros,) = np.nonzero(abs(windows).max(axis=(0, 2)) < FLAT_V)
+    (good,) = np.nonzero(~np.isin(scalp.channels, list(bad)))
+    if len(zeros) != 1 or not scalp.placed or len(good) < MIN_AVERAGE_CHANNELS - 1:
+        return None
+    apart_deg = angles_deg(scalp.directions[good], scalp.directions[zeros[0]])
+    own = -windows[:, good].mean(axis=1)
+    near = windows[:, good[np.argsort(apart_deg)[:NEIGHBOURS]]].mean(axis=1) + own
+    # Of the larger power, so that the two must agree in size as well as in shape.
+    power = np.maximum(np.square(own).sum(axis=1), np.square(near).sum(axis=1))
+    likeness = np.median((own * near).sum(axis=1) / power.clip(min=np.finfo(float).tiny))
+    return scalp.channels[zeros[0]] if likeness > MIN_LIKENESS else None
 
 
 def shares_reference(eog: Floats, reference: Floats) -> Bools:
