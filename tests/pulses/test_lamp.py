@@ -32,6 +32,13 @@ def test_noise_does_not_pass_for_a_partly_lit_field(exposure_s, noise):
         assert np.all(np.abs(edges.time_s - PULSE_S) <= edges.half_s + 0.004)
 
 
+def test_nor_does_light_that_a_codec_leaks_from_the_next_field():
+    lamp = levels(0.002, 0.2)
+    lamp += 0.06 * (np.roll(lamp, -1) - lamp) * (np.arange(len(lamp)) % 2)
+    edges = find_flashes(TIME_S, lamp, 0.02, NO_BREAKS).edges
+    assert np.all(np.abs(edges.time_s - PULSE_S) <= edges.half_s + 0.002)
+
+
 def test_a_slow_shutter_dates_the_edge_within_the_field():
     edges = find_flashes(TIME_S, levels(0.02, 0.2), 0.02, NO_BREAKS).edges
     assert np.std(edges.time_s - PULSE_S) < 0.0005
