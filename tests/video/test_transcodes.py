@@ -137,6 +137,16 @@ def test_parts_that_each_count_from_zero_have_a_break_between(tmp_path):
     assert [b.frames.tolist() for b in open_video(parts).batches(np.array([4, 6]))] == [[4], [6]]
 
 
+@pytest.mark.parametrize("room_frames", [0, 7, 100])
+def test_a_pass_after_a_survey_gives_every_frame_once(tmp_path, monkeypatch, room_frames):
+    monkeypatch.setattr(general, "KEPT_BYTES", room_frames * DRIFTING[0].size)
+    path = transcode(tmp_path / "a.mp4", DRIFTING, "libx264", g="10", bf="2")
+    source = open_video([path])
+    list(source.batches(np.arange(23, 45)))
+    (batch,) = source.batches()
+    np.testing.assert_array_equal(batch.luma, decoded_by_ffmpeg(path))
+
+
 def test_timestamps_that_run_back_are_a_break(tmp_path):
     halves = [transcode(tmp_path / f"{n}.ts", DRIFTING[:20], "libx264") for n in range(2)]
     joined = tmp_path / "a.ts"

@@ -1,9 +1,11 @@
 """One file of any codec as thumbnails, tiles and whole pictures, by decoding it in full."""
 
+import heapq
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 
 import av
@@ -22,6 +24,7 @@ from pollex.video.source import THUMBNAIL_STEP_PX, TILE_PX, FieldOrder, VideoInf
 
 BATCH_BYTES = 48 << 20
 MAX_BATCH_FRAMES = 512
+KEPT_BYTES = 180 << 20  # of a recording: the 16 s of PAL that tracking surveys first
 _FLAG_VOTERS = 5
 _SAMPLES_EACH_WAY = 8
 _RATE_TOLERANCE = 0.1
@@ -76,7 +79,7 @@ class GeneralReader:
 
     has_fixed_rate = False
 
-    def __init__(self, path: Path, container: InputContainer) -> None:
+    def __init__(self, path: Path, container: InputContainer, parts: int) -> None:
         stream = video_stream(container)
         check_size(path, (stream.codec_context.width, stream.codec_context.height))
         self._path, self._index = path, index_packets(path, container)
@@ -98,6 +101,8 @@ class GeneralReader:
             field_order=orders.most_common(1)[0][0],
             frame_count=len(stamps_s),
         )
+        self._kept: dict[int, Luma] = {}
+        self._most_kept = KEPT_BYTES // (parts * first[0].width * first[0].height)
 
     def batches(self, frames: Ints, first_number: int) -> Iterator[DecodedBatch]:
         width, height = self.info.size_px
@@ -129,12 +134,21 @@ class GeneralReader:
     def evidence(self) -> Evidence:
         return self._evidence
 
+    def _recalled(self, frames: Ints) -> Iterator[tuple[int, Luma]]:
+        """The first frames that are asked for are kept, so that a pass after a survey has them."""
+        is_kept = np.isin(frames, list(self._kept))
+        kept = [(number, self._kept[number]) for number in frames[is_kept].tolist()]
+        for number, luma in heapq.merge(kept, self.pictures(frames[~is_kept]), key=itemgetter(0)):
+            if len(self._kept) < self._most_kept and number not in self._kept:
+                self._kept[number] = luma.copy()  # the view would hold the decoder's buffer
+            yield number, luma
+
     def _noted(self, frames: Ints) -> Iterator[tuple[int, Luma]]:
         width, height = self.info.size_px
         grid = np.s_[:: -(-height // _SAMPLES_EACH_WAY), :: -(-width // _SAMPLES_EACH_WAY)]
         delivered = np.zeros(self.info.frame_count, bool)
         last_number, last = None, np.empty((height, width), np.uint8)
-        for number, luma in self.pictures(frames):
+        for number, luma in self._recalled(frames):
             if last_number == number - 1:
                 differs = luma[grid] != last[grid]
                 change = np.count_nonzero(differs) / differs.size

@@ -43,14 +43,14 @@ def open_video(parts: Sequence[Path], settings: VideoSettings | None = None) -> 
     PollexError
         If a part is not video, is past the limits, or differs from the first in size or rate.
     """
-    recording = Recording([_open_part(Path(part)) for part in parts])
+    recording = Recording([_open_part(Path(part), len(parts)) for part in parts])
     check_frame_count(Path(parts[0]), recording.info.frame_count)
     if settings is not None and settings.field_order != "auto":
         recording.info = replace(recording.info, field_order=settings.field_order)
     return recording
 
 
-def _open_part(path: Path) -> Reader:
+def _open_part(path: Path, parts: int) -> Reader:
     if is_raw_dv25(path):
         return DvReader(path)
     with open_container(path) as container:
@@ -59,7 +59,7 @@ def _open_part(path: Path) -> Reader:
             return DvReader(path, container)
         from pollex.video.general import GeneralReader  # DV needs no OpenCV
 
-        return GeneralReader(path, container)
+        return GeneralReader(path, container, parts)
 
 
 class Recording:
