@@ -58,7 +58,7 @@ def test_two_things_that_move_alike_are_both_named(look):
 
 
 @pytest.mark.parametrize("share", [0.9, 1.1])
-@pytest.mark.parametrize("look", [(4, 150), (7, 80)])
+@pytest.mark.parametrize("look", [(4, 150), (9, 80)])
 def test_a_smaller_or_dimmer_nail_is_not_the_marker(share, look):
     lab = Lab(3)
     assert_marker(lab, with_nail(lab, share, *look))

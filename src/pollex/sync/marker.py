@@ -23,7 +23,7 @@ RESPONSE_S = 2.0  # after a flash, in which the thumb moves; as long before it, 
 LEAST_PATH_S = 1.0  # a shorter spot may lie on the epipolar line by chance
 JUMP_PX = 10.0  # change of step from one field to the next
 CLEARLY_MORE = 1.4
-ABOUT_AS_MUCH = 0.9
+ABOUT_AS_MUCH = (0.7, 0.9)  # in radius and in contrast: a nail may be somewhat the wider
 GATE_SIGMAS = 6
 
 
@@ -43,7 +43,7 @@ class _Thing:
         return bool(self.fitting.sum() > FITTING_SHARE * seen.sum())
 
     def outshines(self, other: "_Thing") -> bool:
-        """Clearly larger or brighter in each camera, and neither smaller nor dimmer."""
+        """Clearly larger or brighter in each camera, and about as much in the other."""
         ratios = self.looks / other.looks
         return bool((ratios > ABOUT_AS_MUCH).all() and (ratios > CLEARLY_MORE).any(axis=1).all())
 
