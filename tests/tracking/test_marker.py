@@ -159,6 +159,13 @@ def test_a_move_does_not_pass_a_partly_hidden_marker_off_as_blurred(direction):
     assert np.nanmax(scene.errors_px(scene.scan())) < 0.2
 
 
+@pytest.mark.parametrize("gap_px", [1.5, -0.7, -1.5])
+def test_a_sliver_of_a_saturated_marker_is_not_the_marker(gap_px):
+    finger = Disc(beside(60 + gap_px, 0), 60, 88, ((0, 3.1), (3.7, 9)), edge=0.1, aspect=1)
+    scene = Set(Disc(radius=7.5, level=500), Disc(radius=20, level=88), in_front=(finger,))
+    assert np.nanmax(scene.errors_px(scene.scan())) < 0.2
+
+
 def test_an_edge_behind_one_rest_is_not_taken_for_a_dent():
     table = Disc(fixed_at(RESTS[2, 0] + 30, RESTS[2, 1]), 30, 150, aspect=1)
     scene = Set(thumb=None, behind=(table,))

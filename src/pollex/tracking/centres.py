@@ -31,6 +31,8 @@ LONGEST_STEP_MARGINS = 0.4
 MOST_SHIFTS, MOST_STEPS = 3, 5
 MIN_SHARPNESS = 0.08  # of an edge blurred by motion, as a share of the still marker's
 SIZE_TOLERANCE = 0.25
+# A sliver or a glint that lies within the outline dents no edge, but fills it unevenly.
+INTERIOR_RADII, MAX_UNEVENNESS = 0.9, 0.55  # a standard deviation, as a share of the contrast
 WIDE_RADII = 2.5  # reach of the crop for a streak, or for a spot of another size
 
 
@@ -43,6 +45,8 @@ class Meter:
         across, down = ((np.arange(count) - count // 2) * PHASE_STEP_PX for count in PHASES)
         self._phases_px = np.stack(np.meshgrid(across, down, indexing="ij"), -1).reshape(-1, 2)
         self._bank = self._filter_bank()
+        distance_px = look.polar(np.zeros((1, 2)), self._half_size)[0][0]
+        self._interior = np.flatnonzero(distance_px <= max(INTERIOR_RADII * look.radius_px - 1, 0))
 
     def fit(self, pixels: Pixels, fields: Ints, guesses_px: Floats) -> Sightings:
         """One sighting for each guess; `fitted` only if something like the marker is there."""
@@ -115,7 +119,9 @@ class Meter:
         found["oval"], found["lobes"] = shares[:, terms.OVAL], shares[:, terms.LOBES]
         found["slope"] = shares[:, terms.SLOPE]
         sized = np.abs(shares[:, terms.SIZE]) < max(1, SIZE_TOLERANCE * self.look.radius_px)
-        found["fitted"] = settled & sized & crops.whole & (contrast >= self._min_contrast)
+        interior = crops.luma.reshape(len(found), -1)[:, self._interior]
+        filled = interior.std(axis=1, dtype=np.float32) < MAX_UNEVENNESS * contrast
+        found["fitted"] = settled & sized & filled & crops.whole & (contrast >= self._min_contrast)
         return found, settled | hopeless
 
     def _apply_bank(self, crops: Crops, near_px: Floats) -> tuple[Floats, Floats]:

@@ -1,6 +1,7 @@
 """From the sightings of one thing to measurements. A partly hidden marker has a biased centre."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from pollex.arrays import Bools, Floats, Ints, true_spans
 from pollex.tracking.appearance import Appearance
@@ -11,7 +12,7 @@ SPREADS = 6.0  # robust standard deviations of the whole video
 LOBES_TOLERANCE, LOBES_PER_PX = 0.025, 0.02
 OVAL_TOLERANCE, OVAL_PER_PX = 0.08, 0.04
 BLUR_PER_PX = 0.1  # the most that the marker is drawn out along its way
-SHOULDER_FIELDS = 3
+SHOULDER_FIELDS, SHRINK_TOLERANCE = 3, 0.04
 STREAK_AREA = 0.8  # least share of the marker's area that a streak covers
 DOUBT = 5.0  # a single field's pull of so many standard deviations is half believed
 GROUND_FIELDS, GROUND_REACH_PX = 4, 1.5  # neighbours each way that have the same ground
@@ -42,7 +43,10 @@ def is_sound(track: Sightings, turns: Ints, look: Appearance, *, progressive: bo
     sound = np.where(fitted, strain < 1, _is_streak(track, velocity, look))
     # What hides the marker arrives and leaves by degrees, so less evidence will do close to it.
     close = np.convolve(~sound, np.ones(2 * SHOULDER_FIELDS + 1))[SHOULDER_FIELDS:-SHOULDER_FIELDS]
-    sound &= ~(fitted & (close > 0) & (strain > 0.5))
+    radii_px = np.pad(np.where(sound & fitted, track["radius"], 0), SHOULDER_FIELDS)
+    whole_px = sliding_window_view(radii_px, 2 * SHOULDER_FIELDS + 1).max(axis=1)
+    shrunk = track["radius"] < (1 - SHRINK_TOLERANCE) * whole_px
+    sound &= ~(fitted & (close > 0) & ((strain > 0.5) | shrunk))
     # Speed excuses much, so a few fields amid dented ones are not believed either.
     for start, stop in true_spans(sound):
         if start > 0 and stop < len(sound) and stop - start <= SHOULDER_FIELDS:
