@@ -33,6 +33,7 @@ MIN_SHARPNESS = 0.08  # of an edge blurred by motion, as a share of the still ma
 SIZE_TOLERANCE = 0.25
 # A sliver or a glint that lies within the outline dents no edge, but fills it unevenly.
 INTERIOR_RADII, MAX_UNEVENNESS = 0.9, 0.55  # a standard deviation, as a share of the contrast
+INTERIOR_SAMPLES = 40
 WIDE_RADII = 2.5  # reach of the crop for a streak, or for a spot of another size
 
 
@@ -46,7 +47,8 @@ class Meter:
         self._phases_px = np.stack(np.meshgrid(across, down, indexing="ij"), -1).reshape(-1, 2)
         self._bank = self._filter_bank()
         distance_px = look.polar(np.zeros((1, 2)), self._half_size)[0][0]
-        self._interior = np.flatnonzero(distance_px <= max(INTERIOR_RADII * look.radius_px - 1, 0))
+        interior = np.flatnonzero(distance_px <= max(INTERIOR_RADII * look.radius_px - 1, 0))
+        self._interior = interior[:: 1 + len(interior) // INTERIOR_SAMPLES]
 
     def fit(self, pixels: Pixels, fields: Ints, guesses_px: Floats) -> Sightings:
         """One sighting for each guess; `fitted` only if something like the marker is there."""
