@@ -6,7 +6,7 @@ import pandas as pd
 
 from pollex.config.eeg import AnalysisSettings
 from pollex.eeg import design
-from pollex.eeg.results import BANDS, ClusterTest, Scalp, Score, Step, span_text
+from pollex.eeg.results import BANDS, NO_CHOICE, ClusterTest, Scalp, Score, Step, span_text
 from pollex.eeg.rhythms import Rhythms
 
 TEST_NAMES = {
@@ -23,12 +23,6 @@ SEPARATION = Step(
     "Separating flash and move",
     True,
     "The overlapping responses to the flash and to the move were separated by linear regression.",
-)
-NO_CHOICE = Step(
-    "Allowing for the start",
-    False,
-    "Each start nearly always led to one target, so the start may explain any effect of the "
-    "target or the move.",
 )
 
 

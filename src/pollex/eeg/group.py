@@ -17,6 +17,7 @@ from pollex.eeg.results import (
     ALPHA,
     BANDS,
     CONTRASTS,
+    NO_CHOICE,
     Averages,
     ClusterTest,
     Condition,
@@ -172,7 +173,7 @@ def _responses(
         steps.append(Step("Cluster tests", True, notes.cluster_text("subjects", scalp, settings)))
     starts = [key.source for key in averages["movement"].conditions if key.source]
     if starts and len(set(starts)) == len(starts):
-        steps.append(notes.NO_CHOICE)
+        steps.append(NO_CHOICE)
     windows_s = settings.move_window_s, settings.rebound_window_s
     return Responses(scalp, shown_sites(scalp, settings), averages, tuple(tests), *windows_s)
 

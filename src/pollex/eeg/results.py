@@ -27,6 +27,15 @@ class Step:
     text: str
 
 
+# It bears on every test between classes, so the report repeats it above each.
+NO_CHOICE = Step(
+    "Allowing for the start",
+    False,
+    "Each start nearly always led to one target, so the start may explain any effect of the "
+    "target or the move.",
+)
+
+
 @dataclass(frozen=True)
 class Cleaning:
     """What was done to a subject's continuous EEG."""

@@ -14,7 +14,7 @@ from pollex.pulses.edges import Edges
 LIT = 0.3  # of the full level
 PEAK = 0.45  # a flash of one field that is split over two still reaches half
 LEAST_NOISE = 0.03
-NOISE_MARGIN = 3.0  # times the noise's outer quantile: hundreds of flashes must all stay within it
+NOISE_MARGIN = 2.0  # times the noise's outer quantile, and beyond it: hundreds of flashes must fit
 MARGINS = (0.08, 0.15)  # least and most; a codec leaks some of a lit field into a dark one
 LONGEST_FLASH_GAP_S = 1.0  # lit fields further apart belong to two flashes
 SAME_WIDTH_SHARE = 0.7  # of flashes within a field of the median, for the width to count as fixed
@@ -72,7 +72,7 @@ def _noise_limits(level: Floats, first: Ints, stop: Ints) -> tuple[float, float]
     dark = np.quantile(just_before, 0.98) if len(just_before) else 0.0
     inner = np.concatenate([level[a + 1 : b - 1] for a, b in zip(first, stop, strict=True)])
     full = np.quantile(inner, 0.03) if len(inner) else 0.9
-    margins = np.clip((NOISE_MARGIN - 1) * np.array([dark, 1 - full]), *MARGINS)
+    margins = np.clip(NOISE_MARGIN * np.array([dark, 1 - full]), *MARGINS)
     return float(dark + margins[0]), float(full - margins[1])
 
 

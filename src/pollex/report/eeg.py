@@ -8,6 +8,7 @@ import pandas as pd
 from pollex.eeg.results import (
     ALPHA,
     BANDS,
+    NO_CHOICE,
     READINESS_WINDOW_S,
     Cleaning,
     GroupAnalysis,
@@ -26,7 +27,6 @@ from pollex.report.eeg_statistics import FEATURE_TITLES, TASK_TITLES, p_text
 from pollex.report.parts import Chart, Part, Section, Table
 from pollex.report.style import INK, PALE, fixed
 
-ALLOWING = "Allowing for the start"  # if that step was left out, it bears on every test
 OVER_TIME = (
     "Decoding over time. Each point uses only the EEG up to its time: 0.25 s of the slow "
     "potentials, or 0.5 s of power. The zero-phase high-pass can still leak a trace of later "
@@ -78,7 +78,10 @@ def _response_sections(
         *traces.band_charts(responses, positions),
         maps.band_maps(responses),
     ]
-    tests = [*_left_out(steps, "Cluster test", ALLOWING), *statistics.cluster_parts(responses)]
+    tests = [
+        *_left_out(steps, "Cluster test", NO_CHOICE.name),
+        *statistics.cluster_parts(responses),
+    ]
     return [
         Section(
             f"{lead} potentials",
@@ -150,7 +153,7 @@ def _trial_parts(analysis: SubjectAnalysis) -> Iterator[Part]:
 
 
 def _decoding_parts(analysis: SubjectAnalysis) -> Iterator[Part]:
-    yield from _left_out(analysis.steps, "Decoding", ALLOWING)
+    yield from _left_out(analysis.steps, "Decoding", NO_CHOICE.name)
     if not (analysis.scores and analysis.responses):
         return
     rows = [

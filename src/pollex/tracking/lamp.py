@@ -1,6 +1,8 @@
 """The lamp's brightness in each field, and from that the share of the exposure that it lit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
@@ -19,6 +21,8 @@ SHAKE_PX = 4  # by which the lamp may shift in the picture
 LEVEL_SPAN_S = 0.4  # over which the dark level is taken as steady
 LIT_SHARE = 0.3  # of the usual flash; only sorts the fields that give the two levels
 MIN_FLASH_NOISES = 8
+
+Medians = Callable[[Floats, Bools], tuple[Floats, Floats]]  # frames, and the level at each
 
 
 @dataclass(frozen=True)
@@ -104,10 +108,10 @@ def lit_share(brightness: Floats, frame_period_s: float) -> Floats:
         return np.full_like(brightness, np.nan)
     before, after = np.roll(lit, 1), np.roll(lit, -1)
     dark = ~(lit | before | after) & np.isfinite(brightness)
-    excess = brightness - _follow(brightness, dark, span)
+    excess = brightness - _follow(brightness, dark, partial(_of_groups, count=span))
     throughout = lit & before & after
     if len(true_spans(throughout.ravel())) >= 0.8 * len(true_spans(lit.ravel())):
-        full = _flash_levels(excess, throughout)
+        full = _follow(excess, throughout, _of_flashes)
     else:  # too short a flash to fill a field for certain: its brightest come nearest
         own = [column[chosen] for column, chosen in zip(excess.T, lit.T, strict=True)]
         columns = [column if len(column) > 2 else excess[lit] for column in own]
@@ -144,28 +148,28 @@ def _flash_frames(brightness: Floats) -> float:
     return float(np.quantile(falls[following[ended]] - rises[ended], 0.8)) if ended.any() else 0.0
 
 
-def _flash_levels(values: Floats, throughout: Bools) -> Floats:
-    """In each column, the median of each flash: exposure may change from one to the next."""
-    levels = np.full_like(values, np.nan)
-    for column in range(values.shape[1]):
-        source = column if throughout[:, column].any() else int(throughout.sum(axis=0).argmax())
-        spans = true_spans(throughout[:, source])
-        medians = [np.median(values[start:stop, source]) for start, stop in spans]
-        edges = spans - np.array([0, 1])
-        levels[:, column] = np.interp(np.arange(len(values)), edges.ravel(), np.repeat(medians, 2))
-    return levels
-
-
-def _follow(values: Floats, chosen: Bools, count: int) -> Floats:
-    """In each column, the line through the medians of each `count` chosen values."""
+def _follow(values: Floats, chosen: Bools, medians: Medians) -> Floats:
+    """In each column, the line through the `medians` of its chosen values, or else another's."""
     levels = np.full_like(values, np.nan)
     for column in range(values.shape[1]):
         source = column if chosen[:, column].any() else int(chosen.sum(axis=0).argmax())
-        frames = np.flatnonzero(chosen[:, source])
-        if len(frames):
-            size = min(count, len(frames))
-            starts = np.r_[np.arange(0, len(frames) - size, size), len(frames) - size]
-            groups = frames[starts[:, None] + np.arange(size)]
-            medians = np.median(values[groups, source], axis=1)
-            levels[:, column] = np.interp(np.arange(len(values)), groups.mean(axis=1), medians)
+        if chosen[:, source].any():
+            knots = medians(values[:, source], chosen[:, source])
+            levels[:, column] = np.interp(np.arange(len(values)), *knots)
     return levels
+
+
+def _of_groups(values: Floats, chosen: Bools, count: int) -> tuple[Floats, Floats]:
+    """The middle frame and the median of each `count` chosen values."""
+    frames = np.flatnonzero(chosen)
+    size = min(count, len(frames))
+    starts = np.r_[np.arange(0, len(frames) - size, size), len(frames) - size]
+    groups = frames[starts[:, None] + np.arange(size)]
+    return groups.mean(axis=1), np.median(values[groups], axis=1)
+
+
+def _of_flashes(values: Floats, chosen: Bools) -> tuple[Floats, Floats]:
+    """Each flash's median, at both of its ends: exposure may change from one to the next."""
+    spans = true_spans(chosen)
+    medians = [np.median(values[start:stop]) for start, stop in spans]
+    return (spans - np.array([0.0, 1])).ravel(), np.repeat(medians, 2)

@@ -41,12 +41,17 @@ def is_sound(track: Sightings, turns: Ints, look: Appearance, *, progressive: bo
         limit = max(share * look.radius_px, SPREADS * spread) + per_px * speed
         strain = np.maximum(strain, strays / limit)
     sound = np.where(fitted, strain < 1, _is_streak(track, velocity, look))
-    # What hides the marker arrives and leaves by degrees, so less evidence will do close to it.
+    return _without_shoulders(sound, track, strain)
+
+
+def _without_shoulders(sound: Bools, track: Sightings, strain: Floats) -> Bools:
+    """What hides the marker arrives and leaves by degrees, so less evidence will do close to it."""
+    fitted = track["fitted"]
     close = np.convolve(~sound, np.ones(2 * SHOULDER_FIELDS + 1))[SHOULDER_FIELDS:-SHOULDER_FIELDS]
     radii_px = np.pad(np.where(sound & fitted, track["radius"], 0), SHOULDER_FIELDS)
     whole_px = sliding_window_view(radii_px, 2 * SHOULDER_FIELDS + 1).max(axis=1)
     shrunk = track["radius"] < (1 - SHRINK_TOLERANCE) * whole_px
-    sound &= ~(fitted & (close > 0) & ((strain > 0.5) | shrunk))
+    sound = sound & ~(fitted & (close > 0) & ((strain > 0.5) | shrunk))
     # Speed excuses much, so a few fields amid dented ones are not believed either.
     for start, stop in true_spans(sound):
         if start > 0 and stop < len(sound) and stop - start <= SHOULDER_FIELDS:
