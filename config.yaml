@@ -21,6 +21,7 @@ video:                            # Reading the videos.
 tracking:                         # Finding the marker and the lamp.
   marker: bright                  # Whether the marker is brighter or darker than what surrounds it.
   cam1:                           # What is set by hand for one camera, in pixels of the full frame.
+    marker_at: null               # Time in seconds, x and y of the marker, where several spots move; null: the clearest one.
     marker_region_px: null        # Left, top, right, bottom of the box that the marker stays in; null: anywhere.
     marker_radius_px: null        # The marker's radius, to within a quarter; null: that of the clearest moving spot.
     min_contrast: null            # Least luma by which the marker differs from its ground; null: 0.3 of its usual contrast.
@@ -28,6 +29,7 @@ tracking:                         # Finding the marker and the lamp.
     lamp_px: auto                 # Left, top, right, bottom of the lamp; none if this camera does not see it. One of: auto, none.
     lamp_levels: null             # Mean luma of the lamp's box when dark and when lit; null: followed through the video.
   cam2:                           # What is set by hand for one camera, in pixels of the full frame.
+    marker_at: null               # Time in seconds, x and y of the marker, where several spots move; null: the clearest one.
     marker_region_px: null        # Left, top, right, bottom of the box that the marker stays in; null: anywhere.
     marker_radius_px: null        # The marker's radius, to within a quarter; null: that of the clearest moving spot.
     min_contrast: null            # Least luma by which the marker differs from its ground; null: 0.3 of its usual contrast.

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from pollex.config.section import Section
 
@@ -30,6 +30,8 @@ Box = Annotated[
 class ViewSettings(Section):
     """What is set by hand for one camera, in pixels of the full frame."""
 
+    marker_at: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] | None = None
+    """Time in seconds, x and y of the marker, where several spots move; null: the clearest one."""
     marker_region_px: Box | None = None
     """Left, top, right, bottom of the box that the marker stays in; null: anywhere."""
     marker_radius_px: Annotated[float, Field(ge=MIN_RADIUS_PX, le=MAX_RADIUS_PX)] | None = None
