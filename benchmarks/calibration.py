@@ -18,14 +18,14 @@ import numpy as np
 
 from pollex.arrays import Floats, Luma
 from pollex.config.calibration import BoardSettings, CalibrationSettings
+from pollex.geometry.pose import Pose, misfit_mm
+from pollex.geometry.result import Calibration
+from pollex.geometry.rig import Camera, StereoRig
 from pollex.simulate.board import draw_showing, film_board, photograph_board
 from pollex.simulate.optics import aim
 from pollex.simulate.scenario import CAMERA_1, CAMERA_2, Board
 from pollex.stages.calibration import calibrate
 from pollex.stages.store import load
-from pollex.stereo.pose import Pose, misfit_mm
-from pollex.stereo.result import Calibration
-from pollex.stereo.rig import Camera, StereoRig
 
 BOARD, CAMERAS, SIZE_PX = Board(), (CAMERA_1, CAMERA_2), (720, 576)
 PEER_VIEWS = 40

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pollex.geometry.camera import Camera
+from pollex.geometry.result import Calibration
+from pollex.geometry.rig import StereoRig
 from pollex.motion.results import Motion, Positions, Track, Trials
 from pollex.simulate.optics import aim
 from pollex.simulate.truth import RunTruth, draw_run
 from pollex.stages.export import RunFiles
 from pollex.stages.store import save
-from pollex.stereo.camera import Camera
-from pollex.stereo.result import Calibration
-from pollex.stereo.rig import StereoRig
 from pollex.sync.timeline import EegClock, Timeline
 
 GAP, FILLED = slice(20, 40), slice(50, 53)

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 from pollex.errors import PollexError
+from pollex.geometry.pose import Pose
 from pollex.motion.results import Motion, Track
 from pollex.simulate.scenario import Scenario
 from pollex.stages.export import write_paths
 from pollex.stages.store import load, save
-from pollex.stereo.pose import Pose
 
 NAMED = Scenario(
     positions_mm={"=1+1": (-21, 9, -3), "<script>": (1, -15, 6), "né" * 90: (22, 7, -4)},

@@ -4,12 +4,12 @@ import numpy as np
 
 from pollex.config.classifier import ClassifierSettings
 from pollex.config.motion import MoveSettings
+from pollex.geometry.camera import Camera
 from pollex.motion.alignment import Recorded
 from pollex.motion.gaps import fill_gaps
 from pollex.motion.moves import find_moves
 from pollex.motion.rests import classify_rests
 from pollex.motion.training import train
-from pollex.stereo.camera import Camera
 
 PERIOD_S = 0.02
 PLACES_MM = np.array([[-18.0, 10, 0], [0, -15, 4], [18, 10, 0]])  # two sides are equal

@@ -9,6 +9,9 @@ import pandas as pd
 
 from pollex.classify.comparison import compare_methods
 from pollex.config.settings import Settings
+from pollex.geometry.pose import Pose
+from pollex.geometry.result import Calibration
+from pollex.geometry.rig import Camera, StereoRig
 from pollex.motion.alignment import Recorded
 from pollex.motion.gaps import fill_gaps
 from pollex.motion.moves import find_moves
@@ -23,9 +26,6 @@ from pollex.simulate.scenario import TINY
 from pollex.simulate.subject import simulate_video
 from pollex.simulate.truth import draw_run
 from pollex.stages.report import write_subject_report
-from pollex.stereo.pose import Pose
-from pollex.stereo.result import Calibration
-from pollex.stereo.rig import Camera, StereoRig
 from pollex.sync.timeline import Timeline
 from pollex.tracking.scan import Scan, Scene
 from pollex.video.source import field_index

@@ -10,12 +10,12 @@ import pytest
 from markupsafe import escape
 from PIL import Image
 
+from pollex.geometry.result import Quality
 from pollex.motion.table import tabulate
 from pollex.report.pictures import Crop
 from pollex.report.style import position_colours
 from pollex.simulate.truth import draw_run
 from pollex.stages.report import report_dataset
-from pollex.stereo.result import Quality
 from tests.report.subjects import (
     POSITIONS,
     SCENARIO,

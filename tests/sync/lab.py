@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pollex.config.sync import EegSettings, SyncSettings
+from pollex.geometry.rig import Camera, StereoRig
 from pollex.pulses.edges import before_samples
 from pollex.pulses.triggers import Train, Triggers
-from pollex.stereo.rig import Camera, StereoRig
 from pollex.sync.run import build_timeline
 from pollex.tracking.scan import Scan, Scene
 

@@ -7,11 +7,11 @@ import pytest
 
 from pollex.config.sync import EegSettings, SyncSettings
 from pollex.errors import PollexError
+from pollex.geometry.result import Calibration
 from pollex.pulses.edges import Edges
 from pollex.pulses.triggers import Triggers
 from pollex.stages.store import load, save
 from pollex.stages.sync import find_triggers, synchronise
-from pollex.stereo.result import Calibration
 from pollex.sync.timeline import Timeline
 from pollex.sync.trigger_choice import Lamp, choose_trigger
 from tests.sync.lab import RIG, Lab

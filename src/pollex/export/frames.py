@@ -6,8 +6,8 @@ import numpy as np
 
 from pollex.arrays import Floats, Names
 from pollex.errors import PollexError
-from pollex.stereo.pose import Pose
-from pollex.stereo.result import Calibration
+from pollex.geometry.pose import Pose
+from pollex.geometry.result import Calibration
 
 # Three positions closer to one line than this leave the plane to their scatter.
 MIN_HEIGHT_MM = 3.0

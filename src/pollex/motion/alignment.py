@@ -8,13 +8,13 @@ import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints
 from pollex.findings import Finding
+from pollex.geometry.camera import Camera
+from pollex.geometry.pose import Pose
 from pollex.motion.clusters import Clusters, find_clusters, shortest_mm
 from pollex.motion.registration import Constellation, register
 from pollex.motion.rests import centres, rest_fields
 from pollex.motion.results import Alignment, Motion
 from pollex.motion.smoothing import bridged
-from pollex.stereo.camera import Camera
-from pollex.stereo.pose import Pose
 
 MIN_REST_S = 0.2  # a briefer one is too unsettled to learn from
 NOTABLE_DRIFT_MM = 4.0

@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from pollex.arrays import Floats
 from pollex.errors import PollexError
+from pollex.geometry.pose import Pose
 from pollex.motion.clusters import shortest_mm
-from pollex.stereo.pose import Pose
 
 FIT_SHARE = 0.2  # of the shortest side: how far matched positions may lie apart
 SAME_VIEW_DEG = 30.0  # camera 1 still looks from about the same side

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from pollex.geometry.result import Quality
+from pollex.geometry.rig import StereoRig
 from pollex.report.metrics import Metrics
 from pollex.report.parts import Chart, Part, Section, Table
 from pollex.report.results import SubjectResults
 from pollex.report.style import GREY, INK, fixed, new_figure
-from pollex.stereo.result import Quality
-from pollex.stereo.rig import StereoRig
 
 
 def calibration_section(subject: SubjectResults, metrics: Metrics) -> Section:

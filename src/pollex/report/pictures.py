@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from pollex.arrays import Floats, Luma
-from pollex.stereo.camera import Camera
+from pollex.geometry.camera import Camera
 
 SHAPE = 4 / 3  # of a close-up, as the eye sees it
 CLOSE_UP_MARGIN = 1.7  # leaves room for the thumb around the marker

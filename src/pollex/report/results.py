@@ -11,8 +11,8 @@ from pollex.arrays import Bools
 from pollex.classify.comparison import Comparison
 from pollex.config.settings import Settings
 from pollex.eeg.results import SubjectAnalysis
+from pollex.geometry.result import Calibration
 from pollex.motion.results import Layout, Motion, Positions, Trials
-from pollex.stereo.result import Calibration
 from pollex.sync.timeline import Timeline
 from pollex.tracking.scan import Scan
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pollex.config.settings import Settings
+from pollex.geometry.checks import REFERENCE_ROWS
 from pollex.report.metrics import Metrics, percent, plain
-from pollex.stereo.checks import REFERENCE_ROWS
 
 VERDICTS = ("good", "check", "failed")
 ABSENT = "absent"

@@ -8,13 +8,13 @@ import cv2
 
 from pollex.config.calibration import CalibrationSettings
 from pollex.dataset.calibration import CalibrationSource, CameraChoice, identify_calibration
+from pollex.geometry.board import Board
+from pollex.geometry.checks import require_plausible
+from pollex.geometry.from_stills import calibrate_stills
+from pollex.geometry.from_videos import calibrate_videos
+from pollex.geometry.result import Calibration
+from pollex.geometry.toml_file import read_toml, write_toml
 from pollex.stages.store import save
-from pollex.stereo.board import Board
-from pollex.stereo.checks import require_plausible
-from pollex.stereo.from_stills import calibrate_stills
-from pollex.stereo.from_videos import calibrate_videos
-from pollex.stereo.result import Calibration
-from pollex.stereo.toml_file import read_toml, write_toml
 
 log = logging.getLogger(__name__)
 
@@ -61,15 +61,15 @@ def _calibration(
             videos = [open_video(parts) for parts in source.files]
             return calibrate_videos(videos, Board.from_settings(settings.board), words)
         case "object":
-            from pollex.stereo.from_object import calibrate_object
+            from pollex.geometry.from_object import calibrate_object
 
             return calibrate_object(path, settings.picture_px, words)
         case "opencv":
-            from pollex.stereo.opencv_file import read_opencv
+            from pollex.geometry.opencv_file import read_opencv
 
             rig = read_opencv(source.files[0], source.mm_per_unit, settings.picture_px, choice)
             return Calibration(rig, words)
         case "dlt":
-            from pollex.stereo.dlt import read_dlt
+            from pollex.geometry.dlt import read_dlt
 
             return Calibration(read_dlt(path, source.mm_per_unit, choice, settings), words)

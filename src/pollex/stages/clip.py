@@ -11,11 +11,11 @@ from pollex.arrays import Floats, Ints, Luma
 from pollex.dataset.subject import CAMERAS, SIMULATED_NOTE
 from pollex.errors import PollexError
 from pollex.export.clip import View, clip_rows, draw_clip, write_mp4
+from pollex.geometry.result import Calibration
 from pollex.motion.results import Trials
 from pollex.stages import paths
 from pollex.stages.project import Project, choose
 from pollex.stages.store import load
-from pollex.stereo.result import Calibration
 from pollex.sync.timeline import Timeline
 from pollex.tracking.scan import Scan
 from pollex.video import field_pictures

@@ -15,9 +15,9 @@ from pollex.export.bids.dataset import Participant, write_dataset
 from pollex.export.frames import DESCRIPTIONS, board_frame, positions_frame
 from pollex.export.run import SIMULATED, ExportRun
 from pollex.export.trc import write_trc
+from pollex.geometry.result import Calibration
 from pollex.motion.results import Motion, Positions, Track, Trials
 from pollex.stages.store import load
-from pollex.stereo.result import Calibration
 from pollex.sync.timeline import Timeline
 from pollex.tables import write_table
 

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from pollex.classify.comparison import Comparison
 from pollex.config.settings import Settings
 from pollex.eeg.results import GroupAnalysis, SubjectAnalysis
+from pollex.geometry.result import Calibration
 from pollex.motion.results import Layout, Motion, Positions, Trials
 from pollex.report.dataset import dataset_sections
 from pollex.report.page import render_page, save_charts
@@ -15,7 +16,6 @@ from pollex.report.style import report_style
 from pollex.report.subject import subject_metrics, subject_sections
 from pollex.stages import paths
 from pollex.stages.store import load
-from pollex.stereo.result import Calibration
 from pollex.sync.timeline import Timeline
 from pollex.tracking.scan import Scan
 

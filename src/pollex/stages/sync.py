@@ -33,8 +33,8 @@ def synchronise(
 ) -> None:
     """One run's timeline. `triggers_files` is empty for a run without EEG."""
     # These load pandas and OpenCV, which `find_triggers` can do without.
-    from pollex.stereo.checks import MisfitError
-    from pollex.stereo.result import Calibration
+    from pollex.geometry.checks import MisfitError
+    from pollex.geometry.result import Calibration
     from pollex.sync.run import build_timeline
     from pollex.tracking.scan import Scan
 

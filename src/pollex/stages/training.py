@@ -7,12 +7,12 @@ from pollex.classify.model import read_model, write_model
 from pollex.config.classifier import ClassifierSettings
 from pollex.config.motion import MoveSettings
 from pollex.errors import PollexError
+from pollex.geometry.result import Calibration
 from pollex.motion import training
 from pollex.motion.alignment import Recorded
 from pollex.motion.labels import Label, read_labels
 from pollex.motion.results import Motion
 from pollex.stages.store import load, save
-from pollex.stereo.result import Calibration
 
 log = logging.getLogger(__name__)
 

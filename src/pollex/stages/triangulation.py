@@ -4,10 +4,10 @@ import logging
 from pathlib import Path
 
 from pollex.config.motion import GapSettings, MoveSettings
+from pollex.geometry.result import Calibration
 from pollex.motion.gaps import fill_gaps
 from pollex.motion.moves import find_moves
 from pollex.stages.store import load, save
-from pollex.stereo.result import Calibration
 from pollex.sync.timeline import Timeline
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ import pandas as pd
 
 from pollex.arrays import Floats, Ints
 from pollex.findings import Finding
+from pollex.geometry.rig import StereoRig
 from pollex.pulses.edges import nearest
-from pollex.stereo.rig import StereoRig
 from pollex.sync.amplifier import Amplifier
 from pollex.sync.cameras import Cameras
 from pollex.sync.flashes import Sightings, is_sharp, settle

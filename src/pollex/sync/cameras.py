@@ -7,7 +7,7 @@ import numpy as np
 from pollex.arrays import Floats, Ints
 from pollex.errors import PollexError
 from pollex.findings import Finding
-from pollex.stereo.rig import StereoRig
+from pollex.geometry.rig import StereoRig
 from pollex.sync.ends import Ends, loose_ends
 from pollex.sync.fitting import ClockFit
 from pollex.sync.links import Links, first_and_last

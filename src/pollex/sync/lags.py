@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints
-from pollex.stereo.rig import StereoRig
+from pollex.geometry.rig import StereoRig
 from pollex.sync.links import Links
 from pollex.sync.moves import REST_S, TIMING_SIGMA_S, Moves
 from pollex.sync.view import View

@@ -8,8 +8,8 @@ import numpy as np
 from pollex.arrays import Bools, Floats, true_spans
 from pollex.errors import PollexError
 from pollex.findings import Finding
+from pollex.geometry.rig import StereoRig
 from pollex.pulses.edges import nearest
-from pollex.stereo.rig import StereoRig
 from pollex.sync.lags import SAME_POINT_PX
 from pollex.sync.links import Links
 from pollex.sync.pairing import is_placed, roughly_on_second

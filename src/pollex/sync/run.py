@@ -5,9 +5,9 @@ import numpy as np
 from pollex.config.sync import EegSettings, SyncSettings, for_run
 from pollex.errors import PollexError
 from pollex.findings import Finding
+from pollex.geometry.checks import check_rig, check_sizes
+from pollex.geometry.rig import StereoRig
 from pollex.pulses.triggers import Triggers
-from pollex.stereo.checks import check_rig, check_sizes
-from pollex.stereo.rig import StereoRig
 from pollex.sync.amplifier import join_amplifier
 from pollex.sync.assembly import assemble
 from pollex.sync.cameras import Cameras, join_cameras

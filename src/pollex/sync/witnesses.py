@@ -3,8 +3,8 @@
 import numpy as np
 
 from pollex.arrays import Bools, Ints
+from pollex.geometry.rig import StereoRig
 from pollex.pulses.edges import nearest
-from pollex.stereo.rig import StereoRig
 from pollex.sync.lags import measure_lags
 from pollex.sync.links import Links, pulse_links
 from pollex.sync.moves import TIMING_SIGMA_S, Moves

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
+from tests.stereo.scenes import LENSES, BoardVideo, error_mm, run_stage
 
 from pollex.errors import PollexError
+from pollex.geometry.board import Board
+from pollex.geometry.from_videos import calibrate_videos
+from pollex.geometry.offset import find_offset_s
+from pollex.geometry.pose import Pose
 from pollex.simulate import scenario
 from pollex.simulate.board import draw_showing, film_board
-from pollex.stereo.board import Board
-from pollex.stereo.from_videos import calibrate_videos
-from pollex.stereo.offset import find_offset_s
-from pollex.stereo.pose import Pose
-from tests.stereo.scenes import LENSES, BoardVideo, error_mm, run_stage
 
 
 def waving(seed):

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from pollex.arrays import Floats, Luma
-from pollex.stereo.board import Board
+from pollex.geometry.board import Board
 
 SAMPLES_TO_A_SIDE = 8  # from the corner to the edge of its window
 MAX_REACH_PX = 14.0  # keeps the samples close enough together to see every edge

@@ -7,16 +7,16 @@ import numpy as np
 from pollex.arrays import Bools, Floats
 from pollex.errors import PollexError
 from pollex.findings import Finding
-from pollex.stereo.board import Board
-from pollex.stereo.bundle import Bundle, Views
-from pollex.stereo.camera import Camera
-from pollex.stereo.checks import require_plausible_board
-from pollex.stereo.fitting import Fit, errors_px, fit_board, rms
-from pollex.stereo.pose import fit_pose, misfit_mm
-from pollex.stereo.quality import coverage, require_quality, uncertainty_mm, used_corners_px
-from pollex.stereo.result import Calibration, Quality
-from pollex.stereo.rig import StereoRig
-from pollex.stereo.survey import (
+from pollex.geometry.board import Board
+from pollex.geometry.bundle import Bundle, Views
+from pollex.geometry.camera import Camera
+from pollex.geometry.checks import require_plausible_board
+from pollex.geometry.fitting import Fit, errors_px, fit_board, rms
+from pollex.geometry.pose import fit_pose, misfit_mm
+from pollex.geometry.quality import coverage, require_quality, uncertainty_mm, used_corners_px
+from pollex.geometry.result import Calibration, Quality
+from pollex.geometry.rig import StereoRig
+from pollex.geometry.survey import (
     WHAT_TO_FILM,
     diverse_views,
     landmarks_mm,

@@ -7,10 +7,10 @@ import numpy as np
 
 from pollex.arrays import Floats, Ints
 from pollex.errors import PollexError
-from pollex.stereo.board import Board
-from pollex.stereo.camera import Camera
-from pollex.stereo.fitting import rms
-from pollex.stereo.pose import Pose
+from pollex.geometry.board import Board
+from pollex.geometry.camera import Camera
+from pollex.geometry.fitting import rms
+from pollex.geometry.pose import Pose
 
 MIN_VIEWS = 6
 MIN_TILT_DEG = 10.0  # between the two most different views

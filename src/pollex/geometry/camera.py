@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pollex.arrays import Floats
-from pollex.stereo.pose import Pose
+from pollex.geometry.pose import Pose
 
 DISTORTION_TERMS = 12  # k1 k2 p1 p2 k3 k4 k5 k6 s1 s2 s3 s4
 UNDISTORT_STEPS = 200

@@ -8,11 +8,11 @@ from tqdm import tqdm
 from pollex.arrays import Floats, Ints
 from pollex.errors import PollexError
 from pollex.findings import Finding
-from pollex.stereo.board import Board, BoardFinder
-from pollex.stereo.corners import refine_corners
-from pollex.stereo.fitting import rms
-from pollex.stereo.offset import interpolate
-from pollex.stereo.survey import Survey, survey
+from pollex.geometry.board import Board, BoardFinder
+from pollex.geometry.corners import refine_corners
+from pollex.geometry.fitting import rms
+from pollex.geometry.offset import interpolate
+from pollex.geometry.survey import Survey, survey
 from pollex.video.source import VideoSource
 
 SAMPLE_PERIOD_S = 0.11

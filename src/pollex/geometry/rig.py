@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pollex.arrays import Floats
-from pollex.stereo.camera import Camera
+from pollex.geometry.camera import Camera
 
 __all__ = ["Camera", "StereoRig"]
 

@@ -10,9 +10,9 @@ import yaml
 
 from pollex.dataset.calibration import CameraChoice, calibration_text
 from pollex.errors import PollexError
-from pollex.stereo.entries import Entries
-from pollex.stereo.pose import Pose
-from pollex.stereo.rig import StereoRig
+from pollex.geometry.entries import Entries
+from pollex.geometry.pose import Pose
+from pollex.geometry.rig import StereoRig
 
 # OpenCV fixes no names. These are its samples' and its arguments', in lower case without "_".
 _CAMERAS = {"1": "(1|l|left)", "2": "(2|r|right)"}

@@ -9,9 +9,9 @@ from pollex.arrays import Floats
 from pollex.config.calibration import CalibrationSettings
 from pollex.dataset.calibration import DLT_COEFFICIENTS, CameraChoice
 from pollex.errors import PollexError
-from pollex.stereo.camera import Camera
-from pollex.stereo.pose import Pose
-from pollex.stereo.rig import StereoRig
+from pollex.geometry.camera import Camera
+from pollex.geometry.pose import Pose
+from pollex.geometry.rig import StereoRig
 from pollex.tables import numbers, read_rows
 
 MAX_CONDITION = 1e7  # of K R, which is about the focal length in pixels

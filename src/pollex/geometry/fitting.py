@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pollex.arrays import Bools, Floats
-from pollex.stereo.bundle import Bundle, Views, adjust
+from pollex.geometry.bundle import Bundle, Views, adjust
 
 PINHOLE = ("fx", "fy", "cx", "cy")
 OPTIONAL_TERMS = (("k1",), ("k2",), ("p1", "p2"), ("k3",))

@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 
 from pollex.config.calibration import CalibrationSettings
+from pollex.geometry.pose import Pose, misfit_mm
+from pollex.geometry.result import Calibration
+from pollex.geometry.rig import Camera, StereoRig
 from pollex.simulate.board import render_board
 from pollex.simulate.optics import Lens, aim
 from pollex.simulate.scenario import CAMERA_1, CAMERA_2
 from pollex.stages.calibration import calibrate
 from pollex.stages.store import load
-from pollex.stereo.pose import Pose, misfit_mm
-from pollex.stereo.result import Calibration
-from pollex.stereo.rig import Camera, StereoRig
 from pollex.video.source import Timing, VideoInfo
 
 SIZE_PX = (720, 576)

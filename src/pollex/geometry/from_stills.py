@@ -12,13 +12,13 @@ import numpy as np
 from pollex.arrays import Floats, Ints, Luma
 from pollex.errors import PollexError
 from pollex.findings import Finding
-from pollex.stereo.board import Board, BoardFinder
-from pollex.stereo.bundle import Views
-from pollex.stereo.corners import refine_corners
-from pollex.stereo.from_views import IF_MISFIT, calibrate_views
-from pollex.stereo.pose import Pose, fit_pose
-from pollex.stereo.result import Calibration
-from pollex.stereo.survey import MIN_VIEWS, Survey, landmarks_mm, survey
+from pollex.geometry.board import Board, BoardFinder
+from pollex.geometry.bundle import Views
+from pollex.geometry.corners import refine_corners
+from pollex.geometry.from_views import IF_MISFIT, calibrate_views
+from pollex.geometry.pose import Pose, fit_pose
+from pollex.geometry.result import Calibration
+from pollex.geometry.survey import MIN_VIEWS, Survey, landmarks_mm, survey
 
 PAIR_TOLERANCE = 0.25  # of the board's radius: one camera alone places the board to about 0.05
 NAMESAKE_ADVANTAGE = 4.0  # a picture with another number must fit this much better to be taken

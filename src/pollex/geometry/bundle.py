@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 
 from pollex.arrays import Bools, Floats, Names
-from pollex.stereo.camera import Camera
-from pollex.stereo.pose import Pose
-from pollex.stereo.rig import StereoRig
+from pollex.geometry.camera import Camera
+from pollex.geometry.pose import Pose
+from pollex.geometry.rig import StereoRig
 
 LENS_TERMS = ("fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2", "k3")
 LAG_COST_PX_S = 5.0  # a lag of 20 ms weighs as much as one corner that is 0.1 px off

@@ -8,9 +8,9 @@ from typing import Any
 from pollex.dataset.calibration import CameraChoice, calibration_text
 from pollex.dataset.naming import natural_order
 from pollex.errors import PollexError
-from pollex.stereo.camera import Camera
-from pollex.stereo.entries import Entries
-from pollex.stereo.rig import StereoRig
+from pollex.geometry.camera import Camera
+from pollex.geometry.entries import Entries
+from pollex.geometry.rig import StereoRig
 
 CAMERA_KEYS = {"matrix", "distortions", "rotation", "translation"}
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from pollex.arrays import Bools, Floats, Names
 from pollex.findings import Finding
-from pollex.stereo.pose import Pose
-from pollex.stereo.rig import StereoRig
+from pollex.geometry.pose import Pose
+from pollex.geometry.rig import StereoRig
 
 # Limits beyond which a calibration is refused; the report shows them beside the figures.
 MAX_REPROJECTION_PX = 1.5

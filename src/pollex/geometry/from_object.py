@@ -8,13 +8,13 @@ import numpy as np
 from pollex.arrays import Bools, Floats
 from pollex.errors import PollexError
 from pollex.findings import Finding
-from pollex.stereo.bundle import Bundle, Views
-from pollex.stereo.dlt import fit_projection, rig_from_projections
-from pollex.stereo.fitting import OPTIONAL_TERMS, PINHOLE, Fit, choose_terms, errors_px, rms
-from pollex.stereo.pose import Pose
-from pollex.stereo.quality import coverage, require_quality, uncertainty_mm, used_corners_px
-from pollex.stereo.result import Calibration, Quality
-from pollex.stereo.rig import StereoRig
+from pollex.geometry.bundle import Bundle, Views
+from pollex.geometry.dlt import fit_projection, rig_from_projections
+from pollex.geometry.fitting import OPTIONAL_TERMS, PINHOLE, Fit, choose_terms, errors_px, rms
+from pollex.geometry.pose import Pose
+from pollex.geometry.quality import coverage, require_quality, uncertainty_mm, used_corners_px
+from pollex.geometry.result import Calibration, Quality
+from pollex.geometry.rig import StereoRig
 from pollex.tables import numbers, read_table
 
 COLUMNS = ("x_mm", "y_mm", "z_mm", "cam1_x_px", "cam1_y_px", "cam2_x_px", "cam2_y_px")

@@ -8,10 +8,10 @@ import numpy as np
 
 from pollex.arrays import Floats
 from pollex.errors import PollexError
-from pollex.stereo.fitting import Fit, rms
-from pollex.stereo.pose import misfit_mm
-from pollex.stereo.result import MAX_HELD_OUT_MM, MAX_REPROJECTION_PX, MAX_UNCERTAINTY_MM, Quality
-from pollex.stereo.rig import StereoRig
+from pollex.geometry.fitting import Fit, rms
+from pollex.geometry.pose import misfit_mm
+from pollex.geometry.result import MAX_HELD_OUT_MM, MAX_REPROJECTION_PX, MAX_UNCERTAINTY_MM, Quality
+from pollex.geometry.rig import StereoRig
 
 CUBE_MM = np.array(list(product((-20.0, 0.0, 20.0), repeat=3)))  # the room in which a thumb moves
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from pollex.stereo.board import Board
-from pollex.stereo.bundle import Views
-from pollex.stereo.film import BoardFilm, follow_board
-from pollex.stereo.from_views import calibrate_views
-from pollex.stereo.offset import find_offset_s, interpolate
-from pollex.stereo.result import Calibration
-from pollex.stereo.survey import diverse_views, landmarks_mm
+from pollex.geometry.board import Board
+from pollex.geometry.bundle import Views
+from pollex.geometry.film import BoardFilm, follow_board
+from pollex.geometry.from_views import calibrate_views
+from pollex.geometry.offset import find_offset_s, interpolate
+from pollex.geometry.result import Calibration
+from pollex.geometry.survey import diverse_views, landmarks_mm
 from pollex.video.source import VideoSource
 
 MAX_VIEWS = 40

@@ -8,8 +8,8 @@ import numpy as np
 
 from pollex.arrays import Floats
 from pollex.errors import PollexError
-from pollex.stereo.camera import DISTORTION_TERMS, Camera
-from pollex.stereo.pose import Pose
+from pollex.geometry.camera import DISTORTION_TERMS, Camera
+from pollex.geometry.pose import Pose
 
 MAX_NUMBERS = 16  # in one entry, and in one of its rows
 MAX_MAGNITUDE = 1e9

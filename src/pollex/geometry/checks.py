@@ -11,8 +11,8 @@ import numpy as np
 from pollex.arrays import Bools, Floats
 from pollex.errors import PollexError
 from pollex.findings import Finding
-from pollex.stereo.bump import ANOTHER_PLACE_PX, find_bump
-from pollex.stereo.rig import StereoRig
+from pollex.geometry.bump import ANOTHER_PLACE_PX, find_bump
+from pollex.geometry.rig import StereoRig
 
 REFERENCE_ROWS = 576  # limits in pixels grow with a picture that is larger than this
 NOTABLE_SHARE = 0.3  # of the rig's tolerance: an error that is reported
