@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from tests.stereo.scenes import LENSES, SIZE_PX, rig_of, seen_px
 
 from pollex.errors import PollexError
 from pollex.geometry.checks import check_rig
 from pollex.geometry.rig import StereoRig
 from pollex.simulate.optics import aim, turn
 from pollex.simulate.scenario import CAMERA_2
+from tests.geometry.scenes import LENSES, SIZE_PX, rig_of, seen_px
 
 PLACES_MM = np.array([[-21.0, 9, -3], [1, -15, 6], [22, 7, -4]])
 TIME_S = np.arange(0, 120, 0.02)

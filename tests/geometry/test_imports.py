@@ -8,9 +8,9 @@ import tomli_w
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from tests.stereo.scenes import LENSES, THUMB_MM, error_mm, run_stage, seen_px
 
 from pollex.errors import PollexError
+from tests.geometry.scenes import LENSES, THUMB_MM, error_mm, run_stage, seen_px
 
 STRAIGHT = tuple(replace(lens, distortions=np.zeros(5)) for lens in LENSES)
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from tests.stereo.scenes import THUMB_MM, error_mm, run_stage, seen_px
 
 from pollex.errors import PollexError
+from tests.geometry.scenes import THUMB_MM, error_mm, run_stage, seen_px
 
 HEADER = "X (mm),Y (mm),Z (mm),cam1 x (px),cam1 y (px),cam2 x (px),cam2 y (px)"
 

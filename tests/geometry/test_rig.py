@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 import pytest
 from scipy.optimize import least_squares
-from tests.stereo.scenes import THUMB_MM, rig_of, seen_px
 
 from pollex.geometry.pose import Pose, fit_pose
+from tests.geometry.scenes import THUMB_MM, rig_of, seen_px
 
 FULL_LENS = np.array([-0.3, 0.1, 0.002, -0.003, 0.05, 0.02, -0.01, 0.01, 1e-3, 2e-3, -1e-3, 1e-3])
 

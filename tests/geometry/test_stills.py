@@ -4,7 +4,6 @@ from functools import cache
 import cv2
 import numpy as np
 import pytest
-from tests.stereo.scenes import LENSES, error_mm, noisy, run_stage, seen_px
 
 from pollex.errors import PollexError
 from pollex.geometry.board import Board, BoardFinder
@@ -12,6 +11,7 @@ from pollex.geometry.corners import refine_corners
 from pollex.simulate import scenario
 from pollex.simulate.board import corners_mm, draw_showing, render_board
 from pollex.simulate.optics import aim, turn
+from tests.geometry.scenes import LENSES, error_mm, noisy, run_stage, seen_px
 
 PRINTED = scenario.Board((9, 6), 11.0)
 BOARD = Board((9, 6), 11.0)

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from tests.stereo.scenes import LENSES, BoardVideo, error_mm, run_stage
 
 from pollex.errors import PollexError
 from pollex.geometry.board import Board
@@ -9,6 +8,7 @@ from pollex.geometry.offset import find_offset_s
 from pollex.geometry.pose import Pose
 from pollex.simulate import scenario
 from pollex.simulate.board import draw_showing, film_board
+from tests.geometry.scenes import LENSES, BoardVideo, error_mm, run_stage
 
 
 def waving(seed):
