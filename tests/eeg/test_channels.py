@@ -4,7 +4,7 @@ import pytest
 
 from pollex.config.eeg import CleaningSettings
 from pollex.eeg.channels import identify_channels
-from pollex.eeg.reading import read_eeg
+from pollex.eeg.read import read_eeg
 from pollex.eeg.scalp import find_sites, neighbours, scalp_of, standard_directions
 from pollex.errors import PollexError
 

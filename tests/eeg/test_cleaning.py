@@ -5,7 +5,7 @@ import pytest
 from pollex.config.eeg import AnalysisSettings, CleaningSettings
 from pollex.eeg.cleaning import clean_raw, clean_recordings
 from pollex.eeg.eyes import regression_weights
-from pollex.eeg.reading import PAUSE, read_eeg
+from pollex.eeg.read import PAUSE, read_eeg
 from pollex.eeg.rhythms import power_changes
 from pollex.errors import PollexError
 

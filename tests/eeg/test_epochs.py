@@ -9,7 +9,7 @@ import pytest
 from pollex.config.eeg import CleaningSettings, EpochSettings, RejectionSettings
 from pollex.eeg.annotations import trial_annotations
 from pollex.eeg.epochs import cut_epochs
-from pollex.eeg.reading import PAUSE, read_eeg
+from pollex.eeg.read import PAUSE, read_eeg
 from pollex.errors import PollexError
 from pollex.motion.results import Trials
 from pollex.stages.cleaning import clean, cut_clean

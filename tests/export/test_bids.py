@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from mne_bids import BIDSPath, read_raw_bids
 
 from pollex.config.eeg import CleaningSettings
-from pollex.eeg.reading import read_eeg
+from pollex.eeg.read import read_eeg
 from pollex.export.bids.dataset import Participant
 from pollex.export.bids.names import run_indices, subject_labels
 from pollex.simulate.scenario import Scenario

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 from mne.io import BaseRaw
 
-from pollex.eeg.reading import PAUSE, last_sample_s, pauses_s
+from pollex.eeg.read import PAUSE, last_sample_s, pauses_s
 from pollex.motion.results import Trials
 
 

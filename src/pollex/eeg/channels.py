@@ -16,6 +16,7 @@ from pollex.eeg.scalp import HEAD_RADIUS_M, standard_directions, standard_names
 from pollex.errors import PollexError
 
 BODY_KINDS = ("eog", "emg", "ecg")
+GAZE = "GAZE"  # the channel that the cleaning adds: right minus left frontal, with the eyes left in
 EARS = ("a1", "a2", "m1", "m2")
 MIN_PLACED = 3
 BIOSEMI_SIZES = (16, 32, 64, 128, 160, 256)

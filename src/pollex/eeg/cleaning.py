@@ -17,7 +17,7 @@ from pollex.eeg.conditioning import Conditioned, condition
 from pollex.eeg.epochs import shared_channels
 from pollex.eeg.eyes import fit_eye_removal
 from pollex.eeg.mixing import Mixing, mixed_windows, repair
-from pollex.eeg.reading import last_sample_s
+from pollex.eeg.read import last_sample_s
 from pollex.eeg.reference import rereference, stored_reference
 from pollex.eeg.results import Cleaning, Step
 from pollex.eeg.scalp import scalp_of

@@ -10,7 +10,7 @@ from pollex.arrays import Bools, Floats, true_spans
 from pollex.config.eeg import CleaningSettings
 from pollex.eeg import filters
 from pollex.eeg.bad_channels import BAD_SHARE, carries_pulses
-from pollex.eeg.reading import pauses_s
+from pollex.eeg.read import pauses_s
 
 BLOCK_SAMPLES = 40_000_000  # read at once; a fast 128-channel recording would not fit
 MISSING = "BAD_missing"

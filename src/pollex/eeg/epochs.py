@@ -9,7 +9,7 @@ from mne.io import BaseRaw
 
 from pollex.arrays import Floats, Ints, Names
 from pollex.eeg.names import electrode_key
-from pollex.eeg.reading import last_sample_s, pauses_s
+from pollex.eeg.read import last_sample_s, pauses_s
 from pollex.errors import PollexError
 
 Recordings = Mapping[str, BaseRaw]  # by run; several runs may share one recording

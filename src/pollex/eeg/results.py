@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pollex.arrays import Bools, Floats, Ints
+from pollex.eeg.record import Cleaning, Step
 from pollex.findings import Finding
 
 ALPHA = 0.05
@@ -18,15 +19,6 @@ MOST_LISTED = 4  # clusters of a test, and channels of a cluster
 READINESS_WINDOW_S = (-0.3, 0.0)
 
 
-@dataclass(frozen=True)
-class Step:
-    """A decision, in words for the report. A step that was not done gives the reason."""
-
-    name: str
-    done: bool
-    text: str
-
-
 # It bears on every test between classes, so the report repeats it above each.
 NO_CHOICE = Step(
     "Allowing for the start",
@@ -34,18 +26,6 @@ NO_CHOICE = Step(
     "Each start nearly always led to one target, so the start may explain any effect of the "
     "target or the move.",
 )
-
-
-@dataclass(frozen=True)
-class Cleaning:
-    """What was done to a subject's continuous EEG."""
-
-    steps: tuple[Step, ...]
-    reference: str  # of the cleaned EEG, in words
-    channels: pd.DataFrame  # recorded_as, name, type, why
-    bad_channels: pd.DataFrame  # recording, channel, why
-    spectra: pd.DataFrame  # frequency_hz, recorded_db, cleaned_db: the median over the channels
-    findings: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True)

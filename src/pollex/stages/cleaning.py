@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pollex.config.eeg import CleaningSettings, EpochSettings, RejectionSettings
-from pollex.eeg.reading import read_eeg
+from pollex.eeg.read import read_eeg
 from pollex.eeg.rejection import select_trials
 from pollex.stages.cleaned import read_cleaned, write_cleaned
 from pollex.stages.epochs import load_trials, save_epochs

@@ -8,7 +8,7 @@ from pollex.config.eeg import EpochSettings
 from pollex.eeg.annotations import trial_annotations
 from pollex.eeg.epochs import Recordings, cut_epochs
 from pollex.eeg.names import fif_channel, fif_text
-from pollex.eeg.reading import read_eeg
+from pollex.eeg.read import read_eeg
 from pollex.motion.results import Trials
 from pollex.stages.store import load
 

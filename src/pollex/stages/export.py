@@ -79,7 +79,7 @@ def write_bids_subject(
     simulated: bool,
     bids_dir: Path,
 ) -> None:
-    from pollex.eeg.reading import read_eeg
+    from pollex.eeg.read import read_eeg
     from pollex.export.bids.subject import write_subject
 
     recordings = (

@@ -9,7 +9,7 @@ from pollex.config.settings import Settings
 from pollex.dataset.calibration import identify_calibration
 from pollex.dataset.faults import file_fault
 from pollex.dataset.subject import Run, Subject
-from pollex.eeg.reading import read_eeg
+from pollex.eeg.read import read_eeg
 from pollex.errors import PollexError
 from pollex.motion.corrections import read_corrections
 from pollex.motion.labels import read_labels

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 def find_triggers(*, eeg_file: Path, triggers_file: Path) -> None:
     """Every train of events in an EEG file. No setting enters, so none reads the file again."""
-    from pollex.eeg.reading import last_sample_s, pauses_s, read_eeg  # MNE is slow to import
+    from pollex.eeg.read import last_sample_s, pauses_s, read_eeg  # MNE is slow to import
 
     raw = read_eeg(eeg_file, whole_stim=False)
     trains = find_trains(raw)

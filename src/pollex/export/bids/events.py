@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 from pollex.eeg.annotations import trial_events
-from pollex.eeg.reading import PAUSE
+from pollex.eeg.read import PAUSE
 from pollex.export.bids.stretches import Stretch
 from pollex.export.run import ExportRun
 

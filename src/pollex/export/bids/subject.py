@@ -11,7 +11,7 @@ from mne_bids import BIDSPath, update_sidecar_json, write_raw_bids
 
 from pollex.config.eeg import CleaningSettings
 from pollex.eeg.channels import identify_channels
-from pollex.eeg.reading import pauses_s
+from pollex.eeg.read import pauses_s
 from pollex.errors import PollexError
 from pollex.export.bids.events import eeg_events
 from pollex.export.bids.files import write_tsv

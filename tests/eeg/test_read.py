@@ -3,7 +3,7 @@ import mne
 import numpy as np
 import pytest
 
-from pollex.eeg.reading import pauses_s, read_eeg
+from pollex.eeg.read import pauses_s, read_eeg
 from pollex.errors import PollexError
 
 
