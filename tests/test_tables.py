@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pollex.errors import PollexError
 from pollex.motion.results import Trials
 from pollex.stages.store import load, save
-from pollex.sync.timeline import EegClock
+from pollex.sync.clock import Clock
 from pollex.tables import numbers, read_rows, read_table, write_table
 
 COLUMNS = ("start_s", "position")
@@ -85,4 +85,4 @@ def test_work_files_keep_types_and_gaps(tmp_path):
     pd.testing.assert_frame_equal(back.table, table)
     pd.testing.assert_frame_equal(back.moves, table.iloc[:0])
     with pytest.raises(TypeError):
-        load(tmp_path / "trials.npz", EegClock)
+        load(tmp_path / "trials.npz", Clock)

@@ -14,7 +14,8 @@ from pollex.simulate.optics import aim
 from pollex.simulate.truth import RunTruth, draw_run
 from pollex.stages.export import RunFiles
 from pollex.stages.store import save
-from pollex.sync.timeline import EegClock, Timeline
+from pollex.sync.clock import Clock
+from pollex.sync.timeline import Timeline
 
 GAP, FILLED = slice(20, 40), slice(50, 53)
 
@@ -35,8 +36,8 @@ def store_run(folder, scenario, run=1, pieces=None, board_pose=None):
     xyz_mm[GAP], filled[FILLED] = np.nan, True
     track = Track(time_s, xyz_mm, np.zeros(len(time_s)), filled)
 
-    clock = None if pieces is None else EegClock("S 1", np.array(pieces, float))
-    to_eeg = clock.to_eeg if clock else lambda time_s: time_s * np.nan
+    clock = None if pieces is None else Clock(np.array(pieces, float))
+    to_eeg = clock.to_own if clock else lambda time_s: time_s * np.nan
     trials, moves = truth.trials.copy(), truth.moves.copy()
     for table, column in ((trials, "pulse_s"), (trials, "onset_s"), (moves, "onset_s")):
         table[f"eeg_{column}"] = to_eeg(table[column].to_numpy())
@@ -58,7 +59,9 @@ def store_run(folder, scenario, run=1, pieces=None, board_pose=None):
             epipolar_px=np.zeros(len(time_s)),
             pulse_s=truth.performance.pulse_s,
             uncertain_s=np.empty((0, 2)),
-            eeg=clock,
+            eeg={"eeg_raw.fif": clock} if clock else {},
+            cameras=("cam1", "cam2"),
+            trigger=np.full(len(trials), "S 1"),
             clocks=pd.DataFrame(),
             residuals=pd.DataFrame(),
             findings=(),

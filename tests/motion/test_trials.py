@@ -8,7 +8,7 @@ from pollex.motion.alignment import Recorded
 from pollex.motion.corrections import apply_corrections, read_corrections
 from pollex.motion.table import tabulate
 from pollex.motion.trials import cut_trials
-from pollex.sync.timeline import EegClock
+from pollex.sync.clock import Clock
 from tests.motion.paths import NAMES, PERIOD_S, PLACES_MM, camera, classified, observe, path_mm
 
 A, B, C = PLACES_MM
@@ -30,7 +30,7 @@ SCRIPT = [
 ]
 PULSE_S = 2 + 6.0 * np.arange(len(SCRIPT))
 GAPS_S = [(8.2, 8.9), (26.3, 26.7), (62.2, 64.5)]
-CLOCK = EegClock("flash", np.array([[5.0, 100.0, -5.0, 1.0]]))
+CLOCK = Clock(np.array([[5.0, 100.0, -5.0, 1.0]]))
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def table(run, tmp_path):
         path.write_text("\n".join(["pulse_s,action,value,reason,recording", *rows]))
         trials = cut_trials(*run, PULSE_S, np.array([[56.2, 56.9]]), TrialSettings())
         trials = apply_corrections(trials, read_corrections(path, "s/r"), NAMES)
-        return tabulate(trials, *run, CLOCK, TrialSettings()).table.set_index("trial")
+        return tabulate(trials, *run, CLOCK.to_own, TrialSettings()).table.set_index("trial")
 
     return corrected
 

@@ -69,7 +69,7 @@ def make_subject(video, truth=TRUTH):
         timeline=timeline,
         motion=motion,
         positions=positions,
-        trials=tabulate(trials, motion, positions.rests, None, rules),
+        trials=tabulate(trials, motion, positions.rests, timeline.to_eeg, rules),
     )
     comparison = compare_methods(trained.examples.thinned(100), settings.classifier)
     return SubjectResults(SUBJECT, True, settings, (run,), trained.layout, comparison, None)
@@ -115,7 +115,9 @@ def _timeline(time_s, marker_px, pulse_s):
         epipolar_px=np.where(fields[1] >= 0, EPIPOLAR_PX * (-1.0) ** rows, np.nan),
         pulse_s=pulse_s,
         uncertain_s=np.empty((0, 2)),
-        eeg=None,
+        eeg={},
+        cameras=("cam1", "cam2"),
+        trigger=np.full(len(pulse_s), ""),
         clocks=pd.DataFrame(clocks),
         residuals=pd.DataFrame({"recorder": "cam1", "pulse_s": pulse_s, "residual_ms": 2.0}),
         findings=(),

@@ -24,7 +24,7 @@ def corrected(subject, path):
     timeline, rests = run.timeline, run.positions.rests
     trials = cut_trials(run.motion, rests, timeline.pulse_s, timeline.uncertain_s, rules)
     trials = apply_corrections(trials, read_corrections(path, f"{SUBJECT}/{RUN}"), POSITIONS)
-    return with_run(subject, trials=tabulate(trials, run.motion, rests, None, rules))
+    return with_run(subject, trials=tabulate(trials, run.motion, rests, timeline.to_eeg, rules))
 
 
 def test_the_datasets_link_leads_to_a_page_whose_names_are_text(tab, report):

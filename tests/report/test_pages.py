@@ -112,7 +112,9 @@ def test_the_same_results_give_the_same_files(subject, report, tmp_path):
 @pytest.mark.filterwarnings("error")
 def test_a_recorded_subject_with_no_pulse_gets_a_page_that_fails_it(subject, tmp_path):
     run = subject.runs[0]
-    none = tabulate([], run.motion, run.positions.rests, None, subject.settings.trials)
+    none = tabulate(
+        [], run.motion, run.positions.rests, run.timeline.to_eeg, subject.settings.trials
+    )
     empty = replace(with_run(subject, trials=none), simulated=False)
     page, metrics = write_report(empty, tmp_path)
     assert metrics["stages"]["trials"]["verdict"] == "failed"

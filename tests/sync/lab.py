@@ -160,7 +160,7 @@ class Lab:
             clock_ms = 1e3 * (got_s - self.cam1.local(true_s))
             after_s = np.array([0, moved_s])
             got_eeg_s, eeg_s = (
-                timeline.eeg and timeline.eeg.to_eeg(got_s + after_s),
+                timeline.to_eeg(got_s + after_s),
                 self.eeg.in_file(true_s + after_s),
             )
             eeg_ms = np.nan

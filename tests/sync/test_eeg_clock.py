@@ -119,13 +119,13 @@ def test_the_on_mark_wins_even_where_the_off_mark_is_more_complete():
         lab.train(lab.pulse_s + 0.2, "S 1"),
     )
     timeline = lab.timeline(lab.triggers(off, lab.train(lab.onset_s, "R 1"), on))
-    assert timeline.eeg.trigger == "S 2"
+    assert timeline.clocks.method[2] == "S 2"
 
 
 def test_responses_are_no_second_reading_however_many():
     lab = Lab(1, trials=100)
     timeline = lab.timeline(lab.triggers(lab.train(lab.onset_s, "R 1"), lab.train(lab.pulse_s)))
-    assert timeline.eeg.trigger == "flash"
+    assert timeline.clocks.method[2] == "flash"
 
 
 def test_one_mark_for_on_and_off():

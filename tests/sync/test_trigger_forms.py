@@ -119,7 +119,7 @@ def test_the_stage_from_files_to_a_timeline(tmp_path):
         timeline_file=tmp_path / "timeline",
     )
     timeline = load(tmp_path / "timeline", Timeline)
-    assert timeline.eeg.to_eeg(timeline.pulse_s) == pytest.approx(LAB.pulse_s, abs=0.002)
+    assert timeline.to_eeg(timeline.pulse_s) == pytest.approx(LAB.pulse_s, abs=0.002)
 
 
 def test_the_stage_names_a_calibration_that_does_not_fit(tmp_path):

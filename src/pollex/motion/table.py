@@ -1,6 +1,6 @@
 """Trials as the rows of trials.csv, with their times on the EEG's clock and their kinematics."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,6 @@ from pollex.config.motion import TrialSettings
 from pollex.findings import Finding
 from pollex.motion.results import Motion, Trials
 from pollex.motion.trials import BLIND_S, NAN, Trial, with_clear_classes
-from pollex.sync.timeline import EegClock
 
 TEXT_COLUMNS = (
     "status",
@@ -33,7 +32,7 @@ def tabulate(
     trials: Sequence[Trial],
     motion: Motion,
     rests: pd.DataFrame,
-    clock: EegClock | None,
+    to_eeg: Callable[[Floats], Floats],
     settings: TrialSettings,
 ) -> Trials:
     names = _move_names(trials, motion, with_clear_classes(rests, settings))
@@ -44,8 +43,8 @@ def tabulate(
     table["trial"] = np.arange(len(table)) + 1
     sure = np.array([not trial.timing_uncertain for trial in trials], dtype=bool)
     for event in ("pulse_s", "onset_s"):
-        table[f"eeg_{event}"] = _on_eeg(clock, table[event].where(sure).to_numpy())
-    moves = _moves_table(trials, motion, clock)
+        table[f"eeg_{event}"] = to_eeg(table[event].where(sure).to_numpy())
+    moves = _moves_table(trials, motion, to_eeg)
     findings = tuple(
         Finding("stray_move", "A move that belongs to no pulse.", move.onset_s, move.offset_s)
         for move, trial in zip(motion.moves, moves["trial"], strict=True)
@@ -113,7 +112,9 @@ def _name(source: str, target: str) -> str:
     return f"{source}-{target}" if source and target and source != target else ""
 
 
-def _moves_table(trials: Sequence[Trial], motion: Motion, clock: EegClock | None) -> pd.DataFrame:
+def _moves_table(
+    trials: Sequence[Trial], motion: Motion, to_eeg: Callable[[Floats], Floats]
+) -> pd.DataFrame:
     onset_s = np.array([move.onset_s for move in motion.moves])
     offset_s = np.array([move.offset_s for move in motion.moves])
     numbers = {move: row + 1 for row, trial in enumerate(trials) for move in trial.moves}
@@ -125,13 +126,9 @@ def _moves_table(trials: Sequence[Trial], motion: Motion, clock: EegClock | None
         {
             "onset_s": onset_s,
             "offset_s": offset_s,
-            "eeg_onset_s": _on_eeg(clock, onset_s),
-            "eeg_offset_s": _on_eeg(clock, offset_s),
+            "eeg_onset_s": to_eeg(onset_s),
+            "eeg_offset_s": to_eeg(offset_s),
             "trial": pd.array([numbers.get(n) for n in range(len(onset_s))], dtype="Int64"),
             "hidden": np.array([move.hidden for move in motion.moves], dtype=bool),
         }
     )
-
-
-def _on_eeg(clock: EegClock | None, time_s: Floats) -> Floats:
-    return clock.to_eeg(time_s) if clock else np.full(len(time_s), NAN)

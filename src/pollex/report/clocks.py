@@ -103,7 +103,7 @@ def _spans(run: RunResults) -> Iterator[tuple[str, str, float, float]]:
         stretches_s[f"camera {number + 1}", "marker not measured"] = times_s(unseen)
         stretches_s[f"camera {number + 1}", "dropped or paused"] = times_s(running & ~has_field)
     if timeline.eeg:
-        stretches_s["EEG", "recorded"] = times_s(np.isfinite(timeline.eeg.to_eeg(timeline.time_s)))
+        stretches_s["EEG", "recorded"] = times_s(np.isfinite(timeline.to_eeg(timeline.time_s)))
     stretches_s["pulses", "time in doubt"] = timeline.uncertain_s.clip(0, edges_s[-1])
     for what, own in zip(PULSE_MARKS, (True, False), strict=True):
         pulse_s = table["pulse_s"][(table["status"] == "ok") == own]

@@ -108,7 +108,7 @@ def _run(run: RunResults) -> Metrics:
         "epipolar_moving_px": rms(timeline.epipolar_px[run.moving]),
         "clocks": timeline.clocks.set_index("recorder").to_dict("index"),
         "time_in_doubt_percent": percent(doubtful_s, timeline.time_s[-1]),
-        "trigger": timeline.eeg.trigger if timeline.eeg else None,
+        "trigger": timeline.clocks["method"].iloc[-1] if timeline.eeg else None,
         "pulses_on_eeg_percent": percent(on_eeg.sum(), len(on_eeg)) if timeline.eeg else None,
     }
 

@@ -67,7 +67,7 @@ def segment(
         names = load(layout_file, Layout).names
         corrections = read_corrections(corrections_file, f"{subject}/{run}")
         found = apply_corrections(found, corrections, names)
-    result = tabulate(found, motion, rests, timeline.eeg, trials)
+    result = tabulate(found, motion, rests, timeline.to_eeg, trials)
     log.info("Trials: %s", result.table["status"].value_counts().to_dict())
     save(trials_file, result)
     write_table(result.table, table_file, DECIMALS)

@@ -10,12 +10,12 @@ from pollex.findings import Finding
 from pollex.pulses.edges import Edges
 from pollex.pulses.triggers import Triggers
 from pollex.sync.cameras import Cameras
+from pollex.sync.clock import Clock
 from pollex.sync.fitting import fit_clock
 from pollex.sync.links import Links, find_stretches, first_and_last, pulse_links, renumbered
 from pollex.sync.moves import find_moves
 from pollex.sync.reach import SAME_OFFSET_S, Reach
 from pollex.sync.seams import INSIDE_S, LONGEST_DROP_S, WHOLE_FRAME_S, moves_in_doubt
-from pollex.sync.timeline import EegClock
 from pollex.sync.trigger_choice import Choice, Lamp
 from pollex.sync.view import Gap, past_gaps, spanning_gaps
 
@@ -28,7 +28,9 @@ FEW_TRIGGERS = 3  # so few can pass off a small step at an end, or a delay of th
 class Amplifier:
     """The EEG on camera 1's clock."""
 
-    clock: EegClock
+    name: str
+    trigger: str
+    clock: Clock
     triggers: Edges  # those that have a place on it
     uncertain_s: Floats  # (m, 2)
     findings: tuple[Finding, ...]
@@ -55,8 +57,8 @@ def join_amplifier(
     counted = any(view.counts_frames for view in cameras.views)
     reach = Reach(links, fit, stops_s, cuts_s, flashes, events, slack_s + 3 * jitter_s, counted)
     pieces, uncertain_s = reach.pieces(stretch)
-    clock = EegClock(choice.train.name, pieces)
-    time_s = clock.from_eeg(events.time_s)
+    clock = Clock(pieces)
+    time_s = clock.to_run(events.time_s)
     reach_s = events.half_s + 2 * jitter_s + fit.doubt_s.min()
     placed = Edges(time_s - reach_s, time_s + reach_s)[np.isfinite(time_s)]
     message = "The EEG's clock steps at an unknown place here, as if samples had been lost."
@@ -65,7 +67,9 @@ def join_amplifier(
     if jitter_s > NOTABLE_JITTER_S:
         message = f"The EEG's triggers jitter by about {1e3 * jitter_s:.0f} ms against the lamp."
         findings += (Finding("trigger_jitter", message),)
-    return cameras, Amplifier(clock, placed, uncertain_s, findings)
+    return cameras, Amplifier(
+        triggers.name, choice.train.name, clock, placed, uncertain_s, findings
+    )
 
 
 def _sorted(links: Links, joins_s: Floats, name: str) -> tuple[Links, Ints]:
@@ -149,10 +153,10 @@ def _restore_common_loss(
     return replace(mended, findings=mended.findings + found), gaps
 
 
-def _pause_findings(triggers: Triggers, clock: EegClock) -> tuple[Finding, ...]:
+def _pause_findings(triggers: Triggers, clock: Clock) -> tuple[Finding, ...]:
     findings = []
     for pause_s in triggers.pauses_s:
-        around_s = clock.from_eeg(pause_s + np.array([-1e-3, 1e-3]))
+        around_s = clock.to_run(pause_s + np.array([-1e-3, 1e-3]))
         if np.isfinite(around_s).any():
             message = f"The EEG was paused after {pause_s:.1f} s of {triggers.name}."
             start_s, end_s = float(np.nanmin(around_s)), float(np.nanmax(around_s))

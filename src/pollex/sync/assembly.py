@@ -51,7 +51,11 @@ def assemble(
         epipolar_px=epipolar_px,
         pulse_s=flashes.edges.time_s,
         uncertain_s=union(uncertain_s),
-        eeg=amplifier.clock if amplifier else None,
+        eeg={amplifier.name: amplifier.clock} if amplifier else {},
+        trigger=np.where(flashes.index[2] >= 0, amplifier.trigger, "")
+        if amplifier
+        else np.full(len(flashes.edges), ""),
+        cameras=RECORDERS[:2],
         clocks=_clocks(cameras, amplifier, residuals),
         residuals=residuals,
         findings=_of_scans(views) + findings,
@@ -74,7 +78,7 @@ def _nearest_fields(view: View, time_s: Floats) -> Ints:
 
 def _without_trigger(flashes: Sightings, amplifier: Amplifier) -> tuple[Finding, ...]:
     time_s = flashes.edges.time_s[flashes.index[2] < 0]
-    recorded = np.isfinite(amplifier.clock.to_eeg(time_s))
+    recorded = np.isfinite(amplifier.clock.to_own(time_s))
     message = "The EEG has no trigger for this flash; its time there comes from the clock."
     findings = tuple(Finding("lost_trigger", message, t, t) for t in time_s[recorded].tolist())
     if outside_s := time_s[~recorded].tolist():
@@ -103,7 +107,7 @@ def _clocks(cameras: Cameras, amplifier: Amplifier | None, residuals: pd.DataFra
     rows = [(0.0, 0.0, "reference"), (cameras.offset_s, cameras.rate, cameras.method)]
     if amplifier:
         offset_s, rate = amplifier.clock.pieces[0, 2:]
-        rows.append((offset_s, rate - 1, amplifier.clock.trigger))
+        rows.append((offset_s, rate - 1, amplifier.trigger))
     table = []
     for recorder, (offset_s, rate, method) in zip(RECORDERS, rows, strict=False):
         own_ms = residuals.residual_ms[residuals.recorder == recorder]

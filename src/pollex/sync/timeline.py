@@ -1,50 +1,65 @@
-"""One run on one clock: camera 1's, in seconds from its first field."""
+"""One run on one clock: the first camera's, in seconds from its first field."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from pollex.arrays import Floats, Ints
+from pollex.arrays import Floats, Ints, Names
 from pollex.findings import Finding
-
-
-@dataclass(frozen=True)
-class EegClock:
-    """From camera 1's seconds to seconds from the EEG file's first sample."""
-
-    trigger: str  # as the report names it, such as "Status, code 1"
-    # (m, 4) start_s, end_s, offset_s, rate of each stretch that was recorded without a pause
-    pieces: Floats
-
-    def to_eeg(self, time_s: Floats) -> Floats:
-        """NaN wherever the amplifier was not recording."""
-        eeg_s = np.full(np.shape(time_s), np.nan)
-        for start_s, end_s, offset_s, rate in self.pieces:
-            inside = (time_s >= start_s) & (time_s <= end_s)
-            eeg_s[inside] = offset_s + rate * time_s[inside]
-        return eeg_s
-
-    def from_eeg(self, eeg_s: Floats) -> Floats:
-        """NaN wherever the EEG is not of this run."""
-        time_s = np.full(np.shape(eeg_s), np.nan)
-        for start_s, end_s, offset_s, rate in self.pieces:
-            own_s = (eeg_s - offset_s) / rate
-            time_s = np.where((own_s >= start_s) & (own_s <= end_s), own_s, time_s)
-        return time_s
+from pollex.sync.clock import Clock
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """Both views of the marker at each field of camera 1, dropped fields included."""
+    """Every view of the marker at each field of the first camera, lost fields included."""
 
+    cameras: tuple[str, ...]  # "cam1", ...; c in all
     time_s: Floats  # (n,) evenly spaced from 0
-    points_px: Floats  # (2, n, 2) NaN where that camera did not measure the marker
-    field_index: Ints  # (2, n) each camera's nearest field in its file; -1 where it has none
+    points_px: Floats  # (c, n, 2) NaN where a camera has no marker, or none with a trusted time
+    field_index: Ints  # (c, n) each camera's nearest field in its file; -1 where it has none
     epipolar_px: Floats  # (n,) signed
     pulse_s: Floats  # (p,) every flash, as all recorders together place it
-    uncertain_s: Floats  # (m, 2) stretches whose time is in doubt
-    eeg: EegClock | None
+    trigger: Names  # (p,) the code or text of its trigger; "" if it has none
+    uncertain_s: Floats  # (m, 2) intervals in which the run's clock or the EEG's is not trusted
+    eeg: dict[str, Clock]  # by the name of each EEG file; no two cover the same time
     clocks: pd.DataFrame  # recorder, offset_s, rate_ppm, pulses, residual_rms_ms, method
     residuals: pd.DataFrame  # recorder, pulse_s, residual_ms
     findings: tuple[Finding, ...]  # the scans' too, on this clock and naming their camera
+
+    def to_eeg(self, time_s: ArrayLike) -> Floats:
+        """Seconds from the first sample of the EEG file that covers each time; NaN if none does."""
+        eeg_s = np.full(np.shape(time_s), np.nan)
+        for clock in self.eeg.values():
+            eeg_s = np.fmax(eeg_s, clock.to_own(time_s))
+        return eeg_s
+
+    def eeg_file(self, time_s: ArrayLike) -> Names:
+        """The name of the EEG file that covers each time; "" if none does."""
+        names = np.full(np.shape(time_s), "")
+        for name, clock in self.eeg.items():
+            names = np.where(np.isfinite(clock.to_own(time_s)), name, names)
+        return names
+
+    @property
+    def points(self) -> pd.DataFrame:
+        """A row for each field: `time_s`, then `cam1_x_px`, `cam1_y_px` and so on."""
+        columns = {
+            f"{camera}_{axis}_px": values
+            for camera, points_px in zip(self.cameras, self.points_px, strict=True)
+            for axis, values in zip("xy", points_px.T, strict=True)
+        }
+        return pd.DataFrame({"time_s": self.time_s, **columns})
+
+    @property
+    def pulses(self) -> pd.DataFrame:
+        """A row for each flash: `pulse_s`, `eeg_file`, `eeg_pulse_s` and `trigger`."""
+        return pd.DataFrame(
+            {
+                "pulse_s": self.pulse_s,
+                "eeg_file": self.eeg_file(self.pulse_s),
+                "eeg_pulse_s": self.to_eeg(self.pulse_s),
+                "trigger": self.trigger,
+            }
+        )

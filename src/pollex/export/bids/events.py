@@ -1,7 +1,6 @@
 """events.tsv: each pulse and each move, with its trial's row."""
 
 import mne
-import numpy as np
 import pandas as pd
 
 from pollex.eeg.annotations import trial_events
@@ -75,7 +74,7 @@ def _run_events(run: ExportRun) -> pd.DataFrame:
     doubts = pd.DataFrame(
         {
             "time_s": start_s,
-            "eeg_s": run.timeline.eeg.to_eeg(start_s) if run.timeline.eeg else np.nan,
+            "eeg_s": run.timeline.to_eeg(start_s),
             "duration": end_s - start_s,
             "trial_type": "BAD_timing",
         }

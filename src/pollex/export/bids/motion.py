@@ -40,7 +40,7 @@ def write_motion(folder: Path, stem: str, stretch: Stretch, eeg_first_s: float) 
     run, time_s = stretch.run, stretch.time_s
     samples = pd.DataFrame(run.track.xyz_mm[stretch.fields]).assign(
         latency=(time_s - time_s[0]) * stretch.rate,
-        eeg_time=run.timeline.eeg.to_eeg(time_s) - eeg_first_s if run.timeline.eeg else None,
+        eeg_time=run.timeline.to_eeg(time_s) - eeg_first_s if run.timeline.eeg else None,
         camera_time=time_s,
         filled=run.track.filled[stretch.fields].astype(int),
     )

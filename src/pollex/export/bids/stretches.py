@@ -33,7 +33,7 @@ class Stretch:
 def split_run(run: ExportRun) -> list[Stretch]:
     """Every field lies in one stretch. `eeg_s` spans only what was both filmed and recorded."""
     time_s = run.track.time_s
-    pieces = run.timeline.eeg.pieces if run.timeline.eeg else np.empty((0, 4))
+    pieces = np.vstack([np.empty((0, 4)), *(clock.pieces for clock in run.timeline.eeg.values())])
     pieces = np.column_stack([pieces[:, :2].clip(time_s[0], time_s[-1]), pieces[:, 2:]])
     pieces = pieces[pieces[:, 1] - pieces[:, 0] > 2 / run.rate_hz]
     if not len(pieces):
