@@ -78,7 +78,7 @@ class BoardVideo:
     def timing(self):
         count = self.info.frame_count
         breaks = np.array(list(self.breaks), int)
-        return Timing(np.arange(count) / 25, np.ones(count, bool), breaks, True, ())
+        return Timing(np.arange(count) / 25, np.ones(count, bool), breaks, True, (), 0.04)
 
     def pictures(self, frames):
         levels = np.empty(SIZE_PX[::-1], np.float32)

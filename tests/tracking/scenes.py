@@ -9,7 +9,7 @@ import numpy as np
 from pollex.config.tracking import ViewSettings
 from pollex.tracking.scanning import scan_video
 from pollex.tracking.survey import Target
-from pollex.video.general import DecodedBatch
+from pollex.video.decode import DecodedBatch
 from pollex.video.source import Timing, VideoInfo
 
 RESTS = np.array([[50.3, 84.6], [84.8, 46.2], [118.1, 88.9]])
@@ -159,4 +159,6 @@ class MemoryVideo:
     def timing(self):
         count = len(self.luma)
         time_s = np.arange(count) * self.info.frame_period_s
-        return Timing(time_s, np.ones(count, bool), np.zeros(0, int), False, ())
+        return Timing(
+            time_s, np.ones(count, bool), np.zeros(0, int), False, (), self.info.frame_period_s
+        )

@@ -198,7 +198,7 @@ def test_a_short_frame_does_not_disturb_the_later_ones(tmp_path, suffix, missing
 
 
 def test_a_short_frame_is_found_between_sparse_probes(raw, monkeypatch):
-    monkeypatch.setattr("pollex.video.dv.raw._PROBES", 2)
+    monkeypatch.setattr("pollex.video.dv.index._PROBES", 2)
     frames = list(tape(20))
     frames[13] = frames[13][:5]
     assert slots_of(timing_of(raw(frames))) == [n for n in range(20) if n != 13]
@@ -253,10 +253,12 @@ def test_a_blank_first_frame_keeps_its_time(raw):
     assert slots_of(timing_of(raw(frames))) == [1, 2, 3, 4, 5]
 
 
-def test_widescreen_changes_no_pixel(tmp_path, raw):
+def test_widescreen_is_told_and_changes_no_pixel(tmp_path, raw):
     frames = tape(2)
     narrow = decoded_by_ffmpeg(write_raw(tmp_path / "narrow.dv", frames))
     for frame in frames:
         set_video_pack(frame, [0x61, 0x03, 0x82, 0xFC, 0xFF])
     _, first = next(read_fields(raw(frames)))
+    assert open_video([raw(frames)]).info.widescreen is True
+    assert open_video([tmp_path / "narrow.dv"]).info.widescreen is False
     np.testing.assert_array_equal(first, narrow[0, 1::2])

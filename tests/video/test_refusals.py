@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pollex.errors import PollexError
-from pollex.video import limits, open_video, read_fields
+from pollex.video import container, open_video, read_fields
 from pollex.video.source import windows
 from tests.video.captures import (
     noisy_picture,
@@ -80,20 +80,22 @@ def test_parts_of_different_kinds_are_refused(tmp_path):
 
 
 def test_the_limits_hold(tmp_path, monkeypatch):
-    wide = transcode(tmp_path / "wide.mkv", [noisy_picture(0, 16, limits.MAX_SIDE_PX + 16)], "ffv1")
+    wide = transcode(
+        tmp_path / "wide.mkv", [noisy_picture(0, 16, container.MAX_SIDE_PX + 16)], "ffv1"
+    )
     with pytest.raises(PollexError, match="4112×16 pixels"):
         open_video([wide])
     path = write_raw(tmp_path / "cam1.dv", tape(6))
-    monkeypatch.setattr(limits, "MAX_DURATION_S", 0.1)
+    monkeypatch.setattr(container, "MAX_DURATION_S", 0.1)
     with pytest.raises(PollexError, match="spans"):
         timing_of(path)
-    monkeypatch.setattr(limits, "MAX_FRAMES", 5)
+    monkeypatch.setattr(container, "MAX_FRAMES", 5)
     with pytest.raises(PollexError, match="more than 5 frames"):
         open_video([path])
 
 
 def test_a_file_of_nothing_but_frame_headers_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("pollex.video.dv.file.MAX_BROKEN_PLACES", 50)
+    monkeypatch.setattr("pollex.video.dv.index.MAX_BROKEN_PLACES", 50)
     path = write_raw(tmp_path / "cam1.dv", [*tape(2), *[tape(1)[0, 0, :7]] * 100])
     with pytest.raises(PollexError, match="broken in more than 50 places"):
         open_video([path])

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pollex.video.evidence import UNKNOWN, Evidence
-from pollex.video.faults import MAX_FINDINGS_OF_A_KIND
-from pollex.video.timing import time_frames
+from pollex.video.timing import MAX_FINDINGS_OF_A_KIND, time_frames
 from tests.video.captures import kinds_of, slots_of
 
 PERIOD_S = 0.04

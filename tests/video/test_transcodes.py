@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from pollex.video import decoding, general, open_video, read_fields
+from pollex.video import decode, open_video, read_fields
 from tests.video.captures import (
     decoded_by_ffmpeg,
     kinds_of,
@@ -56,7 +56,7 @@ def test_seeking_gives_the_frames_of_a_straight_decode(tmp_path, name):
 def test_a_seek_decodes_from_the_nearest_key_frame(tmp_path, monkeypatch, name):
     path = transcode(tmp_path / name, DRIFTING, "libx264", g="20", bf="2", sc_threshold="0")
     source, decoded = open_video([path]), []
-    monkeypatch.setattr(decoding, "_is_damaged", decoded.append)  # asked once about each frame
+    monkeypatch.setattr(decode, "_is_damaged", decoded.append)  # asked once about each frame
     assert [number for number, _ in source.pictures(np.array([43]))] == [43]
     assert len(decoded) == 4
 
@@ -105,10 +105,16 @@ def test_a_variable_rate_keeps_its_timestamps(tmp_path):
 
 
 def test_duplicates_are_left_out_in_any_batch(tmp_path, monkeypatch):
-    monkeypatch.setattr(general, "MAX_BATCH_FRAMES", 4)
+    monkeypatch.setattr(decode, "MAX_BATCH_FRAMES", 4)
     shown = [0, 1, 2, 3, 3, 5, 6, 6, 6, 9, 10, 11]
     timing = timing_of(transcode(tmp_path / "a.mkv", [PICTURES[n] for n in shown], "ffv1"))
     assert slots_of(timing) == sorted(set(shown))
+
+
+def test_a_duplicate_amid_noise_that_the_codec_keeps_is_left_out(tmp_path):
+    shown = [0, 1, 2, 3, 4, 4, 6, 7, 8, 9]
+    path = transcode(tmp_path / "a.mp4", [PICTURES[n] for n in shown], "libx264", qp="0")
+    assert slots_of(timing_of(path)) == sorted(set(shown))
 
 
 def test_a_compressed_still_scene_is_no_duplicate(tmp_path):
@@ -139,7 +145,7 @@ def test_parts_that_each_count_from_zero_have_a_break_between(tmp_path):
 
 @pytest.mark.parametrize("room_frames", [0, 7, 100])
 def test_a_pass_after_a_survey_gives_every_frame_once(tmp_path, monkeypatch, room_frames):
-    monkeypatch.setattr(general, "KEPT_BYTES", room_frames * DRIFTING[0].size)
+    monkeypatch.setattr(decode, "KEPT_BYTES", room_frames * DRIFTING[0].size)
     path = transcode(tmp_path / "a.mp4", DRIFTING, "libx264", g="10", bf="2")
     source = open_video([path])
     list(source.batches(np.arange(23, 45)))
@@ -168,8 +174,8 @@ def test_a_packet_for_each_field_is_not_taken_for_twice_the_rate(tmp_path, monke
             key_frames=2 * index.key_frames,
         )
 
-    index_packets = general.index_packets
-    monkeypatch.setattr(general, "index_packets", with_second_fields)
+    index_packets = decode.index_packets
+    monkeypatch.setattr(decode, "index_packets", with_second_fields)
     path = transcode(tmp_path / "a.mts", DRIFTING[:12], "libx264", order="tff")
     np.testing.assert_allclose([time_s for time_s, _ in read_fields(path)], np.arange(24) / 50)
 

@@ -12,7 +12,7 @@ from pollex.errors import PollexError
 
 VIDEO_SUFFIXES = frozenset(
     ".dv .dif .avi .mov .qt .mp4 .m4v .mkv .webm .mxf .mts .m2ts .m2t .ts .mpg .mpeg .mod .tod "
-    ".vob .wmv .asf .flv .3gp .ogv .nut .y4m .mjpeg .mjpg".split()
+    ".vob .wmv .asf .flv .3gp .ogv .nut .y4m .mjpeg .mjpg .h264 .264 .h265 .hevc".split()
 )
 EEG_SUFFIXES = frozenset(
     ".vhdr .ahdr .edf .bdf .gdf .set .fif .gz .cnt .mff .egi .cdt .nxe .lay .nedf".split()

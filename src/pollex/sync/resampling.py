@@ -18,7 +18,7 @@ def resample(time_s: Floats, points_px: Floats, period_s: float, wanted_s: Float
     result = np.full((len(wanted_s), 2), np.nan)
     if not len(time_s):
         return result
-    begins = np.abs(np.diff(time_s, prepend=-np.inf) / period_s - 1) > 0.5
+    begins = np.diff(time_s, prepend=-np.inf) > 1.5 * period_s
     bounds = np.flatnonzero(np.r_[begins, True])
     left = (np.searchsorted(time_s, wanted_s + SAME_INSTANT_S) - 1).clip(0)
     span = np.cumsum(begins)[left] - 1

@@ -65,7 +65,7 @@ def _assemble(
     repeated = repeated_frames(candidates.centres_px[:, :, 0])
     frames = np.flatnonzero(seen.timing.usable & ~repeated)
     parities = np.array(PARITIES[order])
-    period_s = info.frame_period_s / len(parities)
+    period_s = seen.timing.frame_period_s / len(parities)
     time_s = (seen.timing.time_s[frames, None] + period_s * np.arange(len(parities))).ravel()
     centres_px = _in_time_order(candidates.centres_px[frames], order).reshape(len(time_s), -1, 2)
     lamp = _lamp(_in_time_order(seen.brightness[frames], order), info.frame_period_s, target)

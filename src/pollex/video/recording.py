@@ -11,21 +11,27 @@ import numpy as np
 from pollex.arrays import Ints, Luma
 from pollex.config.video import VideoSettings
 from pollex.errors import PollexError
-from pollex.video.container import open_container, video_stream
-from pollex.video.dv.raw import is_raw_dv25
+from pollex.video.container import (
+    check_duration,
+    check_frame_count,
+    continues_stream,
+    is_turned,
+    open_container,
+    video_stream,
+)
+from pollex.video.dv.index import is_raw_dv25
 from pollex.video.dv.reader import DvReader
 from pollex.video.evidence import Evidence
-from pollex.video.limits import check_duration, check_frame_count
 from pollex.video.source import Batch, FieldOrder, Timing, VideoInfo, VideoSource
 from pollex.video.timing import time_frames
 
-_DV25_FORMATS = {"yuv420p", "yuv411p"}
+_DV25_FORMATS = {"yuv420p", "yuv411p", None}  # None if the first frame is damaged
 _SAME_RATE = 0.02
 MIN_READABLE_SHARE = 0.5
 
 
 class Reader(Protocol):
-    """One file. Frames are given by their number within it."""
+    """One file, or the pieces of one stream. Frames are given by their number within it."""
 
     info: VideoInfo
     has_fixed_rate: bool
@@ -35,31 +41,47 @@ class Reader(Protocol):
     def evidence(self) -> Evidence: ...
 
 
-def open_video(parts: Sequence[Path], settings: VideoSettings | None = None) -> VideoSource:
-    """Open a recording whose files are `parts`, in order. No file stays open.
+def open_video(
+    parts: Sequence[Path], settings: VideoSettings | None = None, threads: int = 1
+) -> VideoSource:
+    """Open one camera's recording. No file stays open.
+
+    Parameters
+    ----------
+    parts : its files, in order.
+    settings : the field order, if it is set by hand.
+    threads : how many may decode at once. DV needs only one.
 
     Raises
     ------
     PollexError
         If a part is not video, is past the limits, or differs from the first in size or rate.
     """
-    recording = Recording([_open_part(Path(part), len(parts)) for part in parts])
+    streams: list[list[Path]] = []
+    for part in map(Path, parts):
+        if streams and not is_raw_dv25(streams[-1][0]) and continues_stream(streams[-1], part):
+            streams[-1].append(part)
+        else:
+            streams.append([part])
+    recording = Recording([_open_stream(pieces, threads, len(streams)) for pieces in streams])
     check_frame_count(Path(parts[0]), recording.info.frame_count)
     if settings is not None and settings.field_order != "auto":
         recording.info = replace(recording.info, field_order=settings.field_order)
     return recording
 
 
-def _open_part(path: Path, parts: int) -> Reader:
+def _open_stream(pieces: list[Path], threads: int, streams: int) -> Reader:
+    path = pieces[0]
     if is_raw_dv25(path):
         return DvReader(path)
-    with open_container(path) as container:
+    with open_container(*pieces) as container:
         codec = video_stream(container).codec_context
-        if codec.name == "dvvideo" and (codec.pix_fmt is None or codec.pix_fmt in _DV25_FORMATS):
+        is_dv25 = codec.name == "dvvideo" and codec.pix_fmt in _DV25_FORMATS
+        if is_dv25 and (container.format.name == "avi" or not is_turned(path)):
             return DvReader(path, container)
-        from pollex.video.general import GeneralReader  # DV needs no OpenCV
+        from pollex.video.decode import KEPT_BYTES, DecodingReader  # DV needs no OpenCV
 
-        return GeneralReader(path, container, parts)
+        return DecodingReader(pieces, container, threads, KEPT_BYTES // streams)
 
 
 class Recording:

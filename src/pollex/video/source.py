@@ -3,7 +3,8 @@
 A *frame* is a picture that the files hold, counted from 0 across all parts; frames that the
 capture dropped have no number. A *field* is the rows of one *parity*: 0 for rows 0, 2, 4, ...
 (the top field), 1 for rows 1, 3, 5, ... (the bottom field), `BOTH_PARITIES` for a progressive
-frame. A *tile* is a square of 16 pixels, on a grid from the top-left corner.
+frame. A *tile* is a square of 16 pixels, on a grid from the top-left corner. Pictures are upright:
+turned and mirrored as a player shows them.
 """
 
 from collections.abc import Iterator
@@ -33,9 +34,10 @@ class VideoInfo:
 
     name: str  # of the first part, for messages
     size_px: tuple[int, int]  # width, height
-    frame_period_s: float
+    frame_period_s: float  # the file's usual one; `Timing` has the camera's
     field_order: FieldOrder  # set by hand, or else what most of the sampled frames claim
     frame_count: int  # unreadable frames included
+    widescreen: bool | None = None  # 16:9 and not 4:3, by DV's flag or the container; if stated
 
     @property
     def size_tiles(self) -> tuple[int, int]:
@@ -53,6 +55,9 @@ class Timing:
     breaks: Ints  # frames before which an unknown time passed; `time_s` runs on across them
     counts_frames: bool  # a running timecode would have shown any drop
     findings: tuple[Finding, ...]
+    # Between usable frames, so that a longer step is a gap. Where the rate varies it is the
+    # slowest that lasts, and frames may lie closer.
+    frame_period_s: float
 
 
 class Batch(Protocol):

@@ -1,12 +1,24 @@
-"""What a DV frame says about itself. Each pack is stored many times, and the copies vote."""
+"""What a DV frame says about itself, read from the file in place.
+
+Timecode, clock and flags are kept in packs of five bytes. Each is stored many times in a frame,
+and the copies vote.
+"""
+
+import mmap
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pollex.arrays import Bools, Ints
+from pollex.video.container import readable
 from pollex.video.dv.layout import BLOCK_BYTES, ID_BYTES, SEQUENCE_BYTES, Layout
-from pollex.video.dv.mapping import MappedFrames
 from pollex.video.evidence import UNKNOWN
 from pollex.video.source import FieldOrder
+
+_STREAMING_BYTES = 8 << 20
 
 _TIMECODE, _AUDIO_CONTROL, _VIDEO_CONTROL, _DATE, _TIME = 0x13, 0x51, 0x61, 0x62, 0x63
 _PACK_BYTES = 5
@@ -15,7 +27,42 @@ _QUICK_COPIES = 3  # where so many copies from different tracks agree, the rest 
 # In a pack's four data bytes, read as one little-endian number:
 _NOT_RECORDING_START = 0x80 << 8
 _BOTTOM_FIRST, _INTERLACED = 0x40 << 16, 0x10 << 16
+_DISPLAY_MODE, _WIDE_MODES = 0x07 << 8, (0x02 << 8, 0x07 << 8)
 _DROP_FRAME = 0x40
+
+
+@dataclass(frozen=True)
+class MappedFrames:
+    """A stretch of a file. It is unmapped, and its memory given back, with the last reference."""
+
+    data: NDArray[np.uint8]
+    starts: Ints  # (n,) of the frames in `data`
+
+    def frame(self, which: int, frame_bytes: int) -> NDArray[np.uint8]:
+        return self.data[self.starts[which] :][:frame_bytes]
+
+    def read(self, places: Ints, dtype: str, which: Ints | slice = slice(None)) -> np.ndarray:
+        """(frames, places) the item that begins at each of those bytes of each frame."""
+        return items_at_any_byte(self.data, dtype)[self.starts[which, None] + places]
+
+
+def map_frames(path: Path, offsets: Ints, frame_bytes: int) -> MappedFrames:
+    """Map the stretch of the file that holds the frames at `offsets`."""
+    first = int(offsets.min()) // mmap.ALLOCATIONGRANULARITY * mmap.ALLOCATIONGRANULARITY
+    length = int(offsets.max()) + frame_bytes - first
+    with readable(path) as file:
+        memory = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=first)
+    if length >= _STREAMING_BYTES and 2 * len(offsets) * frame_bytes > length:
+        # The system then caches the file in large pages, which take far less time to map.
+        with suppress(AttributeError, OSError):  # only advice, and not every system takes it
+            memory.madvise(mmap.MADV_SEQUENTIAL)
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return MappedFrames(np.frombuffer(memory, np.uint8), offsets - first)
+
+
+def items_at_any_byte(data: NDArray[np.uint8], dtype: str) -> np.ndarray:
+    """A view whose item i begins at byte i, so that one index moves a whole item."""
+    return np.ndarray(len(data) - np.dtype(dtype).itemsize + 1, dtype, data, strides=(1,))
 
 
 def timecodes(frames: MappedFrames, layout: Layout) -> Ints:
@@ -60,6 +107,12 @@ def field_orders(frames: MappedFrames, layout: Layout) -> list[FieldOrder]:
         _INTERLACED: "top_first",
     }
     return [names.get(flag, "progressive") for flag in flags[flags != UNKNOWN].tolist()]
+
+
+def widescreen_flags(frames: MappedFrames, layout: Layout) -> list[bool]:
+    """Whether the picture is 16:9, for those frames that say."""
+    modes = _video_control(frames, layout, _DISPLAY_MODE)
+    return [mode in _WIDE_MODES for mode in modes[modes != UNKNOWN].tolist()]
 
 
 def vote(copies: Ints) -> Ints:

@@ -1,35 +1,88 @@
-"""One file of DV25 as thumbnails, tiles and whole pictures."""
+"""One file of DV25 as thumbnails, tiles and whole pictures, with little of it decoded.
+
+A thumbnail is a gather of bytes, for each cell begins with its mean. For tiles, the wanted
+segments of many frames are packed into a few made-up *carrier* frames, which FFmpeg decodes.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import av
 import numpy as np
 from av.container import InputContainer
 
 from pollex.arrays import Bools, Floats, Ints, Luma
 from pollex.errors import PollexError
+from pollex.video.container import luma_of
 from pollex.video.dv import packs
-from pollex.video.dv.carrier import SEGMENT_CELLS, Carrier
 from pollex.video.dv.index import index_frames
 from pollex.video.dv.layout import (
     BLOCK_BYTES,
     CELL_PX,
+    CELL_STARTS,
+    CHROMA_STARTS,
     ID_BYTES,
     MACROBLOCK_CELLS,
+    SEGMENT_BLOCKS,
     SEGMENT_BYTES,
     STATUS_BYTE,
     Layout,
 )
-from pollex.video.dv.mapping import MappedFrames, items_at_any_byte, map_frames
+from pollex.video.dv.packs import MappedFrames, items_at_any_byte, map_frames
 from pollex.video.evidence import BARELY_CHANGED, COUNTER_CYCLE, UNKNOWN, Evidence
 from pollex.video.source import TILE_PX, FieldOrder, VideoInfo
+
+SEGMENT_CELLS = SEGMENT_BLOCKS * MACROBLOCK_CELLS
+_END_OF_CELL = 0b0110
 
 BATCH_FRAMES = 512  # 74 MB of the file
 _MAX_MAPPED_BYTES = 90 << 20
 _SAMPLED_BLOCKS = 9
 _FLAG_VOTERS = 15
+
+
+class Carrier:
+    """A frame whose slots take segments from anywhere. FFmpeg decodes each as it would at home.
+
+    Its header is our own, so a damaged header in the file cannot mislead the decoder.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._decoder = av.VideoCodecContext.create("dvvideo", "r")
+        self._decoder.thread_count = 1
+        self._packet = av.Packet(layout.frame_bytes)
+        frame = np.frombuffer(memoryview(self._packet), np.uint8)
+        frame[:] = 0
+        frame[3:5] = layout.is_pal << 7, layout.is_pal and layout.is_411
+        frame[layout.block_starts[:, None] + np.r_[CELL_STARTS, CHROMA_STARTS] + 1] = _END_OF_CELL
+        self._slots = items_at_any_byte(frame, f"V{SEGMENT_BYTES}")
+        self.segment_starts = layout.block_starts[::SEGMENT_BLOCKS]
+        self._blank = self._slots[self.segment_starts[0]].copy()
+
+    def picture(self, segments: np.ndarray) -> Luma:
+        """(height, width) luma, with `segments` in the first slots. Blank slots decode fastest."""
+        self._slots[self.segment_starts[: len(segments)]] = segments
+        self._slots[self.segment_starts[len(segments) :]] = self._blank
+        (frame,) = self._decoder.decode(self._packet)
+        return luma_of(frame)
+
+    def cells(self, segments: np.ndarray, wanted: Ints) -> Luma:
+        """(m, 8, 8) luma of the cells `wanted`, each given as 20 * segment + cell within it."""
+        capacity = len(self.segment_starts)
+        load, cell = np.divmod(wanted, capacity * SEGMENT_CELLS)
+        row, column = np.divmod(self._layout.cell_places[cell], self._layout.cells.shape[1])
+        order = np.argsort(load, kind="stable")
+        # A cell's row of 8 pixels moves as one 64-bit word.
+        words = np.empty((len(wanted), CELL_PX), np.uint64)
+        shares = np.split(order, np.flatnonzero(np.diff(load[order])) + 1)
+        for first, share in zip(range(0, len(segments), capacity), shares, strict=False):
+            picture = self.picture(segments[first : first + capacity]).view(np.uint64)
+            by_cell = picture.reshape(-1, CELL_PX, picture.shape[1])
+            words[share] = by_cell[row[share], :, column[share]]
+        return words.view(np.uint8).reshape(-1, CELL_PX, CELL_PX)
 
 
 @dataclass(frozen=True)
@@ -100,12 +153,14 @@ class DvReader:
         self._evidence = Evidence.from_stamps(index.stamps_s)
         self._evidence.readable[:] = self._is_whole
         self._is_noted = ~self._is_whole
+        field_order, widescreen = self._vote_flags()
         self.info = VideoInfo(
             name=path.name,
             size_px=self._layout.size_px,
             frame_period_s=self._layout.frame_period_s,
-            field_order=self._vote_field_order(),
+            field_order=field_order,
             frame_count=len(self._offsets),
+            widescreen=widescreen,
         )
 
     def batches(self, frames: Ints, first_number: int) -> Iterator[DvBatch]:
@@ -138,12 +193,16 @@ class DvReader:
     def _map(self, frames: Ints) -> MappedFrames:
         return map_frames(self._path, self._offsets[frames], self._layout.frame_bytes)
 
-    def _vote_field_order(self) -> FieldOrder:
+    def _vote_flags(self) -> tuple[FieldOrder, bool | None]:
+        """The field order, and whether it is 16:9. Damaged frames carry wrong flags."""
         whole = np.flatnonzero(self._is_whole)
-        votes = Counter[FieldOrder]({"bottom_first": 0})  # the standard's, where no frame says
+        orders = Counter[FieldOrder]({"bottom_first": 0})  # the standard's, where no frame says
+        aspects = Counter[bool | None]({None: 0})
         for group in self._groups(whole[:: max(len(whole) // _FLAG_VOTERS, 1)]):
-            votes.update(packs.field_orders(self._map(group), self._layout))
-        return votes.most_common(1)[0][0]
+            mapped = self._map(group)
+            orders.update(packs.field_orders(mapped, self._layout))
+            aspects.update(packs.widescreen_flags(mapped, self._layout))
+        return orders.most_common(1)[0][0], aspects.most_common(1)[0][0]
 
     def _note(self, frames: Ints, mapped: MappedFrames) -> None:
         layout, evidence = self._layout, self._evidence
