@@ -5,20 +5,22 @@ data_dir: data                    # One folder for each subject. Left at this de
 results_dir: results              # Where everything is written.
 subjects: []                      # The subjects to process; empty for every one that is found.
 positions: [A, B, C]              # Names for use without labels.csv, left to right in camera 1; sets the number of classes.
-hand: right                       # The hand that moves. The group analysis mirrors the channels for a left one. One of: right, left.
+hand: null                        # The hand that moves, right or left; null: as participants.tsv says, or analysed as right.
+skip: false                       # Leave out a subject, a session or a run; for use under overrides.
 
 files:                            # Names of the input files, with or without the suffix. * is any text; case is ignored.
   cam1: cam1                      # Camera 1's video, whose clock all results use; numbered parts (cam1-001) match too.
-  cam2: cam2                      # Camera 2's video.
-  eeg: eeg*                       # The EEG recording, in the run's folder or, for all runs, in the subject's.
+  cam2: cam2                      # Camera 2's video, and likewise cam3 and so on; none leaves a camera out.
+  eeg: eeg*                       # The EEG recording, in the run's folder or, for several runs, in a folder above it.
   labels: labels                  # The table of labelled rests.
   corrections: corrections        # The table of corrected trials.
+  log: log                        # The stimulus program's table, with a row for each trial.
   calibration: calibration        # The calibration file, or the folder with the board's pictures or videos.
 
 video:                            # Reading the videos.
   field_order: auto               # Which rows were exposed first; auto takes the file's flags and checks them by the motion. One of: auto, bottom_first, top_first, progressive.
 
-tracking:                         # Finding the marker and the lamp.
+tracking:                         # Finding the marker and the lamp. cam3 and so on take the same keys as cam1.
   marker: bright                  # Whether the marker is brighter or darker than what surrounds it.
   cam1:                           # What is set by hand for one camera, in pixels of the full frame.
     marker_at: null               # Time in seconds, x and y of the marker, where several spots move; null: the clearest one.
@@ -131,4 +133,5 @@ export:                           # Copies of the results in other tools' format
   eeglab: false                   # The epochs as EEGLAB sets, in <subject>/export/eeglab.
   frame: calibration              # Axes of the exported paths: the calibration's, the board's, or the three positions'.
 
-overrides: {}                     # Any of the above for one subject, as in {sub-02: {epochs: {tmin_s: -1.5}}}.
+user: {}                          # Keys of your own, for rules that you add. Pollex only passes them on.
+overrides: {}                     # Any of the above for a subject, session or run, as in {sub-02/run-3: {skip: true}}.

@@ -1,7 +1,9 @@
+import unicodedata
+
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from pollex.errors import PollexError
@@ -44,6 +46,11 @@ def test_a_table_reads_the_same_however_it_was_saved(
         ("start_s;position\n1.234;A\n5,5;B", "decimal or a thousands sign"),
         ('start_s,position\n"1,234",A', "decimal or a thousands sign"),
         ('start_s,position\n1,"A\n2,B\n3,C', "Close its quotation mark"),
+        ('start_s,position,note\n1,A,x\n2,B,"\n3,C,"\n', "line 3: a quotation mark opens"),
+        ("1,A\nstart_s,position\n2,B", "line 1: this row stands above the header"),
+        ("start_s,position\n# 1,A\n2,B", "line 2: start_s is '# 1'"),
+        ("position,start_s,weight\nA,12,06", "may be 12 or 12,06"),
+        ("position,start_s,note\nA,3.5,late\nA,12,06", "may be 12 or 12,06"),
         ("start_s,position,wieght\n1,A,1", "Did you mean weight"),
         ("start_s,position,Position\n1,A,B", "two columns named position"),
         ("start_s,position\n" + "1,A\n" * 100_001, "over 100,000 rows"),
@@ -56,6 +63,32 @@ def test_what_is_ambiguous_is_refused(tmp_path, text, message):
     path.write_text(text)
     with pytest.raises(PollexError, match=message):
         numbers(read_table(path, COLUMNS, ("weight",)), "start_s", path)
+
+
+@given(st.text(st.characters(categories=["L", "N", "S"]), min_size=1, max_size=8))
+@example("moved A→C")
+@example("α")
+@example('# 2, "late"')
+def test_text_in_utf8_stays_as_it_was(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "text.csv"
+    pd.DataFrame({"position": [text], "start_s": [1.5]}).to_csv(path, index=False)
+    assert list(read_table(path, COLUMNS)["position"]) == [unicodedata.normalize("NFC", text)]
+
+
+def test_whole_numbers_side_by_side_are_cells(tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_text("start_s,position,weight\n12,1,1\n15,2,\n")
+    assert list(numbers(read_table(path, COLUMNS, ["weight"]), "start_s", path)) == [12, 15]
+
+
+def test_a_programs_log_keeps_all_its_columns(tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_text('Pilot\n,Cue,flash.started,text,\n0,free,1.5,"Rest,\nthen move, fast",\n1,,2.5')
+    assert read_table(path, [], others=True).to_dict("list") == {
+        "Cue": ["free", ""],
+        "flash.started": ["1.5", "2.5"],
+        "text": ["Rest,\nthen move, fast", ""],
+    }
 
 
 def test_clear_thousands_signs_are_read(tmp_path):

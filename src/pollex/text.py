@@ -3,7 +3,7 @@
 import unicodedata
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from pollex.errors import PollexError
 
@@ -22,7 +22,12 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
             f"{path.name} is larger than the limit of {max_bytes / 1e6:g} MB. "
             "Check that it is the right file."
         )
-    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if decoded is None or "\0" in str(decoded):
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise PollexError(f"{path.name} is not a text file. Save it as plain text in UTF-8.")
-    return unicodedata.normalize("NFC", str(decoded)).replace("\N{NO-BREAK SPACE}", " ")
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
+
+
+def folded(name: str) -> str:
+    """One spelling for either case, and for both ways of storing an accent."""
+    return unicodedata.normalize("NFC", name).casefold()

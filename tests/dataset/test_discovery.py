@@ -1,3 +1,4 @@
+import random
 from pathlib import Path
 
 import pytest
@@ -13,16 +14,29 @@ from pollex.stages.project import open_project
 PAIR = ("calibration.toml", "s/r/cam1.dv", "s/r/cam2.dv")
 
 
-def make(folder, names):
-    for name in names:
+def make(folder, files):
+    for name in files:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(b"" if "empty" in name else b"x")
 
 
+def names(paths):
+    return [path.name for path in paths]
+
+
+def problems(subject):
+    return [*subject.problems, *(each for run in subject.runs.values() for each in run.problems)]
+
+
+@pytest.fixture(autouse=True)
+def _discovery_alone(monkeypatch):
+    monkeypatch.setattr("pollex.dataset.discovery.refuse_unsupported", lambda _: None)
+
+
 @pytest.fixture
 def find(tmp_path):
-    def subjects(*names, **settings):
-        make(tmp_path, names)
+    def subjects(*files, **settings):
+        make(tmp_path, files)
         return find_subjects(Settings(data_dir=tmp_path, **settings))
 
     return subjects
@@ -39,8 +53,9 @@ def test_files_directly_in_a_subject_are_one_run(find):
     files = ("Cam1.DV", "cam2.avi", "eeg.vhdr", "eeg.eeg", "eeg.vmrk", "corrections (1).csv")
     subject = find(*(f"s/{name}" for name in files), "s/calibration/cam1.avi")["s"]
     (run,) = subject.runs.values()
-    assert not subject.problems
-    assert (run.name, run.eeg.name, run.corrections.name) == ("run-1", "eeg.vhdr", files[-1])
+    assert not problems(subject)
+    assert (run.name, run.corrections.name) == ("run-1", files[-1])
+    assert names(run.eeg_files) == ["eeg.vhdr"]
     assert len(run.eeg_sidecars) == 2
 
 
@@ -49,17 +64,127 @@ def test_the_nearest_calibration_and_eeg_win(find):
     own = ["a/calibration.toml", "a/run-10/calibration.toml", "a/eeg.bdf", "a/run-2/eeg.edf"]
     a, b = find(*runs, *own, "calibration.toml", "a/photos/rig.jpg").values()
     assert list(a.runs) == ["run-2", "run-10"]
-    assert [run.eeg.name for run in a.runs.values()] == ["eeg.edf", "eeg.bdf"]
-    assert [len(run.calibration) for run in a.runs.values()] == [0, 1]
-    assert a.calibration[0].parent.name == "a"
-    assert b.calibration[0].parent == a.calibration[0].parents[1]
+    assert [names(run.eeg_files) for run in a.runs.values()] == [["eeg.edf"], ["eeg.bdf"]]
+    assert [run.calibration_owner for run in a.runs.values()] == ["a", "a/run-10"]
+    assert a.calibrations["a"].files[0].parent.name == "a"
+    assert b.calibrations["b"].files[0].parent == a.calibrations["a"].files[0].parents[1]
+
+
+def test_sessions_hold_runs_and_what_they_share(find):
+    runs = ["ses-1/run-1", "ses-1/run-2", "ses-2/run-1", "ses-3"]
+    videos = [f"s/{run}/cam{n}.dv" for run in runs for n in (1, 2)]
+    shared = ["s/calibration.toml", "s/ses-2/calibration/cam1.dv", "s/ses-1/eeg.edf"]
+    overrides = {"s/ses-1": {"hand": "left"}, "s/ses-1/run-2": {"calibration": {"unit": "m"}}}
+    subject = find(*videos, *shared, overrides=overrides)["s"]
+    assert not problems(subject)
+    assert list(subject.runs) == runs
+    assert [
+        (run.session, run.calibration_owner, len(run.eeg_files), run.settings.hand)
+        for run in subject.runs.values()
+    ] == [
+        ("ses-1", "s", 1, "left"),
+        ("ses-1", "s/ses-1/run-2", 1, "left"),
+        ("ses-2", "s/ses-2", 0, None),
+        ("ses-3", "s", 0, None),
+    ]
+    assert [each.hand for each in subject.sessions.values()] == ["left", None, None]
+
+
+@pytest.mark.parametrize(
+    ("videos", "patterns", "cameras", "owner"),
+    [
+        (["cam2.dv"], {}, ["cam2"], None),
+        (["cam10.dv", "cam1.dv", "cam3-1.dv", "cam3-2.dv"], {}, ["cam1", "cam3", "cam10"], "s"),
+        (["cam1.dv", "cam2.dv", "cam3.dv"], {"cam2": "none"}, ["cam1", "cam3"], "s"),
+        (
+            ["cam1.dv", "cam3.dv", "a.dv"],
+            {"cam2": "cam3", "cam3": "a"},
+            ["cam1", "cam2", "cam3"],
+            "s",
+        ),
+        (["cam1.dv", "cam3.dv"], {"cam2": "cam3"}, ["cam1", "cam2"], "s"),
+    ],
+)
+def test_any_number_of_cameras(find, videos, patterns, cameras, owner):
+    subject = find("calibration.toml", *(f"s/{name}" for name in videos), files=patterns)["s"]
+    (run,) = subject.runs.values()
+    assert not problems(subject)
+    assert (list(run.videos), run.calibration_owner) == (cameras, owner)
+    assert [list(each.cameras) for each in subject.calibrations.values()] == [cameras] * bool(owner)
+
+
+@pytest.mark.parametrize(
+    ("files", "opened"),
+    [
+        (["eeg-10.edf", "eeg-2.edf"], ["eeg-2.edf", "eeg-10.edf"]),
+        (["eeg.dap", "eeg.dat", "eeg.rs3"], ["eeg.dap"]),
+        (["eeg.cdt", "eeg.cdt.dpa", "eeg.json"], ["eeg.cdt"]),
+        (["eeg.mff/signal1.bin"], ["eeg.mff"]),
+        (["eeg.EEG", "eeg.21E"], ["eeg.EEG"]),
+        (["eeg_raw.fif.gz", "eeg notes.txt"], ["eeg_raw.fif.gz"]),
+    ],
+)
+def test_the_files_that_open_the_eeg(find, files, opened):
+    subject = find(*PAIR[1:], *(f"s/r/{name}" for name in files))["s"]
+    assert not problems(subject)
+    assert names(subject.runs["r"].eeg_files) == opened
+
+
+def test_the_log_is_told_from_notes(find):
+    run = find(*PAIR, "s/r/Log.csv", "s/r/log.txt", "s/r/catalogue.csv")["s"].runs["r"]
+    assert (run.log.name, run.problems) == ("Log.csv", [])
+
+
+def test_what_is_skipped_is_absent_with_its_faults(find):
+    files = [f"{run}/cam1.dv" for run in ("a/1", "a/2", "b/1", "c/ses-1/1", "c/ses-1/2")]
+    skips = {"a/2": True, "b": True, "c": True, "c/ses-1/2": False}
+    found = find(*files, "a/2/cam1.avi", overrides={k: {"skip": v} for k, v in skips.items()})
+    assert {name: list(each.runs) for name, each in found.items()} == {"a": ["1"], "c": ["ses-1/2"]}
+    assert not problems(found["a"])
+    (problem,) = problems(find(overrides={"b/11": {"skip": True}})["b"])
+    assert "no such session or run. Did you mean b/1?" in problem
+
+
+def test_participants_give_the_hand_and_the_group(find, tmp_path):
+    rows = "Participant ID\tHand\tgroup\nsub-a\tL\tPatient\nb\tleft\tpatient\nc\tn/a\t\nz\t\tx\n"
+    (tmp_path / "participants.tsv").write_text(rows)
+    found = find(*(f"{name}/cam1.dv" for name in "abcd"), overrides={"b": {"hand": "right"}})
+    assert [each.settings.hand for each in found.values()] == ["left", "right", None, None]
+    assert [list(each.participant.values()) for each in found.values()] == [
+        ["left", "Patient"],
+        ["right", "Patient"],
+        ["", ""],
+        ["", ""],
+    ]
+    assert [len(each.findings) for each in found.values()] == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [("a\tboth", "line 2: hand is 'both'"), ("a\tleft\nA\tleft", "line 3: A has a second row")],
+)
+def test_a_doubtful_participant_is_refused(find, tmp_path, rows, message):
+    (tmp_path / "participants.tsv").write_text(f"participant_id\thand\n{rows}")
+    with pytest.raises(PollexError, match=message):
+        find(*PAIR)
+
+
+def test_eeg_that_is_a_copy_of_another_subjects_is_a_finding(find, tmp_path):
+    make(tmp_path, [f"{name}/cam1.dv" for name in "abcde"])
+    samples, flat = random.Random(0).randbytes(200_000), bytes(100_000)
+    contents = [samples[:100_000], b"another header" + samples[:100_000], samples[100_000:]]
+    for name, content in zip("abcde", [*contents, flat, flat], strict=True):
+        (tmp_path / name / "eeg.edf").write_bytes(content)
+    found = find()
+    assert [len(each.findings) for each in found.values()] == [1, 1, 0, 0, 0]
+    assert "same samples as the EEG of b" in found["a"].findings[0].message
 
 
 def test_a_lab_may_name_files_its_own_way(find):
-    names = {"cam1": "*_left", "cam2": "*_right.mov", "eeg": "P*"}
+    patterns = {"cam1": "*_left", "cam2": "*_right.mov", "eeg": "P*"}
     files = ("s/t_left.mov", "s/t_right.mov", "s/p01.set", "calibration.toml")
-    subject = find(*files, files=names)["s"]
-    assert not subject.problems
+    subject = find(*files, files=patterns)["s"]
+    assert not problems(subject)
     assert subject.runs["run-1"].videos["cam2"][0].name == "t_right.mov"
 
 
@@ -68,8 +193,17 @@ def test_a_lab_may_name_files_its_own_way(find):
     [
         ((*PAIR, "s/r/cam1.avi"), "s/r: cam1.avi and cam1.dv could each be"),
         ((*PAIR[:2], "s/r/cam2-1.dv", "s/r/cam2-3.dv"), "a part is missing"),
-        (PAIR[:2], "no video is named cam2"),
-        (PAIR[1:], "there is no calibration"),
+        ((*PAIR[:2], "s/r/camera2.dv"), "no video is named cam2 (the folder holds camera2.dv)"),
+        (("s/r/tape.dv",), "no video is named cam1"),
+        ((*PAIR[1:], "s/calib.toml"), "calib.toml looks like calibration"),
+        ((*PAIR[1:], "s/r/Calibration 2/cam1.dv"), "Calibration 2 looks like calibration"),
+        ((*PAIR, "s/r/cam1-003 (1).dv"), "cam1-003 (1).dv looks like a part or a copy"),
+        ((*PAIR, "s/r/corrections.csv", "s/r/corrections_new.csv"), "_new.csv looks like corr"),
+        ((*PAIR, "s/r/eeg.edf", "s/r/eeg_filtered.edf"), "could each be the EEG"),
+        ((*PAIR, "s/r/eeg.mat", "s/eeg.edf"), "eeg.mat is no EEG recording that can be opened"),
+        ((*PAIR, "s/eeg.edf.gz"), "eeg.edf.gz is no EEG recording"),
+        ((*PAIR, "s/r/log_p01.csv"), "log_p01.csv looks like log"),
+        ((*PAIR, "s/log.csv"), "lies beside the run folders"),
         ((*PAIR, "s/r/eeg-empty.edf"), "eeg-empty.edf is empty"),
         ((*PAIR, "s/r/p01.bdf"), "p01.bdf looks like EEG"),
         ((*PAIR, "s/p01.bdf"), "p01.bdf looks like EEG"),
@@ -86,15 +220,15 @@ def test_a_lab_may_name_files_its_own_way(find):
 )
 def test_a_fault_is_its_own_subjects_problem(find, files, message):
     subjects = find(*files, "t/cam1.dv", "t/cam2.dv", "t/calibration.toml")
-    assert message in " ".join(subjects["s"].problems)
-    assert not subjects["t"].problems
+    assert message in " ".join(problems(subjects["s"]))
+    assert not problems(subjects["t"])
 
 
 @pytest.mark.parametrize("link", ["r/eeg.eeg", "r/labels.csv", "run-2"])
 def test_a_broken_link_is_not_passed_over(find, tmp_path, link):
     make(tmp_path, (*PAIR, "s/r/eeg.vhdr"))
     (tmp_path / "s" / link).symlink_to(tmp_path / "unmounted")
-    (problem,) = find()["s"].problems
+    (problem,) = problems(find()["s"])
     assert f"{link} cannot be read" in problem
 
 

@@ -14,25 +14,34 @@ from pydantic_core import to_jsonable_python
 
 from pollex.config.loading import choices, section_of, walk
 from pollex.config.section import Section
-from pollex.config.settings import Settings
+from pollex.config.settings import SUBJECT_KEYS, Settings
 
 COMMENT_COLUMN = 32
 CONFIG_HEADER = """\
 # Every setting, with its default. A name ends in its unit: _s, _mm, _px, _hz, _uv.
 # A file given with --configfile needs to hold only what differs.
 """
-MANUAL_HEADER = """\
+MANUAL_HEADER = f"""\
 # Settings
 
 Settings come from `config.yaml`, then from each `--configfile`, then from `--config`; later ones
 win. An unknown key or an impossible value stops the run before any job starts. A name ends in its
-unit. Any setting but `data_dir`, `results_dir` and `subjects` can differ for one subject:
+unit. Keys for rules of your own go under `user`.
+
+`overrides` changes settings for one subject, session or run, named by its folders. The nearest
+wins. `data_dir`, `results_dir` and `subjects` hold for the whole dataset, and
+{", ".join(f"`{key}`" for key in SUBJECT_KEYS)} for a whole subject.
 
 ```yaml
 calibration:
-  board: {corners: [9, 6], square_mm: 14}
+  board:
+    corners: [9, 6]
+    square_mm: 14
 overrides:
-  sub-02: {hand: left, epochs: {tmin_s: -1.5}}
+  sub-02:
+    hand: left
+  sub-03/ses-1/run-2:
+    skip: true
 ```
 
 This page is generated from the settings model, by `python -m pollex.config.manual`.
@@ -69,7 +78,7 @@ def generated_files() -> dict[str, str]:
 def _config_lines(model: type[Section], indent: str) -> Iterator[str]:
     for key, field in model.model_fields.items():
         section = section_of(field)
-        if not indent and (section or key == "overrides"):
+        if not indent and (section or key == "user"):
             yield ""
         entry = f"{indent}{key}:" if section else f"{indent}{key}: {_default(field)}"
         comment = _summary(section) if section and not field.description else _meaning(field)

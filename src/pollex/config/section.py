@@ -1,6 +1,11 @@
 """What all sections of the config share."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+CAMERA_NAME = r"cam[1-9]\d?"
+CameraName = Annotated[str, StringConstraints(pattern=f"^{CAMERA_NAME}$")]
 
 
 class Section(BaseModel):
@@ -13,3 +18,9 @@ class Section(BaseModel):
         use_attribute_docstrings=True,
         coerce_numbers_to_str=True,
     )
+
+
+class CameraSection(Section):
+    """A section in which cam3, cam4 and so on can be set like its field cam1."""
+
+    model_config = ConfigDict(extra="allow")

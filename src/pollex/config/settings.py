@@ -18,10 +18,12 @@ from pollex.config.video import VideoSettings
 
 MAX_POSITIONS = 7
 DATASET_KEYS = ("data_dir", "results_dir", "subjects", "overrides")
+# These act on all of a subject's trials together, so no session or run can have its own.
+SUBJECT_KEYS = ("positions", "classifier", "epochs", "rejection", "analysis", "export")
 
 
 class Settings(Section):
-    """The whole config, or one subject's after its override."""
+    """The whole config, or that of one subject, session or run after its overrides."""
 
     data_dir: Path = Path("data")
     """One folder for each subject. Left at this default and empty, a demo is simulated."""
@@ -33,8 +35,10 @@ class Settings(Section):
         default=("A", "B", "C"), min_length=2, max_length=MAX_POSITIONS
     )
     """Names for use without labels.csv, left to right in camera 1; sets the number of classes."""
-    hand: Literal["right", "left"] = "right"
-    """The hand that moves. The group analysis mirrors the channels for a left one."""
+    hand: Literal["right", "left"] | None = None
+    """The hand that moves, right or left; null: as participants.tsv says, or analysed as right."""
+    skip: bool = False
+    """Leave out a subject, a session or a run; for use under overrides."""
     files: FileSettings = FileSettings()
     video: VideoSettings = VideoSettings()
     tracking: TrackingSettings = TrackingSettings()
@@ -50,8 +54,10 @@ class Settings(Section):
     rejection: RejectionSettings = RejectionSettings()
     analysis: AnalysisSettings = AnalysisSettings()
     export: ExportSettings = ExportSettings()
+    user: dict[str, Any] = Field(default_factory=dict)
+    """Keys of your own, for rules that you add. Pollex only passes them on."""
     overrides: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """Any of the above for one subject, as in {sub-02: {epochs: {tmin_s: -1.5}}}."""
+    """Any of the above for a subject, session or run, as in {sub-02/run-3: {skip: true}}."""
 
     @field_validator("subjects", "positions")
     @classmethod

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, model_validator
 
-from pollex.config.section import Section
+from pollex.config.section import CameraName, CameraSection, Section
 
 MIN_RADIUS_PX, MAX_RADIUS_PX = 1.5, 60.0
 
@@ -52,10 +52,16 @@ class ViewSettings(Section):
         return self
 
 
-class TrackingSettings(Section):
-    """Finding the marker and the lamp."""
+class TrackingSettings(CameraSection):
+    """Finding the marker and the lamp. cam3 and so on take the same keys as cam1."""
+
+    __pydantic_extra__: dict[CameraName, ViewSettings] = Field(init=False)
 
     marker: Literal["bright", "dark"] = "bright"
     """Whether the marker is brighter or darker than what surrounds it."""
     cam1: ViewSettings = ViewSettings()
     cam2: ViewSettings = ViewSettings()
+
+    def view(self, camera: str) -> ViewSettings:
+        """The settings of cam1, cam2, cam3, ..."""
+        return getattr(self, camera, ViewSettings())

@@ -21,7 +21,7 @@ def analyse(
     runs: list[str],
     cleaned_dir: Path,
     trials_files: list[Path],
-    hand: str,
+    hand: str | None,
     epochs: EpochSettings,
     rejection: RejectionSettings,
     analysis: AnalysisSettings,
@@ -38,7 +38,14 @@ def analyse(
     findings = (*cleaning.findings, *_lost_trials(fates))
     positions = tuple(sorted({*trials["from_position"].dropna(), *trials["to_position"].dropna()}))
     result = SubjectAnalysis(
-        hand, cleaning, fates, steps, outcome.responses, outcome.scores, findings, positions
+        hand or "right",
+        cleaning,
+        fates,
+        steps,
+        outcome.responses,
+        outcome.scores,
+        findings,
+        positions,
     )
     save(analysis_file, result)
 

@@ -57,6 +57,10 @@ class ExportPlan:
 
     def participants(self) -> dict[str, dict[str, Any]]:
         return {
-            name: {"label": self._labels[name], "hand": s.settings.hand, "simulated": s.simulated}
+            name: {
+                "label": self._labels[name],
+                "hand": s.settings.hand or "n/a",
+                "simulated": s.simulated,
+            }
             for name, s in self.in_bids.items()
         }
