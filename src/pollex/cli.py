@@ -49,6 +49,11 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("folder", type=Path, nargs="?", help="a project, or a folder of subjects")
     check.set_defaults(run=_check)
 
+    look = commands.add_parser("look", parents=[project], help="show what a run's files give")
+    look.add_argument("folder", type=Path, help="a run's folder, or a subject's")
+    look.add_argument("-o", "--output", type=Path, help="default: a page in the project's look/")
+    look.set_defaults(run=_look)
+
     track = commands.add_parser("track", parents=[config], help="track one video into a table")
     track.add_argument("video", type=Path)
     track.add_argument("-o", "--output", type=Path, required=True, help="the CSV file to write")
@@ -84,9 +89,32 @@ def _check(options: argparse.Namespace) -> int:
         typed["data_dir"] = str(options.folder.absolute())
     lines, problems = take_inventory(_enter_project(options, typed))
     print(*lines, "", sep="\n")
-    print(f"{len(problems)} to put right:" if problems else "Nothing is missing or wrong.")
+    print(f"{len(problems)} to put right:" if problems else "Nothing is missing; all files open.")
     print(*(f"  {problem}" for problem in problems), sep="\n", end="\n" if problems else "")
+    print(
+        "Only names and headers were read: not the pictures, the marker, the lamp or the trigger's "
+        "match. `pollex look RUN_FOLDER` shows those."
+    )
     return bool(problems)
+
+
+def _look(options: argparse.Namespace) -> None:
+    from pollex.config.loading import load_settings, read_typed
+    from pollex.look import write_look
+    from pollex.look.folder import page_path, project_of, runs_in
+
+    folder = Path(os.path.abspath(options.folder))  # noqa: PTH100  (a link keeps its own name)
+    output = options.output and options.output.absolute()
+    configs = [path.absolute() for path in options.configfile]
+    os.chdir(project_of(folder) if options.directory == Path() else options.directory)
+    settings = load_settings([*Path().glob("config.yaml"), *configs], read_typed(options.config))
+    subject, runs = runs_in(folder, settings)
+    name = f"{subject}/{runs[0].name}" if len(runs) == 1 else subject
+    page = page_path(output, name, folder, settings)
+    in_dataset = runs[0].settings.data_dir == settings.data_dir
+    for each in write_look(runs, subject, page, in_dataset=in_dataset):
+        print(f"{each.state:<12}{each.run}, {each.part}: {each.text}")
+    print(f"Wrote {page}")
 
 
 def _track(options: argparse.Namespace) -> None:

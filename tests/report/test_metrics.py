@@ -10,7 +10,8 @@ from pollex.config.motion import MoveSettings
 from pollex.config.settings import Settings
 from pollex.findings import Finding
 from pollex.report.methods import CLASSIFIERS
-from pollex.report.metrics import measure, plain
+from pollex.report.metrics import measure
+from pollex.report.parts import plain
 from pollex.report.subject import subject_metrics
 from tests.report.subjects import EPIPOLAR_PX, NOISE_MM, POSITIONS, RUN, TRUTH, with_run
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pollex.config.video import VideoSettings
+from pollex.errors import PollexError
 from pollex.video import open_video, read_fields
 from pollex.video.dv import reader
 from tests.video.captures import (
@@ -172,6 +173,23 @@ def test_parts_are_joined_by_their_timecode_or_not_at_all(tmp_path, timecode, ga
     timing = timing_of(first, second)
     assert slots_of(timing) == [*range(5), *range(5 + gap, 10 + gap)]
     assert timing.breaks.tolist() == breaks
+
+
+@pytest.mark.parametrize("evidence", ["timecode", "clock"])
+def test_parts_out_of_order_are_named(tmp_path, evidence):
+    frames = tape(30, timecode=evidence == "timecode")
+    if evidence == "clock":
+        set_clock(frames, np.arange(30) / 2 + 86400 * (np.arange(30) >= 20))
+    parts = [write_raw(tmp_path / f"{n}.dv", frames[10 * n :][:10]) for n in range(3)]
+    assert timing_of(*parts).usable.all()
+    with pytest.raises(PollexError, match=r"1\.dv was filmed before 2\.dv"):
+        timing_of(parts[0], parts[2], parts[1])
+
+
+def test_a_new_tape_is_no_part_out_of_order(tmp_path):
+    tapes = tape(9, timecode=True, first=90000), tape(9, timecode=True)
+    parts = [write_raw(tmp_path / f"{n}.dv", frames) for n, frames in enumerate(tapes)]
+    assert timing_of(*parts).breaks.tolist() == [9]
 
 
 @pytest.mark.parametrize("suffix", [".dv", ".avi"])

@@ -8,8 +8,7 @@ import pandas as pd
 from pollex.arrays import Floats, Ints
 from pollex.motion.results import STATUSES
 from pollex.motion.trials import move_windows_s
-from pollex.report.metrics import plain
-from pollex.report.parts import Section, Widget
+from pollex.report.parts import Section, Widget, plain
 from pollex.report.pictures import Crop
 from pollex.report.results import RunResults, SubjectResults
 from pollex.report.style import position_colours

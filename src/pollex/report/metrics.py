@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from importlib.metadata import version
-from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 from pollex.arrays import Bools, Floats, true_spans
 from pollex.findings import Finding
 from pollex.motion.results import STATUSES
+from pollex.report.parts import plain
 from pollex.report.results import RunResults, SubjectResults
 from pollex.report.speed import median_speed
 
@@ -22,7 +22,6 @@ LIBRARIES = (
     *("numpy", "scipy", "pandas", "scikit-learn", "mne"),
 )
 LONGEST_DROP_S = 2.0  # a longer hole in a capture is a pause
-SIGNIFICANT_DIGITS = 6
 
 
 def measure(subject: SubjectResults) -> Metrics:
@@ -44,20 +43,6 @@ def measure(subject: SubjectResults) -> Metrics:
             "versions": {library: version(library) for library in LIBRARIES},
         }
     )
-
-
-def plain(value: Any) -> Any:
-    """The same in JSON's own types. Digits that only show the order of a sum are dropped."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, float):
-        digits = SIGNIFICANT_DIGITS + 3 * (abs(value) >= 100)  # late times keep their milliseconds
-        return float(f"{value:.{digits}g}") if isfinite(value) else None
-    return None if value is pd.NA else value
 
 
 def rms(values: Floats) -> float:

@@ -1,73 +1,120 @@
-"""From sections to one offline HTML file, and to each figure as SVG beside its data."""
+"""From sections to one offline HTML file, to each figure as SVG, and to all numbers as CSV."""
 
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
 
-from pollex.report.parts import Chart, Section, Table, Widget
+from pollex.report.parts import Chart, Part, Section, Table, Widget, anchor, without_folders
 from pollex.report.pictures import data_address
-from pollex.report.style import GREY, fixed
 from pollex.tables import write_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 DATA_DECIMALS = 6
 _PATH = re.compile(rb'<path (id="\w+" )?d="[^"]*"')
 _SPARE_DIGITS = re.compile(rb"(?<=\.\d\d)\d+|\n")
+_SIGNED = re.compile(r"[-+−]\d+(\.\d+)?")
 _NUMBER = re.compile(r"([<>≤≥] ?)?[-+−]?\d[\d.]*(e[-+]?\d+)?( ?%)?")
 
 
 def save_charts(sections: Sequence[Section], folder: Path, simulated: bool) -> dict[str, str]:
-    """Write <name>.svg and <name>.csv, and give each chart's SVG as a data address."""
+    """Write each chart's SVG, and each chart's and table's CSV.
+
+    Returns every name that was written, a chart's with its SVG as a data address.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    addresses = {}
-    for chart in (part for each in sections for part in each.content if isinstance(part, Chart)):
-        if chart.name in addresses:
-            raise ValueError(f"two charts are named {chart.name}")
-        if simulated:  # a figure travels without its page
-            chart.figure.text(1, 0, "simulated", color=GREY, size=7, ha="right", va="bottom")
-        path = folder / f"{chart.name}.svg"
-        path.write_bytes(drawing := _svg(chart.figure))
-        write_table(chart.data, path.with_suffix(".csv"), DATA_DECIMALS)
-        addresses[chart.name] = data_address("image/svg+xml", drawing)
-    return addresses
+    saved: dict[str, str] = {}
+    for name, part in (each for section in sections for each in _named_parts(section)):
+        if name in saved:
+            raise ValueError(f"two parts are named {name}")
+        if isinstance(part, Chart):
+            (folder / f"{name}.svg").write_bytes(drawing := _svg(part.figure, simulated))
+            write_table(part.data, folder / f"{name}.csv", DATA_DECIMALS)
+            saved[name] = data_address("image/svg+xml", drawing)
+        elif not isinstance(part, str) and part.rows is not None:
+            write_table(_as_numbers(part.rows), folder / f"{name}.csv", DATA_DECIMALS)
+            saved[name] = ""
+    return saved
 
 
 def render_page(
-    title: str, sections: Sequence[Section], charts: Mapping[str, str], simulated: bool
+    title: str,
+    sections: Sequence[Section],
+    saved: Mapping[str, str],
+    simulated: bool,
+    head: Widget | None = None,
 ) -> str:
+    """The page as HTML. `saved` is from `save_charts`, and `head` stands under the title."""
     environment = Environment(
         loader=PackageLoader("pollex.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        finalize=lambda value: without_folders(value) if type(value) is str else value,
     )
     environment.policies["json.dumps_kwargs"] = {"allow_nan": False, "separators": (",", ":")}
-    environment.filters |= {"cell": _cell, "figure": _figure, "numeric_columns": _numeric_columns}
+    environment.filters |= {
+        "anchor": anchor,
+        "cell": _cell,
+        "figure": _figure,
+        "named_parts": _named_parts,
+        "numeric_columns": _numeric_columns,
+    }
     environment.tests |= {
         kind.__name__: lambda part, kind=kind: isinstance(part, kind)
         for kind in (Chart, Table, Widget)
     }
     return environment.get_template("page.html").render(
         title=title,
+        head=head,
         sections=sections,
-        charts=charts,
+        saved=saved,
         simulated=simulated,
         version=version("pollex"),
     )
 
 
-def _svg(figure: Figure) -> bytes:
+def _named_parts(section: Section) -> Iterator[tuple[str, Part]]:
+    """Each part with the name of its files; empty if it has none."""
+    tables = 0
+    for part in section.content:
+        if isinstance(part, Chart):
+            yield part.name, part
+        elif isinstance(part, str) or part.rows is None:
+            yield "", part
+        else:
+            tables += 1
+            yield f"{anchor(section.title)}-table-{tables}", part
+
+
+def _svg(figure: "Figure", simulated: bool) -> bytes:
     """With paths to a hundredth of a point, which nearly halves a figure of traces."""
+    if simulated:  # a figure travels without its page
+        figure.text(1, 0, "simulated", color="grey", size=7, ha="right", va="bottom")
     file = io.BytesIO()
     figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None, "Type": None})
     return _PATH.sub(lambda path: _SPARE_DIGITS.sub(b"", path[0]), file.getvalue())
+
+
+def _as_numbers(rows: pd.DataFrame) -> pd.DataFrame:
+    """The page's minus sign is not one that a spreadsheet reads."""
+
+    def readable(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        return (
+            float(value.replace("−", "-")) if _SIGNED.fullmatch(value) else without_folders(value)
+        )
+
+    return rows.map(readable)
 
 
 def _cell(value: Any) -> str:
@@ -79,7 +126,7 @@ def _cell(value: Any) -> str:
 def _figure(value: float, unit: str) -> str:
     """With three digits, or as few as it has."""
     decimals = 0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3
-    return f"{float(fixed(value, decimals)):g}\N{NO-BREAK SPACE}{unit}".rstrip()
+    return f"{round(value, decimals):zg}\N{NO-BREAK SPACE}{unit}".rstrip()
 
 
 def _numeric_columns(table: pd.DataFrame) -> list[bool]:

@@ -1,11 +1,24 @@
-"""The parts that a report is built from. All text is plain: the page escapes it."""
+"""The parts that a page is built from. All text is plain: the page escapes it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from math import isfinite
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SIGNIFICANT_DIGITS = 6
+# The folders of an absolute path. A folder's name may have spaces, but is no sentence.
+_FOLDERS = re.compile(
+    r"""(?<![^\s'"(=])(?:/|\\\\|[A-Za-z]:[/\\])
+    (?:(?:[^\s/\\]+|[^\s/\\.,:;]+(?:[ ][^\s/\\.,:;]+){1,4})[/\\])+""",
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -14,12 +27,14 @@ class Chart:
 
     name: str
     caption: str
-    figure: Figure
+    figure: "Figure"
     data: pd.DataFrame
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table for the page, also saved as <section>-table-<number>.csv."""
+
     caption: str
     rows: pd.DataFrame  # headings and values as the reader should see them
 
@@ -30,6 +45,7 @@ class Widget:
 
     name: str
     data: Mapping[str, Any]
+    rows: pd.DataFrame | None = None  # what it tabulates, saved as a `Table` is
 
 
 Part = str | Chart | Table | Widget  # a string is a paragraph
@@ -37,5 +53,33 @@ Part = str | Chart | Table | Widget  # a string is a paragraph
 
 @dataclass(frozen=True)
 class Section:
+    """A heading, and what stands under it."""
+
     title: str
     content: Sequence[Part]
+
+
+def anchor(title: str) -> str:
+    """The name by which links find the section of that title."""
+    return "-".join(re.findall(r"\w+", title.lower()))
+
+
+def without_folders(text: str) -> str:
+    """An absolute path may name a person, so only its last part is shown."""
+    return _FOLDERS.sub("…/", text)
+
+
+def plain(value: Any) -> Any:
+    """The same in JSON's own types, without absolute paths and without digits that are noise."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, float):
+        digits = SIGNIFICANT_DIGITS + 3 * (abs(value) >= 100)  # late times keep their milliseconds
+        return float(f"{value:.{digits}g}") if isfinite(value) else None
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, str) and not value.startswith("data:"):
+        return without_folders(value)
+    return None if value is pd.NA else value

@@ -3,12 +3,15 @@
 import io
 from base64 import b64encode
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
 from pollex.arrays import Floats, Luma
-from pollex.geometry.camera import Camera
+
+if TYPE_CHECKING:
+    from pollex.geometry.camera import Camera
 
 SHAPE = 4 / 3  # of a close-up, as the eye sees it
 CLOSE_UP_MARGIN = 1.7  # leaves room for the thumb around the marker
@@ -25,12 +28,12 @@ class Crop:
     shape: float  # width over height, as the eye sees it
 
     @classmethod
-    def whole(cls, camera: Camera) -> "Crop":
+    def whole(cls, camera: "Camera") -> "Crop":
         width, height = camera.size_px
         return cls(np.zeros(2), np.array([width, height], float), _aspect(camera) * width / height)
 
     @classmethod
-    def around(cls, camera: Camera, points_px: Floats) -> "Crop":
+    def around(cls, camera: "Camera", points_px: Floats) -> "Crop":
         """A close-up of (n, 2) points, which a few stray ones do not widen."""
         picture_px = np.array(camera.size_px, float)
         low_px, high_px = np.nanquantile(points_px, [0.002, 0.998], axis=0)
@@ -62,6 +65,6 @@ def data_address(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{b64encode(content).decode()}"
 
 
-def _aspect(camera: Camera) -> float:
+def _aspect(camera: "Camera") -> float:
     """A pixel's width over its height."""
     return float(camera.matrix[1, 1] / camera.matrix[0, 0])

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from pollex.arrays import Floats
-from pollex.report.metrics import Metrics, plain
-from pollex.report.parts import Chart, Part, Section, Table, Widget
+from pollex.report.metrics import Metrics
+from pollex.report.parts import Chart, Part, Section, Table, Widget, plain
 from pollex.report.results import SubjectResults
 from pollex.report.style import GREY, PALE, fixed, new_figure, position_colours
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pollex.arrays import Floats
-from pollex.report.metrics import Metrics, plain
-from pollex.report.parts import Part, Section, Table, Widget
+from pollex.report.metrics import Metrics
+from pollex.report.parts import Part, Section, Table, Widget, plain
 from pollex.report.pictures import Crop
 from pollex.report.results import RECORDERS, RunResults, SubjectResults
 from pollex.report.style import fixed

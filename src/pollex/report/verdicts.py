@@ -6,7 +6,8 @@ from typing import Any
 
 from pollex.config.settings import Settings
 from pollex.geometry.checks import REFERENCE_ROWS
-from pollex.report.metrics import Metrics, percent, plain
+from pollex.report.metrics import Metrics, percent
+from pollex.report.parts import plain
 
 VERDICTS = ("good", "check", "failed")
 ABSENT = "absent"

@@ -15,6 +15,7 @@ COUNTER_CYCLE = 12
 BARELY_CHANGED = 1e-3
 
 MAX_CORRUPT_RUN = 12  # frames in a row whose readings may be wrong together
+_END_VOTERS, _MAX_JOIN_S = 5, 1.0
 _MAX_COUNTER_DISSENT = 0.02
 
 
@@ -88,6 +89,29 @@ def steady_readings(readings: Ints) -> Ints:
     at = np.flatnonzero(readings != UNKNOWN)
     at = _trimmed(at, np.diff(readings[at]) == 0)
     return _only(readings, at[_is_steady(readings[at])])
+
+
+def was_filmed_before(part: Evidence, other: Evidence, period_s: float) -> bool:
+    """Whether one file ends before another begins, by the clock or by a count that runs into it.
+
+    A count that merely starts lower proves nothing: it does so on each new tape.
+    """
+
+    def ends(readings: Ints | Floats) -> Floats:
+        known = readings[readings > UNKNOWN]
+        own = [known[:_END_VOTERS], known[-_END_VOTERS:]]
+        return np.median(own, axis=1) if len(known) else np.full(2, np.nan)
+
+    def moments(file: Evidence) -> Floats:  # a date's digits rise with it
+        has_both = np.minimum(file.date, file.clock_s) != UNKNOWN
+        return np.where(has_both, file.date * 1e5 + file.clock_s, np.nan)
+
+    (start, end), (other_start, _) = ends(moments(part)), ends(moments(other))
+    gaps_s = [
+        (ends(other.timecode)[0] - ends(part.timecode)[1]) * period_s,
+        ends(other.stamp_s)[0] - ends(part.stamp_s)[1],
+    ]
+    return bool(start < end <= other_start) or any(0 < gap_s < _MAX_JOIN_S for gap_s in gaps_s)
 
 
 def _trimmed(at: Ints, is_confirmed: Bools) -> Ints:

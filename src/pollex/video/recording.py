@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from typing import Protocol
 
@@ -21,7 +22,7 @@ from pollex.video.container import (
 )
 from pollex.video.dv.index import is_raw_dv25
 from pollex.video.dv.reader import DvReader
-from pollex.video.evidence import Evidence
+from pollex.video.evidence import Evidence, was_filmed_before
 from pollex.video.source import Batch, FieldOrder, Timing, VideoInfo, VideoSource
 from pollex.video.timing import time_frames
 
@@ -110,7 +111,16 @@ class Recording:
                 yield start + number, luma
 
     def timing(self) -> Timing:
-        evidence = Evidence.joined([reader.evidence() for reader in self._readers])
+        parts = [reader.evidence() for reader in self._readers]
+        for (first, earlier), (second, later) in combinations(
+            zip(self._readers, parts, strict=True), 2
+        ):
+            if was_filmed_before(later, earlier, self.info.frame_period_s):
+                raise PollexError(
+                    f"{second.info.name} was filmed before {first.info.name}, by the camcorder's "
+                    "timecode or clock. Number the parts in the order of filming."
+                )
+        evidence = Evidence.joined(parts)
         if evidence.readable.mean() <= MIN_READABLE_SHARE:
             raise PollexError(
                 f"{self.info.name}: only {evidence.readable.sum()} of {len(evidence.readable)} "

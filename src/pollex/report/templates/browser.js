@@ -115,7 +115,7 @@ function downloadButton(run) {
   const button = html("button", { type: "button" });
   button.addEventListener("click", () => {
     saved.set(run, correctionsCsv(ofRun(run)));
-    downloadCsv(saved.get(run));
+    downloadCsv("corrections.csv", saved.get(run));
     showDownloads();
   });
   return button;
@@ -145,7 +145,7 @@ list.addEventListener("keydown", (event) => {
   rows.get(next).scrollIntoView({ block: "nearest" });
 });
 plot.addEventListener("click", (event) => {
-  const { x } = new DOMPoint(event.clientX, event.clientY).matrixTransform(plot.getScreenCTM().inverse());
+  const { x } = pointIn(plot, event);
   setMarks({ ...chosen.marks, onset: speedScales(chosen).seconds(x).toFixed(3) });
 });
 filters.addEventListener("input", showList);

@@ -26,12 +26,6 @@ function problemOf(trial) {
   return `The onset of trial ${trial.trial} must lie from ${first.toFixed(2)} to ${last.toFixed(2)} s.`;
 }
 
-// The leading ' keeps a spreadsheet from running the cell; pollex strips it when it reads.
-function csvCell(text) {
-  const inert = text.trim().replace(/^(?=[=+\-@])/, "'");
-  return /[",;\n]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
-}
-
 function correctionRows(trial) {
   const { relabel, onset, reason } = trial.marks;
   const values = { exclude: "", relabel: csvCell(relabel), onset: Number(onset).toFixed(DECIMALS) };
@@ -42,9 +36,4 @@ function correctionRows(trial) {
 
 function correctionsCsv(trials) {
   return ["pulse_s,action,value,reason,recording", ...trials.flatMap(correctionRows), ""].join("\n");
-}
-
-function downloadCsv(text) {
-  const file = new Blob(["\ufeff", text], { type: "text/csv" }); // Excel needs the mark for accents
-  html("a", { href: URL.createObjectURL(file), download: "corrections.csv" }).click();
 }

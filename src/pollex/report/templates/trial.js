@@ -4,14 +4,6 @@ const PLOT = { left: 48, right: 470, top: 34, bottom: 290 };
 const LEAST_TOP_SPEED_MM_S = 20; // or a resting thumb's noise would look like moves
 const VIEW_NAMES = ["Camera 1, before", "Camera 1, after", "Camera 2, before", "Camera 2, after"];
 
-function ticks(first, last) {
-  const rough = (last - first) / 7;
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const step = [1, 2, 5, 10].find((factor) => factor * power >= rough) * power;
-  const [from, to] = [Math.ceil(first / step), Math.floor(last / step)];
-  return Array.from({ length: to - from + 1 }, (_, i) => Number(((from + i) * step).toFixed(6)));
-}
-
 function speedScales({ speed, window_s }) {
   const first = window_s[0];
   const last = Math.max(window_s[1], speed.mm_s.length && speed.start_s + speed.step_s * speed.mm_s.length);
