@@ -46,10 +46,10 @@ calibration:                      # Calibrating the cameras, or importing a cali
     dictionary: null              # For a ChArUco board, its markers, such as DICT_4X4_50; null for a plain chessboard.
     marker_mm: null               # For a ChArUco board, the side of one marker.
   unit: null                      # Unit of length in an imported calibration; a file named calibration.toml is in mm if null. One of: mm, cm, m, inch.
-  cameras: null                   # Which cameras of an imported calibration are camera 1 and 2: names, or DLT columns from 1.
+  cameras: null                   # Which cameras of an imported calibration are cam1, cam2, ...: names, or DLT columns.
   dlt_origin: null                # Image origin of DLT coefficients: top_left (DLTdv 8) or bottom_left (Argus, DLTdv 7).
   picture_px: [720, 576]          # Width and height of the pictures, for a calibration file that does not state them.
-  max_epipolar_px: 1.0            # How far the two views of the resting marker may disagree, in a picture of 576 rows.
+  max_epipolar_px: 1.0            # How far two views of a point may disagree at 576 rows, beyond what its size explains.
 
 sync:                             # Synchronising the cameras.
   cam2_start_s: null              # Only where the offset is ambiguous: camera 1's time when camera 2 starts, within 1 s; one value, or {run: value}.

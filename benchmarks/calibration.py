@@ -18,34 +18,24 @@ import numpy as np
 
 from pollex.arrays import Floats, Luma
 from pollex.config.calibration import BoardSettings, CalibrationSettings
-from pollex.geometry.pose import Pose, misfit_mm
-from pollex.geometry.result import Calibration
-from pollex.geometry.rig import Camera, StereoRig
+from pollex.geometry.calibrate import calibrate
+from pollex.geometry.camera import Camera, Pose, misfit_mm
+from pollex.geometry.triangulate import Rig
 from pollex.simulate.board import draw_showing, film_board, photograph_board
 from pollex.simulate.optics import aim
 from pollex.simulate.scenario import CAMERA_1, CAMERA_2, Board
-from pollex.stages.calibration import calibrate
-from pollex.stages.store import load
 
 BOARD, CAMERAS, SIZE_PX = Board(), (CAMERA_1, CAMERA_2), (720, 576)
 PEER_VIEWS = 40
 SUBPIXEL = (cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_MAX_ITER, 30, 0.001)
 
 
-def ours(files: list[list[Path]]) -> StereoRig:
-    folder = files[0][0].parent
+def ours(files: list[list[Path]]) -> Rig:
     board = BoardSettings(corners=BOARD.corners, square_mm=BOARD.square_mm)
-    calibrate(
-        sources=files[0] + files[1],
-        cameras=("cam1", "cam2"),
-        calibration=CalibrationSettings(board=board),
-        toml_file=folder / "result.toml",
-        calibration_file=folder / "result.npz",
-    )
-    return load(folder / "result.npz", Calibration).rig
+    return calibrate(files[0] + files[1], settings=CalibrationSettings(board=board)).rig
 
 
-def peer(files: list[list[Path]]) -> StereoRig:
+def peer(files: list[list[Path]]) -> Rig:
     first, second = ([peer_corners(picture) for picture in pictures(paths)] for paths in files)
     if len(files[0]) == 1:
         second = second[round(25 * (CAMERA_1.clock.start_s - CAMERA_2.clock.start_s)) :]
@@ -60,7 +50,7 @@ def peer(files: list[list[Path]]) -> StereoRig:
         Camera("", SIZE_PX, matrix, distortions.ravel(), pose.rotation, pose.translation_mm)
         for (matrix, distortions), pose in zip(lenses, poses, strict=True)
     )
-    return StereoRig((one, two))
+    return Rig((one, two))
 
 
 def pictures(paths: list[Path]) -> Iterator[Luma]:
@@ -78,7 +68,7 @@ def peer_corners(picture: Luma) -> Floats | None:
     return cv2.cornerSubPix(picture, corners, (11, 11), (-1, -1), SUBPIXEL) if found else None
 
 
-def measure(method: Callable[[list[list[Path]]], StereoRig], files: list[list[Path]]) -> Floats:
+def measure(method: Callable[[list[list[Path]]], Rig], files: list[list[Path]]) -> Floats:
     """CPU seconds and the error in mm."""
     start_s = time.process_time()
     rig = method(files)

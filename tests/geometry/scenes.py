@@ -1,30 +1,30 @@
 """Simulated cameras and boards for the tests of the stereo package."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
+import pandas as pd
 
 from pollex.config.calibration import CalibrationSettings
-from pollex.geometry.pose import Pose, misfit_mm
-from pollex.geometry.result import Calibration
-from pollex.geometry.rig import Camera, StereoRig
+from pollex.geometry.calibrate import calibrate
+from pollex.geometry.camera import Camera, Pose, misfit_mm
+from pollex.geometry.triangulate import Rig
 from pollex.simulate.board import render_board
 from pollex.simulate.optics import Lens, aim
 from pollex.simulate.scenario import CAMERA_1, CAMERA_2
-from pollex.stages.calibration import calibrate
-from pollex.stages.store import load
 from pollex.video.source import Timing, VideoInfo
 
 SIZE_PX = (720, 576)
 LENSES = (aim(CAMERA_1), aim(CAMERA_2))
+THREE = (*LENSES, aim(replace(CAMERA_2, azimuth_deg=0, elevation_deg=35)))
 THUMB_MM = np.random.default_rng(0).uniform(-20, 20, (200, 3))
 GRAIN = np.random.default_rng(1).normal(0, 2.5, (576 + 64, 720 + 64)).astype(np.float32)
 
 
 def rig_of(lenses=LENSES):
     poses = [Pose.from_matrix(lens.rotation, lens.translation_mm) for lens in lenses]
-    return StereoRig(
+    return Rig(
         tuple(
             Camera(f"cam{n}", SIZE_PX, lens.matrix, lens.distortions, p.rotation, p.translation_mm)
             for n, (lens, p) in enumerate(zip(lenses, poses, strict=True), 1)
@@ -47,16 +47,16 @@ def noisy(levels, seed):
     return cv2.add(levels, GRAIN[top : top + 576, left : left + 720], dtype=cv2.CV_8U)
 
 
-def run_stage(sources, folder, patterns=("cam1", "cam2"), **settings):
-    """Writes folder/out.toml."""
-    calibrate(
-        sources=list(sources),
-        cameras=patterns,
-        calibration=CalibrationSettings(**settings),
-        toml_file=folder / "out.toml",
-        calibration_file=folder / "out.npz",
-    )
-    return load(folder / "out.npz", Calibration)
+def calibrated(files, patterns=("cam1", "cam2"), **settings):
+    cameras = {f"cam{n}": pattern for n, pattern in enumerate(patterns, 1)}
+    return calibrate(files, cameras, CalibrationSettings(**settings))
+
+
+def table_of(points_px):
+    """(c, n, 2) image points as the table that the cameras' synchronisation gives."""
+    columns = [f"cam{n + 1}_{axis}_px" for n in range(len(points_px)) for axis in "xy"]
+    table = pd.DataFrame(np.hstack(list(points_px)), columns=columns)
+    return table.assign(time_s=np.arange(len(table)) * 0.02)
 
 
 @dataclass

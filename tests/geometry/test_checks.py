@@ -1,19 +1,23 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter1d
 
 from pollex.errors import PollexError
-from pollex.geometry.checks import check_rig
-from pollex.geometry.rig import StereoRig
+from pollex.geometry.background import Background
+from pollex.geometry.calibration import Calibration
+from pollex.geometry.checks import Footage, MisfitError, check_calibration
+from pollex.geometry.triangulate import Rig
 from pollex.simulate.optics import aim, turn
-from pollex.simulate.scenario import CAMERA_2
-from tests.geometry.scenes import LENSES, SIZE_PX, rig_of, seen_px
+from pollex.simulate.scenario import CAMERA_1, CAMERA_2
+from tests.geometry.scenes import LENSES, SIZE_PX, THREE, noisy, rig_of, seen_px, table_of
 
 PLACES_MM = np.array([[-21.0, 9, -3], [1, -15, 6], [22, 7, -4]])
 TIME_S = np.arange(0, 120, 0.02)
 REST = (TIME_S // 6).astype(int)
-STILL = TIME_S % 6 > 0.6
+LAMP_MM = np.array([[62.0, -60, 30]])
 
 
 def recording(seed=0, bias_px=0.0):
@@ -21,6 +25,7 @@ def recording(seed=0, bias_px=0.0):
     rng = np.random.default_rng(seed)
     place = np.cumsum(rng.integers(1, 3, 20)) % 3
     xyz_mm = (PLACES_MM[place] + rng.normal(0, 1, (20, 3)))[REST]
+    xyz_mm = gaussian_filter1d(xyz_mm, 4, axis=0)
     lasting_px = rng.normal(0, bias_px, (2, 3, 2))[:, place] + rng.normal(
         0, bias_px / 3, (2, 20, 2)
     )
@@ -33,22 +38,40 @@ def bumped(turn_deg):
     return LENSES[0], moved
 
 
-def check(points_px, rig=None, sizes_px=(SIZE_PX, SIZE_PX)):
-    return check_rig(rig or rig_of(), TIME_S, points_px, STILL, sizes_px)
+def judge(points_px, rig=None, lamps_px=(None,) * 3, marker_mm=None, behind_board=None, **seen):
+    """By default of a marker with no size, which has no side to show."""
+    rig = rig or rig_of()
+    usual = Footage(**{"size_px": SIZE_PX, "marker_radius_px": 0.0} | seen)
+    footage = {name: replace(usual, lamp_px=lamps_px[n]) for n, name in enumerate(rig.names)}
+    calibration = Calibration(rig, "test", backgrounds=behind_board or {})
+    return check_calibration(calibration, table_of(points_px), footage, marker_mm)
+
+
+def check(*arguments, **keywords):
+    return judge(*arguments, **keywords).findings
+
+
+def kinds(findings):
+    return [finding.kind for finding in findings]
+
+
+def lamps(lenses=LENSES):
+    return seen_px(LAMP_MM, lenses)[:, 0]
 
 
 @pytest.mark.parametrize("bias_px", [0, 0.05, 0.15])
 def test_good_runs_pass(bias_px):
     for seed in range(25):
         xyz_mm, noise_px = recording(seed, bias_px)
-        kinds = {finding.kind for finding in check(seen_px(xyz_mm) + noise_px)}
-        assert kinds <= ({"epipolar_offset"} if bias_px > 0.1 else set())
+        assert set(kinds(check(seen_px(xyz_mm) + noise_px))) <= (
+            {"epipolar_offset"} if bias_px > 0.1 else set()
+        )
 
 
 def test_a_reflection_in_place_of_the_marker_is_not_blamed_on_the_calibration():
     points_px = seen_px(recording()[0])
     points_px[1] = (100, 400)
-    with pytest.raises(PollexError, match="Camera 2 shows no marker"):
+    with pytest.raises(PollexError, match="Tracking failed: cam2 shows no marker"):
         check(points_px)
 
 
@@ -119,14 +142,111 @@ def test_another_subjects_calibration_stops():
 def test_a_wrong_unit_stops(scale):
     cameras = [replace(c, translation_mm=c.translation_mm * scale) for c in rig_of().cameras]
     with pytest.raises(PollexError, match="scale is not plausible"):
-        check(seen_px(recording()[0]), StereoRig(tuple(cameras)))
+        check(seen_px(recording()[0]), Rig(tuple(cameras)))
 
 
 def test_pictures_of_another_size_stop():
-    with pytest.raises(PollexError, match="Camera 2 filmed 720 × 480"):
-        check(seen_px(recording()[0]), sizes_px=(SIZE_PX, (720, 480)))
+    with pytest.raises(PollexError, match="cam1 filmed 720 × 480"):
+        check(seen_px(recording()[0]), size_px=(720, 480))
 
 
 def test_a_run_with_nothing_to_judge_says_so():
     (finding,) = check(np.full((2, len(TIME_S), 2), np.nan))
     assert finding.kind == "calibration_unchecked"
+
+
+def test_a_marker_that_shows_each_camera_another_side_blames_nothing():
+    for seed in range(25):
+        xyz_mm, noise_px = recording(seed, bias_px=0.4)
+        xyz_mm[TIME_S > 57] += (8, 0, 3)  # the hand is put down elsewhere
+        points_px = seen_px(xyz_mm) + noise_px
+        points_px[1, :, 1] += 1.2
+        assert check(points_px, lamps_px=lamps(), marker_radius_px=8) == ()
+
+
+def test_a_camera_that_follows_something_else_is_a_fault_of_tracking():
+    points_px = seen_px(recording()[0])
+    points_px[1] = seen_px(recording(1)[0])[1]
+    with pytest.raises(PollexError, match=r"Tracking failed.*marker_at"):
+        check(points_px)
+
+
+def test_with_the_lamp_in_place_a_glint_on_the_nail_is_a_fault_of_tracking():
+    xyz_mm = recording()[0]
+    points_px = np.stack([seen_px(xyz_mm)[0], seen_px(xyz_mm + np.array([0, 6, 0]))[1]])
+    with pytest.raises(PollexError, match="Tracking failed"):
+        check(points_px, lamps_px=lamps(), marker_radius_px=8)
+
+
+def test_a_part_of_the_run_on_another_spot_is_reported():
+    points_px = seen_px(recording()[0])
+    points_px[1, REST < 6] = seen_px(recording(1)[0] * 3)[1, REST < 6] + 40
+    assert kinds(check(points_px, lamps_px=lamps())) == ["views_disagree"]
+
+
+@pytest.mark.parametrize("moved_deg", [-12, 12])
+def test_a_level_camera_that_went_round_the_thumb_is_caught_by_the_lamp(moved_deg):
+    level = [replace(camera, elevation_deg=0) for camera in (CAMERA_1, CAMERA_2)]
+    moved = aim(level[0]), aim(replace(level[1], azimuth_deg=level[1].azimuth_deg + moved_deg))
+    xyz_mm, noise_px = recording()
+    run = seen_px(xyz_mm, moved) + noise_px, rig_of(list(map(aim, level)))
+    assert check(*run, marker_radius_px=8) == ()
+    with pytest.raises(MisfitError, match="views of the lamp"):
+        check(*run, lamps(moved), marker_radius_px=8, lamp_radius_px=8)
+
+
+def test_a_lamp_for_each_camera_is_reported_and_stops_nothing():
+    lamps_px = np.array([[400.0, 80], [300, 180]])
+    assert kinds(check(seen_px(recording()[0]), lamps_px=lamps_px)) == ["lamp_offset"]
+
+
+@pytest.mark.parametrize("calibrated_wide", [False, True])
+def test_a_camera_switched_between_4_3_and_16_9_stops(calibrated_wide):
+    squeeze = np.diag([0.75 if calibrated_wide else 1, 1, 1])
+    lenses = [replace(lens, matrix=lens.matrix @ squeeze) for lens in LENSES]
+    run = seen_px(recording()[0], lenses), rig_of(lenses)
+    assert check(*run, widescreen=calibrated_wide) == ()
+    with pytest.raises(MisfitError, match=f"calibrated in {'16:9' if calibrated_wide else '4:3'}"):
+        check(*run, widescreen=not calibrated_wide)
+
+
+@pytest.mark.parametrize("scale", [0.5, 2, 2.54])
+def test_the_markers_size_shows_a_wrong_scale(scale):
+    points_px = seen_px(recording()[0])
+    radius_px = np.mean([3.5 * lens.px_per_mm(np.zeros((1, 3)))[0, 1] for lens in LENSES])
+    assert judge(points_px, marker_mm=7, marker_radius_px=radius_px).scale_confirmed
+    rig = Rig(tuple(replace(c, translation_mm=c.translation_mm * scale) for c in rig_of().cameras))
+    unchecked = judge(points_px, rig, marker_radius_px=radius_px)
+    assert not unchecked.scale_confirmed
+    assert unchecked.marker_mm == pytest.approx(7 * scale, rel=0.02)
+    with pytest.raises(MisfitError, match="scale is wrong by about"):
+        judge(points_px, rig, marker_mm=7, marker_radius_px=radius_px)
+
+
+def room(seed):
+    return cv2.GaussianBlur(np.random.default_rng(seed).normal(110, 250, (700, 900)), (0, 0), 4)
+
+
+def background(scene, left=0):
+    part = scene[:576, left : left + 720].astype(np.float32)
+    return Background.of([noisy(part, n) for n in range(3)])
+
+
+def test_the_background_shows_a_camera_that_moved_and_not_furniture_that_did():
+    run, scene = seen_px(recording()[0]), room(0)
+    before = {"cam2": background(scene)}
+    with pytest.raises(MisfitError, match=r"cam2 was moved.* (39|40|41) px"):
+        judge(run, behind_board=before, background=background(scene, left=40))
+    scene[:, :450] = np.roll(scene, 40, axis=1)[:, :450]
+    assert judge(run, behind_board=before, background=background(scene)).background_shift_px < 1
+    for unlike in (room(1), np.full_like(scene, 60)):
+        agreement = judge(run, behind_board=before, background=background(unlike))
+        assert agreement.background_shift_px is None
+
+
+def test_of_three_cameras_the_one_that_moved_is_named():
+    xyz_mm = recording()[0]
+    assert check(seen_px(xyz_mm, THREE), rig_of(THREE), lamps(THREE)) == ()
+    moved = *bumped([1, 1, 0]), THREE[2]
+    with pytest.raises(MisfitError, match=r"^cam2 disagrees with the other cameras"):
+        check(seen_px(xyz_mm, moved), rig_of(THREE), lamps(moved))

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pollex.errors import PollexError
-from tests.geometry.scenes import LENSES, THUMB_MM, error_mm, run_stage, seen_px
+from pollex.geometry.formats import write_toml
+from tests.geometry.scenes import LENSES, THREE, THUMB_MM, calibrated, error_mm, seen_px
 
 STRAIGHT = tuple(replace(lens, distortions=np.zeros(5)) for lens in LENSES)
 
@@ -40,15 +41,18 @@ def dlt_text(lenses=STRAIGHT, origin="top_left", delimiter=","):
 def imported(tmp_path):
     def read(name, text, **settings):
         (tmp_path / name).write_text(text, encoding="utf-8")
-        return run_stage([tmp_path / name], tmp_path, **settings).rig
+        return calibrated([tmp_path / name], **settings).rig
 
     return read
 
 
 def test_our_file_reads_back_exactly_whatever_the_unit_setting(imported, tmp_path):
-    imported("other.toml", tomli_w.dumps(anipose(unit_mm=25.4)), unit="inch")
+    rig = imported("other.toml", tomli_w.dumps(anipose(unit_mm=25.4)), unit="inch")
+    write_toml(rig, tmp_path / "out.toml")
     written = (tmp_path / "out.toml").read_text()
-    assert error_mm(imported("calibration.toml", written, unit="m")) < 1e-7
+    again = imported("calibration.toml", written, unit="m")
+    assert error_mm(again) < 1e-7
+    write_toml(again, tmp_path / "out.toml")
     assert (tmp_path / "out.toml").read_text() == written
     tables = tomllib.loads(written)
     assert list(tables) == ["cam_0", "cam_1", "metadata"]
@@ -75,8 +79,24 @@ def test_two_cameras_are_chosen_among_more(tmp_path):
     path = tmp_path / "calibration.toml"
     path.write_text(tomli_w.dumps(anipose("ABC", (LENSES[1], STRAIGHT[0], LENSES[0]))))
     with pytest.raises(PollexError, match=r"A, B, C.*calibration\.cameras"):
-        run_stage([path], tmp_path)
-    assert error_mm(run_stage([path], tmp_path, cameras=("c", "A")).rig) < 1e-7
+        calibrated([path])
+    assert error_mm(calibrated([path], cameras=("c", "A")).rig) < 1e-7
+
+
+@pytest.mark.parametrize(
+    ("names", "cameras", "taken"),
+    [
+        (("cam3", "cam1", "cam2"), None, (1, 2, 0)),
+        ("ABC", None, (0, 1, 2)),
+        ("ABC", ("C", "A", "B"), (2, 0, 1)),
+        (("cam2", "cam1"), None, (1, 0)),
+    ],
+)
+def test_three_cameras_are_taken_by_name_setting_or_order(imported, names, cameras, taken):
+    text = tomli_w.dumps(anipose(names, THREE[: len(names)]))
+    rig = imported("calibration.toml", text, patterns=("cam1", "cam2", "cam3"), cameras=cameras)
+    assert rig.names == ["cam1", "cam2", "cam3"][: len(taken)]
+    assert error_mm(rig, [THREE[index] for index in taken]) < 1e-7
 
 
 @pytest.mark.parametrize(
@@ -118,9 +138,9 @@ def test_opencvs_own_files(tmp_path):
         for key, matrix in entries.items():
             storage.write(key, matrix)
         storage.release()
-    assert error_mm(run_stage(paths, tmp_path, unit="cm").rig) < 1e-7
+    assert error_mm(calibrated(paths, unit="cm").rig) < 1e-7
     with pytest.raises(PollexError, match="has no 'M1'"):
-        run_stage(paths[1:], tmp_path, unit="cm")
+        calibrated(paths[1:], unit="cm")
 
 
 def plain_yaml():
@@ -134,6 +154,19 @@ def test_opencvs_numbers_in_plain_yaml(imported):
     rig = imported("stereo.yaml", plain_yaml(), unit="cm")
     assert error_mm(rig) < 1e-7
     assert rig.cameras[1].size_px == (640, 480)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"dist_left": [[-0.03], [0.01], [0], [0]]},
+        {"fisheye_model": 1},
+        {"distortion_model": "equidistant"},
+    ],
+)
+def test_opencvs_fisheye_is_not_read_as_a_pinhole(imported, change):
+    with pytest.raises(PollexError, match="fisheye"):
+        imported("stereo.yaml", yaml.safe_dump(yaml.safe_load(plain_yaml()) | change), unit="cm")
 
 
 @pytest.mark.parametrize("delimiter", [",", " ", "\t"])
@@ -165,21 +198,22 @@ def test_a_damaged_file_gives_a_message_or_a_rig(tmp_path_factory, suffix, text,
     path.write_text(text[:start] + junk + text[start + cut :])
     unit = {".toml": "mm", ".yml": "cm", ".csv": "m"}[suffix]
     try:
-        rig = run_stage([path], folder, unit=unit, dlt_origin="top_left").rig
+        rig = calibrated([path], unit=unit, dlt_origin="top_left").rig
     except PollexError as error:
         assert path.name in str(error)
     else:
         assert np.isfinite(rig.baseline_mm)
 
 
-def test_real_files_of_caliscope_and_pose2sim(real, tmp_path):
+def test_real_files_of_caliscope_and_pose2sim(real):
     folder = real / "charuco"
     sources = [folder / name for name in ("camera_array.toml", "charuco.toml", "timestamps.csv")]
-    caliscope = run_stage(sources, tmp_path, unit="m", cameras=("0", "1")).rig
+    caliscope = calibrated(sources, unit="m", cameras=("0", "1")).rig
     tables = tomllib.loads(sources[0].read_text())["cameras"]
     centres_m = [np.array(tables[n]["translation"]) @ tables[n]["rotation"] for n in "01"]
     assert caliscope.baseline_mm == pytest.approx(1000 * np.linalg.norm(np.subtract(*centres_m)))
     sources = [folder / "pose2sim_calibration.toml"]
-    pose2sim = run_stage(sources, tmp_path, unit="m", cameras=("cam_03", "cam_01")).rig
+    pose2sim = calibrated(sources, unit="m", cameras=("cam_03", "cam_01")).rig
     assert pose2sim.cameras[0].translation_mm[2] == pytest.approx(4353.51487)
     assert pose2sim.cameras[1].size_px == (1088, 1920)
+    assert len(calibrated(sources, ("a", "b", "c", "d"), unit="m").rig.cameras) == 4

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pollex.errors import PollexError
-from tests.geometry.scenes import THUMB_MM, error_mm, run_stage, seen_px
+from tests.geometry.scenes import THREE, THUMB_MM, calibrated, error_mm, seen_px
 
 HEADER = "X (mm),Y (mm),Z (mm),cam1 x (px),cam1 y (px),cam2 x (px),cam2 y (px)"
 
@@ -15,7 +15,7 @@ def marked(count=24, noise_px=0.2, extent_mm=(50, 45, 50)):
 
 def calibrate(rows, folder):
     np.savetxt(folder / "frame.csv", rows, "%.5f", ",", header=HEADER, comments="")
-    return run_stage([folder / "frame.csv"], folder)
+    return calibrated([folder / "frame.csv"])
 
 
 def test_exact_points_give_the_lens_and_the_objects_frame(tmp_path):
@@ -30,6 +30,15 @@ def test_clicked_points_are_judged_honestly(tmp_path, count):
     assert error_mm(result.rig) < min(0.1, 3 * result.quality.uncertainty_mm)
     assert 0.08 < result.quality.held_out_mm < 0.5
     assert result.findings == ()
+
+
+def test_a_third_camera_has_two_more_columns(tmp_path):
+    rows = marked(noise_px=0)
+    rows = np.hstack([rows, THREE[2].project(rows[:, :3])])
+    header = f"{HEADER},cam3_x_px,cam3_y_px"
+    np.savetxt(tmp_path / "frame.csv", rows, "%.5f", ",", header=header, comments="")
+    rig = calibrated([tmp_path / "frame.csv"], ("cam1", "cam2", "cam3")).rig
+    assert error_mm(rig.select(["cam3", "cam2"]), THREE[:0:-1]) < 1e-3
 
 
 def test_a_misplaced_point_is_left_out(tmp_path):

@@ -4,18 +4,19 @@ import pytest
 from pydantic import ValidationError
 
 from pollex.config.calibration import CalibrationSettings
-from pollex.dataset.calibration import identify_calibration
 from pollex.errors import PollexError
+from pollex.geometry.sources import identify_calibration
 
 SETTINGS = CalibrationSettings(board={"corners": (9, 6), "square_mm": 10})
 
 
 def identify(names, cameras=("cam1", "cam2"), settings=SETTINGS):
+    cameras = {f"cam{n}": pattern for n, pattern in enumerate(cameras, 1)}
     return identify_calibration([Path("calibration", n) for n in names.split()], cameras, settings)
 
 
 def names_in(source):
-    return [[path.name for path in group] for group in source.files]
+    return [[path.name for path in group] for group in source.files.values()]
 
 
 def test_videos_in_parts_among_other_files():

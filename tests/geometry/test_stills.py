@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 from pollex.errors import PollexError
-from pollex.geometry.board import Board, BoardFinder
-from pollex.geometry.corners import refine_corners
+from pollex.geometry.board import Board, BoardFinder, refine_corners
 from pollex.simulate import scenario
 from pollex.simulate.board import corners_mm, draw_showing, render_board
 from pollex.simulate.optics import aim, turn
-from tests.geometry.scenes import LENSES, error_mm, noisy, run_stage, seen_px
+from tests.geometry.scenes import LENSES, THREE, calibrated, error_mm, noisy, seen_px
 
 PRINTED = scenario.Board((9, 6), 11.0)
 BOARD = Board((9, 6), 11.0)
@@ -24,18 +23,19 @@ def photograph(poses, lens, printed=PRINTED):
 
 @cache
 def usual(camera):
-    return tuple(photograph(POSES, LENSES[camera]))
+    return tuple(photograph(POSES, THREE[camera]))
 
 
 @pytest.fixture
 def calibrate(tmp_path):
-    def run(first, second, **board):
-        for name, pictures in (("cam1", first), ("cam2", second)):
+    def run(*cameras, **board):
+        names = [f"cam{n + 1}" for n in range(len(cameras))]
+        for name, pictures in zip(names, cameras, strict=True):
             (tmp_path / name).mkdir()
             for number, picture in enumerate(pictures, 1):
                 cv2.imwrite(str(tmp_path / name / f"{number}.bmp"), picture)
         board = {"corners": (9, 6), "square_mm": 11} | board
-        return run_stage(tmp_path.glob("cam?/*"), tmp_path, board=board)
+        return calibrated(tmp_path.glob("cam?/*"), names, board=board)
 
     return run
 
@@ -84,6 +84,14 @@ def test_misnumbered_stills_are_paired_by_pose(calibrate):
     assert result.findings[1].message.endswith("cam1/4.bmp.")
 
 
+def test_a_camera_may_share_its_poses_with_any_other(calibrate):
+    blank = [np.full_like(usual(0)[0], 90)] * 6
+    result = calibrate(usual(0)[:6], [*blank, *usual(1)[6:]], usual(2))
+    assert kinds(result) == ["board_not_found"] and result.metrics()["views_used"] == 12
+    for index, pair in result.rig.pairs():
+        assert error_mm(pair, [THREE[n] for n in index]) < 0.01
+
+
 def test_a_board_that_slipped_between_two_pictures_is_rejected(calibrate):
     second = list(usual(1))
     second[0:1] = photograph([POSES[0] + (0, 0, 0, 0.3, 0.4, 0)], LENSES[1])
@@ -103,9 +111,9 @@ def test_a_symmetric_board_and_a_camera_that_is_turned(calibrate, corners, roll_
 @pytest.mark.parametrize(
     ("poses", "cause"),
     [
-        (POSES[:4], "Too few.*: 4, of.*Show both cameras"),
+        (POSES[:4], "Too few.*: 4, of.*Show the cameras"),
         (POSES[[0, 1] * 4], "Too few.*: 2, of"),
-        (POSES * (0.05, 0.05, 1, 1, 1, 1), "too similar.*Show both cameras"),
+        (POSES * (0.05, 0.05, 1, 1, 1, 1), "too similar.*Show the cameras"),
     ],
 )
 def test_too_few_or_too_similar_views_stop(calibrate, poses, cause):
@@ -135,6 +143,18 @@ def test_squares_counted_for_corners_stop(calibrate):
         calibrate(usual(0)[:2], usual(1)[:2], corners=(10, 7))
 
 
+def test_a_board_that_is_given_too_small_is_told_its_size(calibrate):
+    with pytest.raises(PollexError, match=r"has 9 × 6 inner.*board\.corners"):
+        calibrate(usual(0)[:3], usual(1)[:3], corners=(8, 6))
+
+
+def test_the_rows_and_columns_beyond_those_found_are_counted():
+    grid_px = LENSES[0].project(corners_mm(PRINTED, POSES[0])).reshape(6, 9, 2)
+    for part_px in (grid_px, grid_px[:, 1:], grid_px[:-1], grid_px[2:, 1:-1]):
+        board = Board(part_px.shape[1::-1], 11.0)
+        assert board.true_corners(usual(0)[0], part_px.reshape(-1, 2)) == (9, 6)
+
+
 @pytest.mark.parametrize(("inverted", "corners"), [(False, (6, 5)), (True, (5, 6))])
 def test_charuco_as_either_opencv_prints_it(calibrate, monkeypatch, inverted, corners):
     markers = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_4X4_50)
@@ -149,9 +169,9 @@ def test_charuco_as_either_opencv_prints_it(calibrate, monkeypatch, inverted, co
     assert error_mm(calibrate(*pictures, corners=corners, **board).rig) < 0.01
 
 
-def test_real_pairs(real, tmp_path):
+def test_real_pairs(real):
     board = {"corners": (9, 6), "square_mm": 25}
-    result = run_stage((real / "chessboard").iterdir(), tmp_path, ("left", "right"), board=board)
+    result = calibrated((real / "chessboard").iterdir(), ("left", "right"), board=board)
     assert result.quality.reprojection_px < 0.25
     assert result.rig.baseline_mm == pytest.approx(3.34 * 25, rel=0.01)
     published = [[535.9, 0, 342.3], [0, 535.9, 235.6]]

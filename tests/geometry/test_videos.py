@@ -3,12 +3,16 @@ import pytest
 
 from pollex.errors import PollexError
 from pollex.geometry.board import Board
-from pollex.geometry.from_videos import calibrate_videos
-from pollex.geometry.offset import find_offset_s
-from pollex.geometry.pose import Pose
+from pollex.geometry.calibrate import calibrate_videos
+from pollex.geometry.camera import Pose
+from pollex.geometry.pairing import find_offset_s
 from pollex.simulate import scenario
 from pollex.simulate.board import draw_showing, film_board
-from tests.geometry.scenes import LENSES, BoardVideo, error_mm, run_stage
+from tests.geometry.scenes import LENSES, THREE, BoardVideo, calibrated, error_mm
+
+
+def named(videos):
+    return {f"cam{n}": video for n, video in enumerate(videos, 1)}
 
 
 def waving(seed):
@@ -25,7 +29,7 @@ def test_dv_files_of_a_board_that_pauses(tmp_path):
     paths = tmp_path / "cam1.avi", tmp_path / "cam2.dv"
     for path, camera in zip(paths, (scenario.CAMERA_1, scenario.CAMERA_2), strict=True):
         film_board(path, showing, camera, rng)
-    result = run_stage(paths, tmp_path, board={"corners": (9, 6), "square_mm": 11})
+    result = calibrated(paths, board={"corners": (9, 6), "square_mm": 11})
     assert error_mm(result.rig) < 0.005
 
 
@@ -35,14 +39,36 @@ def test_a_square_board_that_never_stops_with_a_paused_recording_and_a_fast_cloc
         BoardVideo(printed, waving(0), LENSES[0], start_s=1.313, length_s=7),
         BoardVideo(printed, waving(0), LENSES[1], -2, 8, rate=1.001, breaks={30: 1.5}),
     ]
-    result = calibrate_videos(videos, Board((6, 6), 11), "videos")
+    result = calibrate_videos(named(videos), Board((6, 6), 11), "videos")
     assert error_mm(result.rig) < 0.005
     assert "board_video_paused" in [finding.kind for finding in result.findings]
 
 
-def test_real_videos_of_an_inverted_charuco_board(real, tmp_path):
+def test_three_videos_of_which_two_share_no_moment():
+    printed = scenario.Board((6, 6))
+    spans_s = [(0, 4), (4.213, 4), (-0.517, 9)]
+    videos = [BoardVideo(printed, waving(0), THREE[n], *span_s) for n, span_s in enumerate(spans_s)]
+    rig = calibrate_videos(named(videos), Board((6, 6), 11), "videos").rig
+    for index, pair in rig.pairs():
+        assert error_mm(pair, [THREE[n] for n in index]) < 0.02
+
+
+@pytest.mark.parametrize("frames", [10, 30])
+def test_videos_with_another_pose_in_each_frame(frames):
+    poses = draw_showing(scenario.Board(), np.random.default_rng(3), frames).poses
+
+    def pose_at(time_s):
+        return poses[int(25 * time_s + 0.01)]
+
+    videos = [BoardVideo(scenario.Board(), pose_at, lens, 0, frames / 25) for lens in LENSES]
+    result = calibrate_videos(named(videos), Board((9, 6), 11), "videos")
+    assert error_mm(result.rig) < 0.005
+    assert result.metrics()["views_used"] >= frames - 1
+
+
+def test_real_videos_of_an_inverted_charuco_board(real):
     board = {"corners": (3, 4), "square_mm": 54, "marker_mm": 40.5, "dictionary": "DICT_4X4_1000"}
-    result = run_stage((real / "charuco").glob("*.mp4"), tmp_path, ("cam_0", "cam_1"), board=board)
+    result = calibrated((real / "charuco").glob("*.mp4"), ("cam_0", "cam_1"), board=board)
     assert result.quality.reprojection_px < 0.3
     assert result.quality.held_out_mm < 0.3
     assert result.rig.baseline_mm == pytest.approx(1149, rel=0.025)  # Caliscope's
@@ -52,7 +78,7 @@ def test_real_videos_of_an_inverted_charuco_board(real, tmp_path):
 def test_an_endless_video_is_refused_unread():
     video = BoardVideo(None, None, None, 0, length_s=3600)
     with pytest.raises(PollexError, match="longer than 15 minutes"):
-        calibrate_videos([video, video], Board((6, 6), 11), "videos")
+        calibrate_videos(named([video, video]), Board((6, 6), 11), "videos")
 
 
 def offset_s(first, second, lead_s):

@@ -1,4 +1,4 @@
-"""Settings for the stereo calibration."""
+"""Settings for the calibration of the cameras."""
 
 from typing import Annotated, Literal, Self
 
@@ -45,17 +45,17 @@ class CalibrationSettings(Section):
     board: BoardSettings = BoardSettings()
     unit: Literal["mm", "cm", "m", "inch"] | None = None
     """Unit of length in an imported calibration; a file named calibration.toml is in mm if null."""
-    cameras: tuple[str, str] | None = None
-    """Which cameras of an imported calibration are camera 1 and 2: names, or DLT columns from 1."""
+    cameras: Annotated[tuple[str, ...], Field(min_length=2)] | None = None
+    """Which cameras of an imported calibration are cam1, cam2, ...: names, or DLT columns."""
     dlt_origin: Literal["top_left", "bottom_left"] | None = None
     """Image origin of DLT coefficients: top_left (DLTdv 8) or bottom_left (Argus, DLTdv 7)."""
     picture_px: tuple[Pixels, Pixels] = (720, 576)
     """Width and height of the pictures, for a calibration file that does not state them."""
     max_epipolar_px: Annotated[float, Field(ge=0.1, le=10)] = 1.0
-    """How far the two views of the resting marker may disagree, in a picture of 576 rows."""
+    """How far two views of a point may disagree at 576 rows, beyond what its size explains."""
 
     @model_validator(mode="after")
-    def _two_cameras(self) -> Self:
-        if self.cameras and self.cameras[0] == self.cameras[1]:
-            raise ValueError("cameras must name two different cameras")
+    def _different_cameras(self) -> Self:
+        if self.cameras and len(set(self.cameras)) < len(self.cameras):
+            raise ValueError("cameras must name different cameras")
         return self

@@ -1,7 +1,14 @@
-"""The calibration board, and finding it in a picture to within a pixel or two."""
+"""The calibration board, and its corners in a picture.
+
+OpenCV finds the board to within a pixel or two. Each corner is then placed to a hundredth of a
+pixel as a centre of symmetry: turned by half a turn around a corner, a chessboard looks the same.
+That stays true under blur, over-exposure and any gamma, and for the two fields of a moving board
+taken together, whose centre is then the corner at the middle of the frame's time.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import cv2
@@ -10,9 +17,19 @@ import numpy as np
 from pollex.arrays import Bools, Floats, Ints, Luma
 from pollex.config.calibration import BoardSettings
 
+MAX_CORNERS = 30  # along one side
 MIN_CORNERS = 6  # of a ChArUco board that is partly seen
 SEARCH_HEIGHT_PX = 600  # a chessboard is sought in a picture shrunk to about this
 CHESSBOARD_REACH = 0.5  # of a square: how far around a corner the pattern is used
+SAMPLES_TO_A_SIDE = 8  # from the corner to the edge of its window
+MAX_REACH_PX = 14.0  # keeps the samples close enough together to see every edge
+SMOOTHING = np.array([1, 4, 6, 4, 1], np.float32) / 16  # weighs both fields equally
+MAX_STEPS = 12
+SETTLED_PX = 0.01
+MAX_SHIFT = 0.3  # of a square: beyond it, another corner may have been found
+MAX_ASYMMETRY = 0.35  # of the contrast: more is a finger, a reflection or a dropout
+MAX_ASYMMETRY_RATIO = 4.0  # to the board's median, for a corner that is not nearly perfect
+NEARLY_PERFECT = 0.06
 
 
 @dataclass(frozen=True)
@@ -69,12 +86,40 @@ class Board:
         spread = all((grid.sum(axis) >= 2).sum() >= 2 for axis in (0, 1))
         return bool(spread and seen.sum() >= MIN_CORNERS)
 
+    def outline_px(self, corners_px: Floats) -> Floats:
+        """(4, 2) where the printed sheet ends, from the (n, 2) corners in one picture."""
+        half_mm = (np.array(self.corners) + 3) / 2 * self.square_mm
+        return _mapped(
+            half_mm * [[-1, -1], [1, -1], [1, 1], [-1, 1]], _homography(self, corners_px)
+        )
+
+    def true_corners(self, picture: Luma, corners_px: Floats) -> tuple[int, int]:
+        """`corners`, plus the rows and columns by which a chessboard goes on beyond those found."""
+        grid_mm = self.points_mm[:, :2].reshape(*self.corners[::-1], 2)
+        homography, counts = _homography(self, corners_px), list(self.corners)
+        quadrants_mm = 0.3 * self.square_mm * np.array([[[-1, -1], [1, 1]], [[-1, 1], [1, -1]]])
+
+        def saddle(line_mm: Floats) -> float:
+            """The contrast by which both squares of one diagonal differ from both of the other."""
+            places = _mapped(line_mm[:, None, None] + quadrants_mm, homography).astype(np.float32)
+            luma = cv2.remap(picture, places.reshape(-1, 4, 2), None, cv2.INTER_LINEAR)
+            one, other = luma.reshape(-1, 2, 2).swapaxes(0, 1).astype(float)
+            return np.median(np.maximum(one.min(1) - other.max(1), other.min(1) - one.max(1)))
+
+        for axis, end in product((0, 1), (0, -1)):
+            line_mm = grid_mm[end] if axis else grid_mm[:, end]
+            outwards_mm = np.eye(2)[axis] * self.square_mm * (1 if end else -1)
+            least = max(saddle(line_mm) / 2, 1)
+            while saddle(line_mm := line_mm + outwards_mm) > least and counts[axis] < MAX_CORNERS:
+                counts[axis] += 1
+        return counts[0], counts[1]
+
 
 class BoardFinder:
     """Finds one board in one camera's pictures."""
 
     def __init__(self, board: Board) -> None:
-        self._board = board
+        self.board = board
         self._printings = _printings(board) if board.dictionary else []
 
     def find(self, picture: Luma, *, thorough: bool = False) -> Floats | None:
@@ -92,19 +137,19 @@ class BoardFinder:
                 cv2.resize(small, None, None, 1 / shrink, 1 / shrink, cv2.INTER_AREA)
             )
             flags = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_FAST_CHECK
-            found, corners = cv2.findChessboardCorners(small, self._board.corners, flags=flags)
+            found, corners = cv2.findChessboardCorners(small, self.board.corners, flags=flags)
             if thorough and not found:
-                found, corners = cv2.findChessboardCornersSB(small, self._board.corners)
+                found, corners = cv2.findChessboardCornersSB(small, self.board.corners)
             if found:
                 return self._face_up((corners.reshape(-1, 2).astype(float) + 0.5) * shrink - 0.5)
         return None
 
     def _face_up(self, corners_px: Floats) -> Floats:
         """Numbered as on the board's front, starting from the end nearest the top left."""
-        grid = corners_px.reshape(*self._board.corners[::-1], 2)
+        grid = corners_px.reshape(*self.board.corners[::-1], 2)
         if np.linalg.det([grid[0, -1] - grid[0, 0], grid[-1, 0] - grid[0, 0]]) < 0:
             corners_px = grid[::-1].reshape(-1, 2)
-        return corners_px[self._board.nearest_order(corners_px, self._board.points_mm[:, :2])]
+        return corners_px[self.board.nearest_order(corners_px, self.board.points_mm[:, :2])]
 
     def _find_charuco(self, picture: Luma) -> Floats | None:
         smooth = without_comb(picture)
@@ -116,7 +161,7 @@ class BoardFinder:
             corners_px = np.full((len(numbering), 2), np.nan)
             corners_px[numbering[ids.ravel()]] = found.reshape(-1, 2)
             seen = np.isfinite(corners_px[:, 0])
-            if self._board.fixes_a_plane(seen):
+            if self.board.fixes_a_plane(seen):
                 if seen.mean() > 0.5:
                     self._printings = [printing]  # beyond doubt: spare the others' cost
                 return corners_px
@@ -148,3 +193,72 @@ def _printings(board: Board) -> list[tuple[Any, bool, Ints]]:
             detector = cv2.aruco.CharucoDetector(layout)
             printings += [(detector, inverted, numbering.ravel()) for inverted in (False, True)]
     return printings
+
+
+def refine_corners(picture: Luma, rough_px: Floats, board: Board) -> Floats | None:
+    """(n, 2) exact corners, NaN where one is hidden or spoilt; None if too few are left."""
+    seen = np.isfinite(rough_px[:, 0])
+    if not board.fixes_a_plane(seen) or (homography := _homography(board, rough_px)) is None:
+        return None
+    plane_mm = board.points_mm[seen, :2]
+    px_per_mm = np.sqrt(rough_px[seen].var(0).sum() / plane_mm.var(0).sum())
+    reach_mm = min(board.reach_mm, MAX_REACH_PX / px_per_mm)
+    window_px = _windows_px(homography, plane_mm, reach_mm)
+    found_px, asymmetry = _centres(picture, rough_px[seen], window_px)
+
+    shift_px = np.linalg.norm(found_px - rough_px[seen], axis=1)
+    limit = np.clip(MAX_ASYMMETRY_RATIO * np.median(asymmetry), NEARLY_PERFECT, MAX_ASYMMETRY)
+    found_px[~((shift_px < MAX_SHIFT * board.square_mm * px_per_mm) & (asymmetry < limit))] = np.nan
+    corners_px = np.full_like(rough_px, np.nan)
+    corners_px[seen] = found_px
+    return corners_px if board.fixes_a_plane(np.isfinite(corners_px[:, 0])) else None
+
+
+def _windows_px(homography: Floats, plane_mm: Floats, reach_mm: float) -> Floats:
+    """(2, n, m, 2) offsets from each corner to points that lie opposite on the board."""
+    steps = (np.arange(-SAMPLES_TO_A_SIDE, SAMPLES_TO_A_SIDE) + 0.5) / SAMPLES_TO_A_SIDE * reach_mm
+    half = np.stack(np.meshgrid(steps, steps[SAMPLES_TO_A_SIDE:]), axis=-1).reshape(-1, 2)
+    around_mm = plane_mm[:, None] + np.stack([half, -half])[:, None]
+    return _mapped(around_mm, homography) - _mapped(plane_mm[:, None], homography)
+
+
+def _homography(board: Board, corners_px: Floats) -> Any:
+    """(3, 3) from the board's plane to the picture; None if the corners fix none."""
+    seen = np.isfinite(corners_px[:, 0])
+    return cv2.findHomography(board.points_mm[seen, :2], corners_px[seen])[0]
+
+
+def _mapped(plane_mm: Floats, homography: Floats) -> Floats:
+    mapped = cv2.perspectiveTransform(plane_mm.reshape(1, -1, 2), homography)
+    return np.asarray(mapped, float).reshape(plane_mm.shape)
+
+
+def _centres(picture: Luma, start_px: Floats, window_px: Floats) -> tuple[Floats, Floats]:
+    """Gauss-Newton on the differences of opposite points: the centres, and what is left."""
+    reach_px = 2 * abs(window_px).max() + len(SMOOTHING)
+    limits = np.array([start_px.min(0) - reach_px, start_px.max(0) + reach_px])
+    (left, top), (right, bottom) = limits.clip(0, picture.shape[::-1]).astype(int)
+    if left == right or top == bottom:
+        return start_px, np.full(len(start_px), np.inf)
+    smooth = cv2.sepFilter2D(picture[top:bottom, left:right], cv2.CV_32F, SMOOTHING, SMOOTHING)
+    slopes = [cv2.Sobel(smooth, -1, dx, 1 - dx, ksize=1, scale=0.5) for dx in (1, 0)]
+    layers = cv2.merge([smooth, *slopes, np.ones_like(smooth)])
+
+    origin_px = np.array([left, top])
+    centres_px = start_px - origin_px
+    for _ in range(MAX_STEPS):
+        places = (centres_px[:, None] + window_px).astype(np.float32)
+        samples = cv2.remap(layers, places.reshape(-1, *places.shape[2:]), None, cv2.INTER_LINEAR)
+        one, other = samples.reshape(*places.shape[:3], 4)
+        inside = np.minimum(one[..., 3:], other[..., 3:]) > 0.999
+        difference = (one - other)[..., :3] * inside
+        products = (difference.transpose(0, 2, 1) @ difference).astype(float)
+        normal = products[:, 1:, 1:] + 1e-3 * np.eye(2)
+        step_px = np.linalg.solve(normal, products[:, 1:, :1])[..., 0]
+        centres_px -= step_px.clip(-2, 2)
+        if np.mean(abs(step_px) < SETTLED_PX) >= 0.95:
+            break
+    contrast = (one + other)[..., 0].std(axis=1)
+    asymmetry = np.sqrt(products[:, 0, 0] / one.shape[1]) / (contrast + 1e-6)
+    invalid = (inside.mean(axis=(1, 2)) < 0.5) | (abs(step_px).max(1) > 10 * SETTLED_PX)
+    return centres_px + origin_px, np.where(invalid | (contrast < 1), np.inf, asymmetry)

@@ -1,186 +1,424 @@
-"""Whether a calibration belongs to a recording, judged by the marker at rest.
+"""Whether a calibration belongs to a run, by all the evidence that the run holds.
 
-Two views of a point give four numbers for three coordinates. The one to spare is the epipolar
-error, and it shows a camera that has moved, but only as far as it moved across the epipolar lines.
+Two views of a point give four numbers for three coordinates, and the one to spare is the epipolar
+error. The marker alone is weak evidence: its rests lie close together, and two cameras see
+different sides of it. So the lamp is a second point, the background shows a camera that was moved,
+and the marker's size shows the scale.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from pollex.arrays import Bools, Floats
+from pollex.arrays import Bools, Floats, Ints
 from pollex.errors import PollexError
 from pollex.findings import Finding
-from pollex.geometry.bump import ANOTHER_PLACE_PX, find_bump
-from pollex.geometry.rig import StereoRig
+from pollex.geometry.background import Background, spread_over
+from pollex.geometry.calibration import CHECK_UNIT, DISTANCE_MM, Calibration
+from pollex.geometry.camera import REFERENCE_ROWS as REFERENCE_ROWS
+from pollex.geometry.camera import Camera
+from pollex.geometry.triangulate import Rig, views_in
+from pollex.moves import find_moves
 
-REFERENCE_ROWS = 576  # limits in pixels grow with a picture that is larger than this
-NOTABLE_SHARE = 0.3  # of the rig's tolerance: an error that is reported
-NEGLIGIBLE_SHARE = 0.1  # of it: an error that is evidence of nothing
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pollex.tracking.scan import Scan
+
+MIN_REST_S = 1.0  # from one move to the next
+MIN_FIELDS = 10
+ANOTHER_PLACE_PX = 8.0
+# How far the middle of a thing's image may lie from the image of its middle, in radii: a matt
+# ball is brightest towards the light, and a half-sphere shows each camera another side.
+MARKER_OFFSET, LAMP_OFFSET = 0.3, 0.1
+UNKNOWN_RADIUS_PX = 15.0  # for a track from another program, which follows a part of the thumb
+MAX_MISFITS = 0.2  # share of the samples; a wrong calibration may fit one or two positions
+NOTABLE_SHARE = 0.3  # of the marker's limit: an error that is reported
 SWAPPED_GAIN = 8.0  # how much better the cameras must fit the other way round
-MAX_GAP_S, MAX_JUMP_PX = 2.0, 4.0  # within one rest
-MIN_REST_S = 0.25
+MAX_UNSEEN_TURN = 0.5  # radians by which a camera may go round the thumb, with the rests fitting
+BACKGROUND_LIMITS = 7.0  # of `Rig.limit_px`: a pan by as much changes distances by half a percent
+WIDE_ASPECT = np.sqrt(4 / 3 * 16 / 9)
+MAX_SCALE_RATIO = np.sqrt(2)  # glow and tilt change a marker's image by less
+# A bump: a step of this share of the marker's limit, and of so many standard deviations (a
+# steady drift looks like a step of 3.5), which chance would give this seldom.
+MIN_STEP_SHARE, MIN_STEP_SD, MAX_CHANCE = 0.05, 4.5, 1e-6
 
-BASELINE_MM = (20.0, 30_000.0)
-DISTANCE_MM = (100.0, 15_000.0)
 MIN_PICTURE_HEIGHT_MM = 45.0  # at the marker: a thumb's moves must fit into the picture
 MAX_SPAN_MM = 220.0  # of the marker's rests, from their middle to both ends
-CHECK_UNIT = "Check calibration.unit, or calibration.board.square_mm."
+RECALIBRATE = (
+    "Put a calibration made with the cameras as they stood in this run into the run's folder, or "
+    "take the calibration away to get labels and times without millimetres."
+)
+IF_ROUGH = "If it is only rough, raise calibration.max_epipolar_px."
+
+
+@dataclass(frozen=True)
+class Footage:
+    """What one camera's recording of a run shows besides the marker's path. None is unknown."""
+
+    size_px: tuple[int, int]
+    widescreen: bool | None = None
+    marker_radius_px: float | None = None
+    lamp_px: Floats | None = None  # (2,) its centre
+    lamp_radius_px: float = 0.0
+    background: Background | None = None
+
+    @classmethod
+    def of(cls, scan: "Scan", background: Background | None = None) -> "Footage":
+        radius_px = float(scan.looks[0][0])
+        return cls(scan.size_px, None, radius_px if radius_px > 0 else None, background=background)
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How well a calibration fits one run: the worst of its cameras, and None without evidence."""
+
+    marker_epipolar_px: float | None = None  # the median over the run
+    lamp_epipolar_px: float | None = None
+    background_shift_px: float | None = None  # since the board was filmed
+    marker_mm: float | None = None  # the marker's diameter by the calibration's scale
+    scale_confirmed: bool = False  # by the setting tracking.marker_mm
+    findings: tuple[Finding, ...] = ()
 
 
 class MisfitError(PollexError):
-    """The calibration is not that of this recording. The stage adds where it came from."""
+    """The calibration is not that of this run."""
 
 
-def require_plausible(rig: StereoRig, source: str) -> None:
-    """What can be said of a rig before any marker is seen."""
-    if not BASELINE_MM[0] <= rig.baseline_mm <= BASELINE_MM[1]:
-        raise PollexError(
-            f"By the {source}, the cameras are {rig.baseline_mm:.4g} mm apart, "
-            f"which is not plausible. {CHECK_UNIT}"
-        )
+def read_footage(
+    calibration: Calibration, scans: Mapping[str, "Scan"], videos: Mapping[str, Sequence[Path]]
+) -> dict[str, Footage]:
+    """Each camera's `Footage`. A video is opened only if the board's had a background to match."""
+    footage = {}
+    for name, scan in scans.items():
+        background = None
+        if name in calibration.backgrounds and not calibration.backgrounds[name].is_blank:
+            from pollex.video import open_video
+
+            video = open_video(videos[name])
+            frames = np.array(spread_over(video.info.frame_count))
+            pictures = [picture for _, picture in video.pictures(frames)]
+            background = Background.of(pictures) if pictures else None
+        footage[name] = Footage.of(scan, background)
+    return footage
 
 
-def require_plausible_board(rig: StereoRig, centres_mm: Floats, source: str) -> None:
-    """By the (v, 3) places of the board. A wrong square size would otherwise pass for a misfit."""
-    distance_mm = min(float(np.median(camera.depth_mm(centres_mm))) for camera in rig.cameras)
-    if not DISTANCE_MM[0] <= distance_mm <= DISTANCE_MM[1]:
-        raise PollexError(
-            f"By the {source}, the board is {distance_mm:.4g} mm from a camera, which is not "
-            "plausible. Check calibration.board.square_mm."
-        )
-    if rig.baseline_mm < BASELINE_MM[0]:
-        raise PollexError(
-            f"The {source} were all taken from one place. Check that they come from two cameras."
-        )
+def check_calibration(
+    calibration: Calibration,
+    points: "pd.DataFrame",
+    footage: Mapping[str, Footage],
+    marker_mm: float | None = None,
+) -> Agreement:
+    """Judge a calibration by one run.
 
-
-def check_rig(
-    rig: StereoRig,
-    time_s: Floats,
-    points_px: Floats,
-    still: Bools,
-    sizes_px: Sequence[tuple[int, int]],
-) -> tuple[Finding, ...]:
-    """Judge the rig by (2, n, 2) image points, using those at which the marker is `still`.
+    Parameters
+    ----------
+    calibration
+        Of these cameras, or of some of them.
+    points
+        `time_s`, and the marker's pixels as `triangulate` takes them.
+    footage
+        For each camera of the run, as `read_footage` gives it.
+    marker_mm
+        The marker's true diameter, if it is known.
 
     Raises
     ------
     PollexError
-        For pictures of another size, swapped cameras, a calibration that does not fit, a camera
-        that moved during the run, or a scale that no thumb could have.
+        If the calibration does not fit, a camera moved during the run, or the cameras did not
+        follow the same point. The message says which.
     """
-    check_sizes(rig, sizes_px)
-    rest_s, rest_px = _rests(time_s, points_px, still)
-    if not len(rest_s):
-        message = "Both cameras never saw the marker at rest, so the calibration is not checked."
-        return (Finding("calibration_unchecked", message),)
-    limit_px = rig.tolerance_px * max(1.0, min(min(size) for size in sizes_px) / REFERENCE_ROWS)
-    error_px = np.nan_to_num(rig.epipolar_px(rest_px), nan=1e3)
-    xyz_mm = rig.triangulate(rest_px)[0]
-    typical_px = float(np.median(abs(error_px)))
-    _refuse_fixed_spot(rest_px, typical_px, limit_px)
-    _refuse_swapped(rig, rest_px, typical_px, limit_px)
-    _refuse_bump(rest_s, rest_px, error_px, limit_px)
-    _refuse_misfit(rig, error_px, xyz_mm, limit_px)
-    _refuse_scale(rig, xyz_mm[np.isfinite(xyz_mm[:, 0])])
-    if typical_px < NOTABLE_SHARE * limit_px:
-        return ()
-    message = (
-        f"At rest the two views of the marker disagree by {typical_px:.2f} px (the limit is "
-        f"{limit_px:.1f}). A camera may have shifted since the calibration, or it may be another "
-        "subject's. Distances can then be off by a percent or two."
+    rig, points_px = views_in(points, calibration.rig)
+    findings = [
+        Finding("camera_not_calibrated", f"The calibration has no {name}: it gives no millimetres.")
+        for name in footage
+        if name not in rig.names
+    ]
+    if len(rig.cameras) < 2:
+        return Agreement(findings=tuple(findings))
+    time_s, own = points["time_s"].to_numpy(), [footage[name] for name in rig.names]
+    pairs = [_Pair(two, time_s, points_px[ij], [own[i] for i in ij]) for ij, two in rig.pairs()]
+    try:
+        shifts_px = [
+            _check_picture(camera, each, calibration.backgrounds.get(camera.name), rig.limit_px)
+            for camera, each in zip(rig.cameras, own, strict=True)
+        ]
+        findings += _check_pairs(pairs)
+        diameter_mm = _check_scale(pairs, marker_mm)
+    except MisfitError as error:
+        raise MisfitError(f"{error} The calibration is from the {calibration.source}.") from None
+    if not any(len(pair.error_px) for pair in pairs):
+        message = "No two cameras saw the marker at rest, so the calibration is not checked."
+        findings.append(Finding("calibration_unchecked", message))
+    return Agreement(
+        _worst([pair.typical_px for pair in pairs]),
+        _worst([pair.lamp_error_px for pair in pairs]),
+        _worst(shifts_px),
+        diameter_mm,
+        bool(marker_mm and diameter_mm),
+        tuple(findings),
     )
-    return (Finding("epipolar_offset", message),)
 
 
-def check_sizes(rig: StereoRig, sizes_px: Sequence[tuple[int, int]]) -> None:
-    """A calibration holds only for pictures of the size that it was made for."""
-    for number, (camera, size) in enumerate(zip(rig.cameras, sizes_px, strict=True), 1):
-        if tuple(size) != tuple(camera.size_px):
-            raise MisfitError(
-                f"Camera {number} filmed {size[0]} × {size[1]} pixels, but its calibration is for "
-                f"{camera.size_px[0]} × {camera.size_px[1]}. Calibrate with the same camera "
-                "settings or, for a file that states no size, set calibration.picture_px."
-            )
+def _worst(values: list[float]) -> float | None:
+    return max((value for value in values if np.isfinite(value)), default=None)
 
 
-def _rests(time_s: Floats, points_px: Floats, still: Bools) -> tuple[Floats, Floats]:
-    """The (m,) middle times and (2, m, 2) points of the rests. The fields of one err alike."""
-    rows = np.flatnonzero(still & np.isfinite(points_px).all(axis=(0, 2)) & np.isfinite(time_s))
-    jumps_px = abs(np.diff(points_px[:, rows], axis=1)).max(axis=(0, 2))
-    ends = (np.diff(time_s[rows]) > MAX_GAP_S) | (jumps_px > MAX_JUMP_PX)
-    pieces = np.split(rows, np.flatnonzero(ends) + 1)
-    rests = [piece for piece in pieces if len(piece) > 2 and np.ptp(time_s[piece]) >= MIN_REST_S]
-    rest_px = np.array([np.median(points_px[:, rest], axis=1) for rest in rests])
-    return np.array([time_s[r].mean() for r in rests]), rest_px.reshape(-1, 2, 2).swapaxes(0, 1)
-
-
-def _refuse_fixed_spot(rest_px: Floats, typical_px: float, limit_px: float) -> None:
-    """A camera that cannot see the marker settles for a reflection. That is not the rig's fault."""
-    moves = np.ptp(rest_px, axis=1).max(axis=1) > ANOTHER_PLACE_PX
-    if typical_px > limit_px and moves.sum() == 1:
-        number = moves.argmin() + 1
-        raise PollexError(
-            f"Camera {number} shows no marker, only a spot that never moves. Check that it is the "
-            f"right video. For a faint marker, set tracking.cam{number}.marker_region_px."
-        )
-
-
-def _refuse_swapped(rig: StereoRig, rest_px: Floats, typical_px: float, limit_px: float) -> None:
-    swapped_px = float(np.median(abs(rig.epipolar_px(rest_px[::-1]))))
-    if (
-        typical_px > max(NEGLIGIBLE_SHARE * limit_px, SWAPPED_GAIN * swapped_px)
-        and swapped_px < limit_px
-    ):
+def _check_picture(
+    camera: Camera, footage: Footage, behind_board: Background | None, limit_px: float
+) -> float:
+    """Check its size, its shape and what it shows. Returns the background's shift, or NaN."""
+    (width, height), (fx, fy) = camera.size_px, camera.matrix.diagonal()[:2]
+    if tuple(footage.size_px) != (width, height):
         raise MisfitError(
-            f"The cameras seem to be swapped: the two views of the marker disagree by "
-            f"{typical_px:.1f} px, but by {swapped_px:.2f} px the other way round. Exchange the "
-            "names of the two videos, or the cameras of the calibration."
+            f"{camera.name} filmed {footage.size_px[0]} × {footage.size_px[1]} pixels, but its "
+            f"calibration is for {width} × {height}. Calibrate with the same camera settings or, "
+            "for a file that states no size, set calibration.picture_px."
         )
+    if footage.widescreen == (width * fy / (height * fx) < WIDE_ASPECT):
+        now, then = ("16:9", "4:3") if footage.widescreen else ("4:3", "16:9")
+        raise MisfitError(
+            f"{camera.name} filmed this run in {now}, but was calibrated in {then}, which makes "
+            f"distances wrong by up to a quarter. {RECALIBRATE}"
+        )
+    if behind_board is None or footage.background is None:
+        return np.nan
+    if (shift_px := behind_board.shift_px(footage.background)) > BACKGROUND_LIMITS * limit_px:
+        raise MisfitError(
+            f"{camera.name} was moved or zoomed after the board was filmed: the background lies "
+            f"{shift_px:.0f} px from where it was. {RECALIBRATE}"
+        )
+    return shift_px
 
 
-def _refuse_misfit(rig: StereoRig, error_px: Floats, xyz_mm: Floats, limit_px: float) -> None:
-    # Not the median: a wrong calibration may happen to fit one or two of the positions.
-    most_px = float(np.quantile(abs(error_px), 0.8))
+class _Pair:
+    """Two cameras' evidence. The fields of one rest err alike, so each gives one sample."""
+
+    def __init__(
+        self, rig: Rig, time_s: Floats, points_px: Floats, footage: Sequence[Footage]
+    ) -> None:
+        self.rig, self.footage, self.names = rig, footage, " and ".join(rig.names)
+        seen = np.isfinite(points_px).all(axis=(0, 2))
+        self.path_px, time_s = points_px[:, seen], time_s[seen]
+        error_px = np.nan_to_num(rig.epipolar_px(self.path_px), nan=1e3)
+        moves = find_moves(time_s, np.hstack(list(self.path_px)), ANOTHER_PLACE_PX / 2)
+        rests = np.split(np.arange(len(time_s)), np.searchsorted(time_s, moves.middle_s))
+        rests = [r for r in rests if len(r) >= MIN_FIELDS and np.ptp(time_s[r]) >= MIN_REST_S]
+        rows = [rest[error_px[rest].argsort()[len(rest) // 2]] for rest in rests]
+        self.time_s = np.array([time_s[rest].mean() for rest in rests])
+        self.sample_px, self.error_px = self.path_px[:, rows], error_px[rows]
+        self.typical_px = float(np.median(abs(self.error_px))) if rows else np.nan
+        radii_px = [own.marker_radius_px for own in footage]
+        radius_px = max(UNKNOWN_RADIUS_PX if each is None else each for each in radii_px)
+        self.limit_px = rig.limit_px + MARKER_OFFSET * radius_px
+        self.fits = abs(self.error_px) <= self.limit_px
+        lamps_px = [np.full(2, np.nan) if own.lamp_px is None else own.lamp_px for own in footage]
+        self.lamp_px = np.array(lamps_px)[:, None]
+        self.lamp_error_px = float(abs(rig.epipolar_px(self.lamp_px)[0]))
+
+
+def _check_pairs(pairs: Sequence[_Pair]) -> list[Finding]:
+    findings, faults = [], []
+    for pair in (pair for pair in pairs if len(pair.error_px)):
+        try:
+            findings += _check_marker(pair) + _check_lamp(pair)
+        except PollexError as error:
+            faults.append((set(pair.rig.names), error))
+    if not faults:
+        return findings
+    common, fault = set.intersection(*(names for names, _ in faults)), faults[0][1]
+    blame = f"{common.pop()} disagrees with the other cameras. " if len(common) == 1 else ""
+    raise type(fault)(f"{blame}{fault}")
+
+
+def _check_marker(pair: _Pair) -> list[Finding]:
+    """Tracking that failed is told from a calibration that does not fit."""
+    rig, limit_px, lamp_fits = pair.rig, pair.limit_px, pair.lamp_error_px <= pair.rig.limit_px
+    swapped_px = float(np.median(abs(rig.epipolar_px(pair.sample_px[::-1]))))
+    better = pair.typical_px > max(SWAPPED_GAIN * swapped_px, limit_px / 10)
+    if better and swapped_px < limit_px and not lamp_fits:
+        raise MisfitError(
+            f"{pair.names} seem to be swapped: their views of the marker disagree by "
+            f"{pair.typical_px:.1f} px, but by {swapped_px:.2f} px the other way round. "
+            "Exchange the names of the two videos, or the cameras of the calibration."
+        )
+    if bump := _find_bump(pair.sample_px, pair.error_px, limit_px):
+        before, after, step_px = bump
+        raise PollexError(
+            f"A camera was bumped between {pair.time_s[before]:.0f} s and "
+            f"{pair.time_s[after]:.0f} s: the epipolar error of {pair.names} changes by "
+            f"{step_px:.2f} px and stays so. Cut the videos there; the part that no longer fits "
+            "needs a calibration of its own."
+        )
+    xyz_mm = rig.triangulate(pair.sample_px)[0]
     behind = np.mean([camera.depth_mm(xyz_mm) < 0 for camera in rig.cameras]) > 0.25
-    if behind or most_px > limit_px:
-        symptom = f"disagree by {most_px:.1f} px (limit {limit_px:.1f})"
+    if pair.fits.mean() >= 1 - MAX_MISFITS and not behind:
+        message = (
+            f"The views of the marker in {pair.names} disagree by {pair.typical_px:.2f} px (the "
+            f"limit is {limit_px:.1f}), and no lamp confirms the calibration. The marker's shape "
+            "can do that. If a camera has shifted, distances can be off by a percent or two."
+        )
+        notable = pair.typical_px > NOTABLE_SHARE * limit_px and not lamp_fits
+        return [Finding("epipolar_offset", message)] if notable else []
+
+    most_px = float(np.quantile(abs(pair.error_px), 1 - MAX_MISFITS))
+    symptom = f"disagree by {most_px:.1f} px (limit {limit_px:.1f})"
+    symptom = "meet behind the cameras" if behind else symptom
+    moves = _has_two_places(pair.path_px)
+    one_point = _is_one_point(pair.path_px, max(limit_px, most_px / 10))
+    if not lamp_fits and moves[0] == moves[1] and one_point:
         raise MisfitError(
-            "The calibration does not fit this run: the two views of the marker "
-            f"{'meet behind the cameras' if behind else symptom}. Either a camera was bumped or "
-            "zoomed after calibrating, or this is another subject's calibration. Put one made "
-            "with the cameras as they stood in this run into the run's folder. If it is "
-            "only rough, raise calibration.max_epipolar_px."
+            f"The calibration does not fit this run: the views of the marker in {pair.names} "
+            f"{symptom}. Either a camera was bumped or zoomed after calibrating, or this is "
+            f"another subject's calibration. {RECALIBRATE} {IF_ROUGH}"
         )
-
-
-def _refuse_bump(rest_s: Floats, rest_px: Floats, error_px: Floats, limit_px: float) -> None:
-    if bump := find_bump(rest_px, error_px, limit_px):
-        raise PollexError(
-            f"A camera was bumped between {rest_s[bump.last_before]:.0f} s and "
-            f"{rest_s[bump.first_after]:.0f} s: the epipolar error changes by {bump.step_px:.2f} "
-            "px and stays so. Cut the videos there; the part that no longer fits needs a "
-            "calibration of its own."
+    if pair.fits.mean() > 0.5 and _has_two_places(pair.sample_px[:, pair.fits]).all():
+        message = (
+            f"In {1 - pair.fits.mean():.0%} of the run, {pair.names} do not follow the same spot. "
+            "Those fields have no millimetres."
         )
-
-
-def _refuse_scale(rig: StereoRig, xyz_mm: Floats) -> None:
-    """Refuses a unit that is wrong by ten times or more. It never corrects one."""
-    middle_mm = np.median(xyz_mm, axis=0)
-    span_mm = 2 * np.quantile(np.linalg.norm(xyz_mm - middle_mm, axis=1), 0.8)
-    distances_mm = [float(camera.depth_mm(middle_mm)) for camera in rig.cameras]
-    height_mm = min(
-        distance_mm * camera.size_px[1] / camera.matrix[1, 1]
-        for distance_mm, camera in zip(distances_mm, rig.cameras, strict=True)
+        return [Finding("views_disagree", message)]
+    cause = f"{pair.names} did not follow the same spot: their views {symptom}"
+    if moves[0] != moves[1]:
+        cause = f"{rig.names[moves.argmin()]} shows no marker, only a spot that never moves"
+    raise PollexError(
+        f"Tracking failed: {cause}. See with `pollex look` what each camera followed, and point "
+        "at the marker with marker_at under tracking."
     )
-    if (
-        not DISTANCE_MM[0] <= min(distances_mm) <= DISTANCE_MM[1]
-        or height_mm < MIN_PICTURE_HEIGHT_MM
-        or span_mm > MAX_SPAN_MM
-    ):
+
+
+def _has_two_places(points_px: Floats) -> Bools:
+    """(2,) in each camera's picture."""
+    return np.ptp(points_px, axis=1).max(axis=1) > ANOTHER_PLACE_PX
+
+
+def _is_one_point(path_px: Floats, limit_px: float) -> bool:
+    """Whether any two cameras could have seen one point take these (2, n, 2) paths.
+
+    In a small volume, x₁, y₁, x₂ and y₂ of one point lie in one hyperplane. Any three rests do
+    too, so it is fitted to the fields in which either view moves.
+    """
+    rows = np.hstack(list(path_px))
+    moving = rows[1:][abs(np.diff(rows, axis=0)).max(axis=1) > ANOTHER_PLACE_PX / 8]
+    if len(moving) < MIN_FIELDS:
+        return True
+    centred = moving - moving.mean(axis=0)
+    normal = np.linalg.svd(centred, full_matrices=False)[2][-1]
+    weight = np.linalg.norm(normal.reshape(2, 2), axis=1).min()  # of the view that counts less
+    return bool(np.median(abs(centred @ normal)) < weight * limit_px)
+
+
+def _check_lamp(pair: _Pair) -> list[Finding]:
+    """The lamp lies away from the thumb, where a moved camera no longer fits."""
+    error_px, rig = pair.lamp_error_px, pair.rig
+    if not error_px > rig.limit_px:
+        return []
+    limit_px = rig.limit_px + LAMP_OFFSET * max(own.lamp_radius_px for own in pair.footage)
+    # The most that a moved camera gives at the lamp, given how well the marker fits: the marker's
+    # own error carried outwards, and the change in perspective. More is another light.
+    middle_px = np.median(pair.path_px, axis=1, keepdims=True)
+    apart_px = np.linalg.norm(pair.lamp_px - middle_px, axis=-1).max()
+    span_px = max(np.ptp(pair.sample_px, axis=1).max(), ANOTHER_PLACE_PX)
+    spread_px = np.ptp(pair.error_px[pair.fits]) if pair.fits.any() else 0
+    focal_px = min(camera.matrix[1, 1] for camera in rig.cameras)
+    possible_px = pair.typical_px + spread_px * apart_px / span_px
+    possible_px += MAX_UNSEEN_TURN * apart_px**2 / (2 * focal_px)
+    symptom = f"views of the lamp in {pair.names} disagree by {error_px:.1f} px"
+    if limit_px < error_px < possible_px:
         raise MisfitError(
-            "The calibration's scale is not plausible: the marker would be "
-            f"{min(distances_mm):.4g} mm from a camera, in a picture {height_mm:.4g} mm high, and "
-            f"rest at places up to {span_mm:.4g} mm apart. {CHECK_UNIT}"
+            f"The calibration does not fit this run: the {symptom} (limit {limit_px:.1f}). A "
+            f"camera was moved or zoomed after calibrating. {RECALIBRATE} {IF_ROUGH}"
         )
+    message = (
+        f"The {symptom}. Either they do not show the same point of one light, or a camera was "
+        "moved after calibrating, and distances are off by some percent."
+    )
+    return [Finding("lamp_offset", message)]
+
+
+def _find_bump(
+    sample_px: Floats, error_px: Floats, limit_px: float
+) -> tuple[int, int, float] | None:
+    """The samples before and after a lasting step in the epipolar error, and its size in pixels.
+
+    The error depends on where the marker is, by its look and by a pan of a camera. So it is
+    modelled as a plane over the picture, and one plane is compared with one on each side of a step.
+    """
+    kept = _without_strays(error_px, limit_px)
+    if len(kept) < 2:
+        return None
+    sample_px, error_px, splits = sample_px[:, kept], error_px[kept], np.arange(1, len(kept))
+    place = (sample_px[0] - sample_px[0].mean(axis=0)) / ANOTHER_PLACE_PX
+    rows = np.column_stack([np.ones(len(kept)), place, error_px])
+    products = rows[:, :, None] * rows[:, None]
+    sums = np.cumsum(products, axis=0)
+    apart = _unexplained(sums[splits - 1]) + _unexplained(sums[-1] - sums[splits - 1])
+    split, left, whole = splits[apart.argmin()], apart.min(), _unexplained(sums[-1])
+    # At one place alone, a reflection or a finger may have spoilt the marker.
+    if not all(_has_two_places(side).all() for side in np.split(sample_px, [split], axis=1)):
+        return None
+    # A marker whose look shifts it by so much may do so again, when the hand lies otherwise.
+    usual_px = min(np.median(abs(side)) for side in np.split(error_px, [split]))
+    if usual_px > limit_px:
+        return None  # the calibration never fitted, which is another fault
+    step_px = float(np.sqrt(max(whole - left, 0) * len(kept) / (split * (len(kept) - split))))
+    freedom = max(len(kept) - 6, 1)
+    but_one = _unexplained(sums[-1] - products).min()  # one odd rest is no lasting change
+    stands_out = (
+        step_px > max(MIN_STEP_SHARE * limit_px, MIN_STEP_SD * np.sqrt(left / freedom), usual_px)
+        and min(left / but_one, 1) ** (freedom / 2) < MAX_CHANCE
+    )
+    if stands_out or (step_px > limit_px and left < whole / 10):
+        return int(kept[split - 1]), int(kept[split]), step_px
+    return None
+
+
+def _without_strays(error_px: Floats, limit_px: float) -> Ints:
+    """The samples that are like their neighbours, as one of a false marker is not."""
+    neighbours_px = sliding_window_view(np.pad(error_px, 2, mode="reflect"), 5)
+    return np.flatnonzero(abs(error_px - np.median(neighbours_px, axis=1)) <= limit_px)
+
+
+def _unexplained(sums: Floats) -> Floats:
+    """The squared error that the best plane leaves, from (..., 4, 4) sums of products."""
+    ridge = np.diag([0, 0.01, 0.01])  # two places fix no plane
+    plane = np.linalg.solve(sums[..., :3, :3] + ridge, sums[..., :3, 3:])
+    return (sums[..., 3, 3] - (sums[..., 3:, :3] @ plane)[..., 0, 0]).clip(1e-12)
+
+
+def _check_scale(pairs: Sequence[_Pair], marker_mm: float | None) -> float | None:
+    """Refuse a scale that is not plausible or not this marker's. Returns its diameter, if any."""
+    diameters_mm = []
+    for pair in (pair for pair in pairs if pair.fits.any()):
+        xyz_mm = pair.rig.triangulate(pair.sample_px[:, pair.fits])[0]
+        middle_mm = np.median(xyz_mm, axis=0)
+        span_mm = 2 * np.quantile(np.linalg.norm(xyz_mm - middle_mm, axis=1), 1 - MAX_MISFITS)
+        for camera, own in zip(pair.rig.cameras, pair.footage, strict=True):
+            distance_mm = float(camera.depth_mm(middle_mm))
+            row_mm = distance_mm / camera.matrix[1, 1]
+            height_mm = row_mm * camera.size_px[1]
+            if not (
+                DISTANCE_MM[0] <= distance_mm <= DISTANCE_MM[1]
+                and height_mm >= MIN_PICTURE_HEIGHT_MM
+                and span_mm <= MAX_SPAN_MM
+            ):
+                raise MisfitError(
+                    f"The calibration's scale is not plausible: the marker would be "
+                    f"{distance_mm:.4g} mm from {camera.name}, in a picture {height_mm:.4g} mm "
+                    f"high, and rest at places up to {span_mm:.4g} mm apart. {CHECK_UNIT}"
+                )
+            diameters_mm += [2 * own.marker_radius_px * row_mm] if own.marker_radius_px else []
+    if not diameters_mm:
+        return None
+    diameter_mm = float(np.median(diameters_mm))
+    if marker_mm and not 1 / MAX_SCALE_RATIO < diameter_mm / marker_mm < MAX_SCALE_RATIO:
+        raise MisfitError(
+            f"The calibration's scale is wrong by about {diameter_mm / marker_mm:.2g} times: the "
+            f"marker would be {diameter_mm:.3g} mm across, but tracking.marker_mm is "
+            f"{marker_mm:g}. {CHECK_UNIT}"
+        )
+    return diameter_mm

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from pollex.classify.model import read_model
 from pollex.config.settings import Settings
-from pollex.dataset.calibration import identify_calibration
 from pollex.dataset.faults import file_fault
 from pollex.dataset.subject import Run, Subject
 from pollex.eeg.read import read_eeg
 from pollex.errors import PollexError
+from pollex.geometry.calibrate import calibrate
+from pollex.geometry.sources import identify_calibration
 from pollex.motion.corrections import read_corrections
 from pollex.motion.labels import read_labels
-from pollex.stages.calibration import make_calibration
 from pollex.stages.project import Project
 from pollex.video import open_video
 
@@ -105,8 +105,8 @@ def _eeg(path: Path | None) -> str:
 
 
 def _calibration(files: list[Path], settings: Settings) -> str:
-    cameras = settings.files.cam1, settings.files.cam2
+    cameras = {"cam1": settings.files.cam1, "cam2": settings.files.cam2}
     source = identify_calibration(files, cameras, settings.calibration)
     if source.kind not in ("stills", "videos"):  # those take seconds each
-        make_calibration(source, cameras, settings.calibration)
+        calibrate(files, cameras, settings.calibration)
     return source.describe()

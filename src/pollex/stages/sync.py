@@ -44,7 +44,7 @@ def synchronise(
     try:
         timeline = build_timeline((first, second), calibration.rig, triggers, sync, eeg, run)
     except MisfitError as error:
-        raise PollexError(f"{error} The calibration is from the {calibration.source}.") from error
+        raise PollexError(str(error).replace("files given", calibration.source)) from error
     log.info("Clocks:\n%s", timeline.clocks.to_string(index=False))
     for finding in timeline.findings:
         log.info("%s", finding.message)

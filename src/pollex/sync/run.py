@@ -1,11 +1,13 @@
 """From two scans and the EEG's triggers to one timeline."""
 
 import numpy as np
+import pandas as pd
 
 from pollex.config.sync import EegSettings, SyncSettings, for_run
 from pollex.errors import PollexError
 from pollex.findings import Finding
-from pollex.geometry.checks import check_rig, check_sizes
+from pollex.geometry.calibration import Calibration
+from pollex.geometry.checks import Footage, check_calibration
 from pollex.geometry.rig import StereoRig
 from pollex.pulses.triggers import Triggers
 from pollex.sync.amplifier import join_amplifier
@@ -42,8 +44,6 @@ def build_timeline(
     PollexError
         If the recordings or the calibration do not belong together, or if two readings fit.
     """
-    sizes_px = [scan.size_px for scan in scans]
-    check_sizes(rig, sizes_px)
     views = View.of(scans[0]), View.of(scans[1])
     _check_lamp(views)
     views, rough = rough_links(
@@ -54,7 +54,7 @@ def build_timeline(
     findings += tuple(
         Finding("no_lamp", message.format(n + 1)) for n in (0, 1) if not len(views[n].flashes)
     )
-    findings += _check_geometry(views, rough, rig, sizes_px)
+    findings += _check_geometry(views, rough, rig, scans)
     cameras, amplifier = join_cameras(views, rough, rig), None
     if triggers is not None:
         lamp = _lamp(cameras)
@@ -78,7 +78,7 @@ def _check_lamp(views: tuple[View, View]) -> None:
 
 
 def _check_geometry(
-    views: tuple[View, View], rough: Links, rig: StereoRig, sizes_px: list[tuple[int, int]]
+    views: tuple[View, View], rough: Links, rig: StereoRig, scans: tuple[Scan, Scan]
 ) -> tuple[Finding, ...]:
     every = max(round(CHECKED_EVERY_S / views[0].period_s), 1)
     time_s = views[0].time_s[::every]
@@ -88,7 +88,10 @@ def _check_geometry(
         moves = find_moves(view)
         still &= ~within(own_s, np.c_[moves.start_s - SETTLED_S, moves.end_s + SETTLED_S])
     points_px = np.stack([views[0].points_px[::every], views[1].points_at(other_s)])
-    return check_rig(rig, time_s, points_px, still, sizes_px)
+    columns = [f"{name}_{axis}_px" for name in rig.names for axis in "xy"]
+    points = pd.DataFrame(np.hstack(list(points_px)), columns=columns).assign(time_s=time_s)
+    footage = dict(zip(rig.names, map(Footage.of, scans), strict=True))
+    return check_calibration(Calibration(rig, "files given"), points[still], footage).findings
 
 
 def _lamp(cameras: Cameras) -> Lamp:

@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 from scipy.optimize import least_squares
 
-from pollex.geometry.pose import Pose, fit_pose
-from tests.geometry.scenes import THUMB_MM, rig_of, seen_px
+from pollex.geometry.camera import Pose, fit_pose
+from pollex.geometry.triangulate import triangulate
+from tests.geometry.scenes import THREE, THUMB_MM, rig_of, seen_px, table_of
 
+XYZ = ["x_mm", "y_mm", "z_mm"]
+PATH_MM = 20 * np.sin(np.arange(500)[:, None] * [0.02, 0.03, 0.05])
 FULL_LENS = np.array([-0.3, 0.1, 0.002, -0.003, 0.05, 0.02, -0.01, 0.01, 1e-3, 2e-3, -1e-3, 1e-3])
 
 
@@ -43,6 +46,43 @@ def test_noisy_points_give_the_least_squares_answer():
     xyz_mm, error_px = rig.triangulate(points_px)
     np.testing.assert_allclose(xyz_mm.ravel(), best.x, atol=2e-3)
     np.testing.assert_allclose(abs(rig.epipolar_px(points_px)), 2 * error_px, rtol=0.01)
+
+
+def test_each_field_uses_the_cameras_that_see_it_and_agree():
+    points_px = seen_px(PATH_MM, THREE)
+    points_px[0, 100:200] = points_px[1, 190:210] = np.nan
+    points_px[2, 300:350] = points_px[2, 120:130] = (100, 400)  # a reflection
+    track = triangulate(table_of(points_px), rig_of(THREE))
+    views = np.full(500, 3)
+    views[100:210] = views[300:350] = 2
+    views[120:130] = views[190:200] = 0
+    np.testing.assert_array_equal(track.views, views)
+    np.testing.assert_allclose(track[XYZ], np.where(views[:, None], PATH_MM, np.nan), atol=1e-6)
+    np.testing.assert_array_equal(track.cam3_x_px, points_px[2, :, 0])
+
+
+def test_a_real_markers_offsets_cost_no_field_and_make_no_jump():
+    points_px = seen_px(PATH_MM, THREE) + np.array([[1.5, 1], [-1.5, -0.5], [0, -1]])[:, None]
+    points_px[1, :, 1] += 0.06 * PATH_MM[:, 0]  # the thumb tilts
+    assert triangulate(table_of(points_px[:2]), rig_of()).epipolar_px.abs().max(skipna=False) < 0.5
+    points_px[0, 100:200] = np.nan
+    plain_mm = rig_of(THREE).triangulate(points_px)[0]
+    track = triangulate(table_of(points_px), rig_of(THREE))
+    assert abs(np.diff(plain_mm - PATH_MM, axis=0)).max() > 0.4
+    assert abs(np.diff(track[XYZ] - PATH_MM, axis=0)).max() < 0.05
+
+
+@pytest.mark.parametrize(("cameras", "rig"), [(2, None), (1, rig_of())])
+def test_without_a_rig_or_a_second_view_there_are_no_millimetres(cameras, rig):
+    track = triangulate(table_of(seen_px(PATH_MM)[:cameras]), rig)
+    assert track[[*XYZ, "reprojection_px"]].isna().all(axis=None) and not track.views.any()
+
+
+def test_a_camera_that_sees_nothing_leaves_the_others_as_they_are():
+    points_px = seen_px(PATH_MM, THREE)
+    points_px[0] = np.nan
+    track = triangulate(table_of(points_px), rig_of(THREE))
+    np.testing.assert_allclose(track[XYZ], PATH_MM, atol=1e-6)
 
 
 def test_the_epipolar_error_is_signed_and_in_pixels():

@@ -1,8 +1,9 @@
 """What the files of a calibration are: views of a board, an object's points, or a finished rig."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Literal
 
@@ -39,49 +40,63 @@ class CalibrationSource:
     """Files that are known to be enough, with the settings, to try a calibration."""
 
     kind: Kind
-    files: tuple[tuple[Path, ...], ...]  # a group for each camera, or for a text file one group
+    files: dict[str, tuple[Path, ...]]  # by camera; text files, which are of all, under ""
     mm_per_unit: float = 1.0
 
     def describe(self) -> str:
         """A phrase that can follow "the"."""
         if self.kind == "stills":
-            return f"{len(self.files[0])} + {len(self.files[1])} {_WORDS[self.kind]}"
-        names = " and ".join(path.name for group in self.files for path in group)
+            return (
+                " + ".join(str(len(own)) for own in self.files.values()) + f" {_WORDS[self.kind]}"
+            )
+        names = " and ".join(path.name for group in self.files.values() for path in group)
         return f"{_WORDS[self.kind]} in {names}"
 
 
 @dataclass(frozen=True)
 class CameraChoice:
-    """Which two cameras of an imported file to take."""
+    """Which cameras of an imported file to take."""
 
-    patterns: tuple[str, str]  # of the videos' names
-    wanted: tuple[str, str] | None
+    patterns: Mapping[str, str]  # of the videos' names, for each camera that filmed
+    wanted: tuple[str, ...] | None  # the setting calibration.cameras
 
-    def among(self, names: Sequence[str], path: Path) -> tuple[int, int]:
-        """By the setting, else by the names of the videos, else the only two in their order."""
-        hits = [
-            [index for index, name in enumerate(names) if naming.matches(name.strip(), pattern)]
-            for pattern in self.wanted or self.patterns
-        ]
-        if len(hits[0]) == len(hits[1]) == 1 and hits[0] != hits[1]:
-            return hits[0][0], hits[1][0]
+    def among(self, names: Sequence[str], path: Path) -> dict[str, int]:
+        """Each camera's index in `names`: by the setting, the videos' names, or else in order."""
         if len(names) < 2:
             raise PollexError(
-                f"{path.name} describes {len(names)} of the two cameras needed. "
+                f"{path.name} describes {len(names)} of the two or more cameras needed. "
                 "Export the calibration again, with each camera's lens and pose."
             )
-        if len(names) == 2 and not self.wanted:
-            return 0, 1
+        if self.wanted:
+            found = _named({f"cam{n}": name for n, name in enumerate(self.wanted, 1)}, names)
+            if len(found) == len(self.wanted):
+                return found
+        else:
+            for patterns in (self.patterns, {camera: camera for camera in self.patterns}):
+                if len(found := _named(patterns, names)) >= 2:
+                    return found
+            if len(names) <= max(2, *(int(name.removeprefix("cam")) for name in self.patterns)):
+                return {f"cam{index + 1}": index for index in range(len(names))}
         raise PollexError(
-            f"{path.name} has the cameras {', '.join(names[:20])}. Name camera 1 and camera 2 "
-            "among them under calibration.cameras."
+            f"{path.name} has the cameras {', '.join(names[:20])}. Name camera 1, camera 2 and "
+            "any others among them, in that order, under calibration.cameras."
         )
 
 
+def _named(patterns: Mapping[str, str], names: Sequence[str]) -> dict[str, int]:
+    """The cameras whose pattern fits one name, which no other camera's fits."""
+    hits = {
+        camera: [index for index, name in enumerate(names) if naming.matches(name.strip(), pattern)]
+        for camera, pattern in patterns.items()
+    }
+    taken = [index for own in hits.values() for index in own]
+    return {name: own[0] for name, own in hits.items() if len(own) == 1 == taken.count(own[0])}
+
+
 def identify_calibration(
-    sources: Sequence[Path], cameras: tuple[str, str], settings: CalibrationSettings
+    sources: Sequence[Path], cameras: Mapping[str, str], settings: CalibrationSettings
 ) -> CalibrationSource:
-    """The one calibration among `sources`; `cameras` are the patterns of the videos' names.
+    """The one calibration among `sources`; `cameras` has the pattern of each camera's files.
 
     Raises
     ------
@@ -99,8 +114,9 @@ def identify_calibration(
         names = ", ".join(path.name for path in paths[:6]) or "nothing"
         raise PollexError(
             f"No calibration was recognised (found: {names}). Give calibration.toml, or in "
-            f"calibration/ a video or a folder of pictures of the board for each of {cameras[0]} "
-            f"and {cameras[1]}, or another program's file (TOML, OpenCV YAML, DLT coefficients)."
+            f"calibration/ a video or a folder of pictures of the board for each of "
+            f"{' and '.join(cameras.values())}, or another program's file (TOML, OpenCV YAML, DLT "
+            "coefficients)."
         )
     source = found[0]
     if source.kind in ("videos", "stills"):
@@ -121,12 +137,13 @@ def calibration_text(path: Path) -> str:
     return "\n".join(lines).expandtabs(4)
 
 
-def _videos(paths: Sequence[Path], cameras: tuple[str, str]) -> list[CalibrationSource]:
-    files = tuple(tuple(naming.camera_parts(paths, pattern)) for pattern in cameras)
-    return [CalibrationSource("videos", files)] if any(files) else []
+def _videos(paths: Sequence[Path], cameras: Mapping[str, str]) -> list[CalibrationSource]:
+    parts = {name: naming.camera_parts(paths, pattern) for name, pattern in cameras.items()}
+    files = {name: tuple(own) for name, own in parts.items() if own}
+    return [CalibrationSource("videos", files)] if files else []
 
 
-def _stills(paths: Sequence[Path], cameras: tuple[str, str]) -> list[CalibrationSource]:
+def _stills(paths: Sequence[Path], cameras: Mapping[str, str]) -> list[CalibrationSource]:
     """In a folder named for the camera, or named for it themselves, with a number."""
     pictures = naming.with_suffix(paths, PICTURE_SUFFIXES)
 
@@ -145,9 +162,9 @@ def _stills(paths: Sequence[Path], cameras: tuple[str, str]) -> list[Calibration
         ]
         return tuple(inside or named)
 
-    files = of_camera(cameras[0], "cam1"), of_camera(cameras[1], "cam2")
+    files = {name: own for name, pattern in cameras.items() if (own := of_camera(pattern, name))}
     # A snapshot beside a calibration is not a second one.
-    return [CalibrationSource("stills", files)] if max(map(len, files)) > 1 else []
+    return [CalibrationSource("stills", files)] if any(own[1:] for own in files.values()) else []
 
 
 def _text_files(paths: Sequence[Path]) -> list[CalibrationSource]:
@@ -159,7 +176,7 @@ def _text_files(paths: Sequence[Path]) -> list[CalibrationSource]:
         meant = len(paths) == 1 or _is_named_calibration(path)
         if (meant or path.stat().st_size <= MAX_TEXT_BYTES) and (kind := _kind(path, meant)):
             # OpenCV's own sample keeps the lenses in one file and the pose in another.
-            found.append(CalibrationSource(kind, (yaml_files if kind == "opencv" else (path,),)))
+            found.append(CalibrationSource(kind, {"": yaml_files if kind == "opencv" else (path,)}))
     return found
 
 
@@ -180,10 +197,11 @@ def _is_named_calibration(path: Path) -> bool:
 
 
 def _require_board(
-    source: CalibrationSource, cameras: tuple[str, str], settings: CalibrationSettings
+    source: CalibrationSource, cameras: Mapping[str, str], settings: CalibrationSettings
 ) -> None:
-    for files, pattern in zip(source.files, cameras, strict=True):
-        if not files:
+    for name, pattern in cameras.items():
+        files = source.files.get(name, ())
+        if not files and len(source.files) < 2:
             raise PollexError(
                 f"calibration/ has no {_WORDS[source.kind]} from the camera {pattern!r}. "
                 "Add them, or correct the pattern under files in the config."
@@ -193,10 +211,11 @@ def _require_board(
                 f"calibration/ has {len(files)} files from the camera {pattern!r}, and the limit "
                 f"is {MAX_STILLS}. Keep a few dozen that differ."
             )
-    if shared := set(source.files[0]) & set(source.files[1]):
-        raise PollexError(
-            f"{min(shared).name} fits the patterns of both cameras. Narrow them under files."
-        )
+    for one, other in combinations(source.files.values(), 2):
+        if shared := set(one) & set(other):
+            raise PollexError(
+                f"{min(shared).name} fits the patterns of two cameras. Narrow them under files."
+            )
     if not (settings.board.corners and settings.board.square_mm):
         raise PollexError(
             f"The {source.describe()} need the board's size. Set calibration.board.corners (inner "
@@ -207,7 +226,7 @@ def _require_board(
 def _mm_per_unit(source: CalibrationSource, settings: CalibrationSettings) -> float:
     if settings.unit:
         return MM_PER_UNIT[settings.unit]
-    if source.kind == "toml" and _is_named_calibration(source.files[0][0]):
+    if source.kind == "toml" and _is_named_calibration(source.files[""][0]):
         return 1.0
     raise PollexError(
         f"No unit of length is known for the {source.describe()}. Set calibration.unit to mm, cm, "
