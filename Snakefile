@@ -1,6 +1,6 @@
 """Run with `snakemake --cores 8`. The settings are in config.yaml, and the rules come with pollex."""
 
-from pollex.stages.project import WORKFLOW
+from pollex.workflow import WORKFLOW
 
 
 include: WORKFLOW

@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from pollex.stages.scaffold import create_project
+from pollex.workflow.project import create_project
 
 RUNS = 4
 

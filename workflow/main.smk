@@ -1,51 +1,48 @@
-"""From tapes and EEG files to results. The rules only name files; pollex.stages does the work."""
+"""From tapes and EEG files to results. Each rule's script reads, calls the library, and writes."""
 
-from pollex.stages import paths
-from pollex.stages.outdated import distrust_unrecorded_results, drop_replaced, set_aside
-from pollex.stages.plan import plan_workflow
-from pollex.stages.recovery import finish_without_failed
+from pollex.workflow.plan import UNFINISHED, Plan
+from pollex.workflow.supervisor import Supervisor
 
-plan = plan_workflow(workflow)
-result = plan.result
-distrust_unrecorded_results()
+plan = Plan(workflow)
+Supervisor(plan)
+RESULTS = plan.results
 
 
+# With sessions, a run's name is that of its folder under the subject's: ses-1/run-1.
 wildcard_constraints:
     subject="[^/]+",
-    run="[^/]+",
-    owner="[^/]+(?:/[^/]+)?",
-    camera="cam[12]",
+    run="[^/]+(?:/[^/]+)?",
+    camera=r"cam\d+",
 
 
-include: "rules/dataset.smk"
+include: "rules/common.smk"
+include: "rules/demo.smk"
 include: "rules/tracking.smk"
 include: "rules/calibration.smk"
 include: "rules/sync.smk"
 include: "rules/motion.smk"
-include: "rules/comparison.smk"
 include: "rules/eeg.smk"
+include: "rules/analysis.smk"
 include: "rules/export.smk"
 include: "rules/report.smk"
 
 
-all_results = [
-    plan.all_targets,
-    exports.all_targets,
-    result(paths.DATASET_TRIALS_CSV),
-    result(paths.DATASET_REPORT),
-]
+def all_results(wildcards):
+    """Every result that can be finished."""
+    targets = [
+        *for_each(RESULTS / "{subject}/report.html", "subject"),
+        *for_each(if_eeg(RESULTS / "{subject}/{run}/eeg-annot.fif"), "subject", "run"),
+        *all_exports(),
+        *for_each(RESULTS / "trials.csv"),
+        *for_each(RESULTS / "report.html"),
+    ]
+    return targets + [UNFINISHED] * bool(plan.failures)
 
 
-onstart:
-    if plan.demo_files:
-        logger.warning(f"data/ holds no subject, so a SIMULATED demo goes to {result('')}.")
-    set_aside(workflow, plan)
-
-
-onsuccess:
-    drop_replaced(workflow, plan)
-
-
-onerror:
-    finish_without_failed(workflow, plan)
-    drop_replaced(workflow, plan)
+rule unfinished:
+    """Fails while anything is left out, so that the exit status says so."""
+    output:
+        UNFINISHED,
+    localrule: True
+    shell:
+        "exit 1"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pollex.errors import PollexError
 
 if TYPE_CHECKING:
-    from pollex.stages.project import Project
+    from pollex.workflow.project import Project
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -69,7 +69,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _init(options: argparse.Namespace) -> None:
-    from pollex.stages.scaffold import create_project
+    from pollex.workflow.project import create_project
 
     create_project(options.directory)
     print(
@@ -80,7 +80,7 @@ def _init(options: argparse.Namespace) -> None:
 
 def _check(options: argparse.Namespace) -> int:
     from pollex.stages.inventory import take_inventory
-    from pollex.stages.project import is_project
+    from pollex.workflow.project import is_project
 
     typed = {}
     if options.folder and is_project(options.folder):
@@ -144,7 +144,7 @@ def _clip(options: argparse.Namespace) -> None:
 def _enter_project(options: argparse.Namespace, typed: dict[str, Any]) -> "Project":
     """Change to the project's folder, where its config's paths start, as Snakemake does."""
     from pollex.config.loading import read_typed
-    from pollex.stages.project import open_project
+    from pollex.workflow.project import open_project
 
     if not options.directory.is_dir():
         raise PollexError(f"{options.directory} is not a folder. Name the project's folder.")

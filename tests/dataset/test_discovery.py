@@ -9,7 +9,7 @@ from pollex.config.settings import Settings
 from pollex.dataset.discovery import find_subjects
 from pollex.dataset.naming import camera_parts
 from pollex.errors import PollexError
-from pollex.stages.project import open_project
+from pollex.workflow.project import open_project
 
 PAIR = ("calibration.toml", "s/r/cam1.dv", "s/r/cam2.dv")
 

@@ -1,17 +1,12 @@
 """A fault costs only its own subject, says why, and leaves nothing that passes for finished."""
 
-import errno
 import os
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pandas as pd
-import pytest
 
-from pollex.stages import check
-from pollex.stages.runner import call_stage, describe
 from tests.lab import AWKWARD, WITH_EEG, link_subject
 
 
@@ -39,7 +34,7 @@ def test_failed_subjects_are_named_and_the_others_are_finished(lab, recordings):
     assert not (lab.results / AWKWARD / "report.html").exists()
     assert (lab.results / "outdated" / AWKWARD / "report.html").exists()
 
-    assert "could each be" in lab.run("-n", "results/twice/model.json", fails=True)
+    assert "could each be" in lab.run("results/twice/model.json", fails=True)
 
     lab.configure(subjects=[WITH_EEG])
     assert {("report_dataset", ""), ("gather_trials", "")} <= lab.planned()
@@ -55,10 +50,11 @@ def test_a_fault_in_the_config_stops_before_any_job(lab):
 
 def test_a_killed_run_is_finished_by_the_documented_rerun(lab, finished_lab):
     run = f"{AWKWARD}/run-1"
-    (lab.results / run / "work" / "timeline.npz").unlink()
-    (lab.results / run / "work" / "motion.npz").unlink()
+    (lab.results / run / ".pollex" / "synchronise.json").unlink()
+    for file in (lab.results / run / "work").glob("[tm][io]*"):
+        file.unlink()
     (lab.results / run / "trials.csv").unlink()
-    log = lab.results / run / "logs" / "triangulate.log"
+    log = lab.results / run / "logs" / "synchronise.log"
     log.unlink()
     target = f"results/{run}/trials.csv"
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -77,15 +73,3 @@ def test_a_killed_run_is_finished_by_the_documented_rerun(lab, finished_lab):
         assert (lab.results / run / name).read_bytes() == (
             finished_lab.results / run / name
         ).read_bytes()
-
-
-def test_a_full_disk_leaves_no_half_written_result(tmp_path, monkeypatch):
-    def fill(*, table_file: Path) -> None:
-        table_file.write_text("time_s,x")
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(check, "refuse", fill)
-    with pytest.raises(OSError) as caught:
-        call_stage("check.refuse", {}, {"table_file": str(tmp_path / "table.csv")})
-    assert not list(tmp_path.iterdir())
-    assert "is full" in describe(caught.value, tmp_path / "job.log")

@@ -1,22 +1,24 @@
+def calibration_sources(wildcards):
+    """Its owner is a subject, or a session or run that has a calibration of its own."""
+    return choose(wildcards.owner, plan.subject(wildcards).calibrations, "calibration")
+
+
 rule calibrate:
-    """Fit both cameras to a board or an object, or import their calibration."""
+    """Fit the cameras to a board or an object, or import their calibration."""
     input:
-        plan.raw(plan.calibration_sources),
+        sources=lambda wildcards: plan.raw(calibration_sources(wildcards).files),
+        changed=changed("calibrate"),
     output:
-        toml_file=result(paths.CALIBRATION_TOML),
-        calibration_file=result(paths.CALIBRATION),
+        toml=RESULTS / "{owner}/calibration.toml",
+        calibration=RESULTS / "{owner}/work/calibration.npz",
     params:
-        job=plan.job(
-            "calibration.calibrate",
-            "calibration",
-            sources=plan.calibration_sources,
-            cameras=plan.camera_patterns,
-        ),
+        cameras=lambda wildcards: calibration_sources(wildcards).cameras,
+        settings=settings_of("calibration"),
+        code=code_hash("calibrate"),
     log:
-        result("{owner}/logs/calibrate.log"),
+        RESULTS / "{owner}/logs/calibrate.log",
     resources:
         mem_mb=600,
         runtime=10,
-    threads: 1
     script:
-        "../scripts/run_stage.py"
+        "../scripts/calibrate.py"

@@ -1,133 +1,63 @@
 rule annotate:
     """Pulses and moves as annotations, for a lab's own EEG pipeline."""
     input:
-        plan.raw(plan.eeg_files, plan.eeg_sidecars),
-        trials_file=result(paths.TRIALS),
+        trials=RESULTS / "{subject}/{run}/work/trials.npz",
+        eeg=eeg_of,
+        sidecars=eeg_sidecars_of,
+        changed=changed("annotate"),
     output:
-        annotations_file=result(paths.ANNOTATIONS),
+        annotations=RESULTS / "{subject}/{run}/eeg-annot.fif",
     params:
-        job=plan.job("epochs.annotate", eeg_file=plan.eeg_file, sidecars=plan.eeg_sidecars),
+        code=code_hash("annotate"),
     log:
-        result("{subject}/{run}/logs/annotate.log"),
+        RESULTS / "{subject}/{run}/logs/annotate.log",
     resources:
         mem_mb=500,
         runtime=5,
-    threads: 1
     script:
-        "../scripts/run_stage.py"
-
-
-rule cut_epochs:
-    """The EEG as recorded, around each onset and each pulse."""
-    input:
-        plan.raw(plan.eeg_files, plan.eeg_sidecars),
-        trials_files=plan.each_run(paths.TRIALS),
-    output:
-        movement_file=result(paths.MOVEMENT_EPOCHS),
-        pulse_file=result(paths.PULSE_EPOCHS),
-    params:
-        job=plan.job(
-            "epochs.cut",
-            "epochs",
-            runs=plan.run_names,
-            eeg_files=plan.eeg_files,
-            sidecars=plan.eeg_sidecars,
-        ),
-    log:
-        result("{subject}/logs/cut_epochs.log"),
-    resources:
-        mem_mb=3000,
-        runtime=10,
-    threads: 1
-    script:
-        "../scripts/run_stage.py"
+        "../scripts/annotate.py"
 
 
 rule clean_eeg:
     """Clean the continuous EEG. It knows nothing of trials, so a correction never repeats it."""
     input:
-        plan.raw(plan.eeg_files, plan.eeg_sidecars),
+        each("run", eeg=eeg_of),
+        sidecars=eeg_sidecars_of,
+        changed=changed("clean_eeg"),
     output:
-        cleaned_dir=directory(result(paths.CLEANED)),
+        cleaning=RESULTS / "{subject}/work/cleaned/cleaning.npz",
     params:
-        job=plan.job(
-            "cleaning.clean",
-            "cleaning",
-            eeg_files=plan.eeg_files,
-            sidecars=plan.eeg_sidecars,
-        ),
+        settings=settings_of("cleaning"),
+        code=code_hash("clean_eeg"),
     log:
-        result("{subject}/logs/clean_eeg.log"),
+        RESULTS / "{subject}/logs/clean_eeg.log",
     resources:
         mem_mb=3000,
         runtime=10,
-    threads: 1
     script:
-        "../scripts/run_stage.py"
+        "../scripts/clean_eeg.py"
 
 
-rule cut_clean_epochs:
-    """The cleaned epochs, and the fate of every pulse."""
+rule cut_epochs:
+    """The EEG around each onset and each pulse, as recorded and cleaned."""
     input:
-        cleaned_dir=result(paths.CLEANED),
-        trials_files=plan.each_run(paths.TRIALS),
+        each("run", trials=RESULTS / "{subject}/{run}/work/trials.npz", eeg=eeg_of),
+        sidecars=eeg_sidecars_of,
+        cleaning=RESULTS / "{subject}/work/cleaned/cleaning.npz",
+        changed=changed("cut_epochs"),
     output:
-        movement_file=result(paths.MOVEMENT_CLEAN_EPOCHS),
-        pulse_file=result(paths.PULSE_CLEAN_EPOCHS),
-        fates_file=result(paths.FATES_CSV),
+        movement=RESULTS / "{subject}/movement-epo.fif",
+        pulse=RESULTS / "{subject}/pulse-epo.fif",
+        movement_clean=RESULTS / "{subject}/movement-clean-epo.fif",
+        pulse_clean=RESULTS / "{subject}/pulse-clean-epo.fif",
+        table=RESULTS / "{subject}/epochs.csv",
     params:
-        job=plan.job("cleaning.cut_clean", "epochs", "rejection", runs=plan.run_names),
+        settings=settings_of("epochs", "rejection"),
+        code=code_hash("cut_epochs"),
     log:
-        result("{subject}/logs/cut_clean_epochs.log"),
+        RESULTS / "{subject}/logs/cut_epochs.log",
     resources:
         mem_mb=3000,
         runtime=10,
-    threads: 1
     script:
-        "../scripts/run_stage.py"
-
-
-rule analyse:
-    """Potentials, band power, cluster tests and decoding for one subject."""
-    input:
-        cleaned_dir=result(paths.CLEANED),
-        trials_files=plan.each_run(paths.TRIALS),
-    output:
-        analysis_file=result(paths.ANALYSIS),
-    params:
-        job=plan.job(
-            "analysis.analyse",
-            "hand",
-            "epochs",
-            "rejection",
-            "analysis",
-            runs=plan.run_names,
-        ),
-    log:
-        result("{subject}/logs/analyse.log"),
-    resources:
-        mem_mb=3000,
-        runtime=10,
-    threads: 1
-    script:
-        "../scripts/run_stage.py"
-
-
-rule analyse_group:
-    """Grand averages and tests across the subjects."""
-    input:
-        plan.all_targets,
-        analysis_files=lambda _: plan.of_subjects(paths.ANALYSIS, plan.subjects_with_eeg()),
-        layout_files=lambda _: plan.of_subjects(paths.LAYOUT, plan.subjects_with_eeg()),
-    output:
-        group_file=result(paths.GROUP),
-    params:
-        job=plan.job("analysis.analyse_group", "analysis", subjects=plan.subjects_with_eeg()),
-    log:
-        result("logs/analyse_group.log"),
-    resources:
-        mem_mb=3000,
-        runtime=10,
-    threads: 1
-    script:
-        "../scripts/run_stage.py"
+        "../scripts/cut_epochs.py"

@@ -1,97 +1,133 @@
-from pollex.stages.export_plan import RUN_FILES, ExportPlan
+"""Each export's rule names one of its files. The others are written beside it."""
 
-exports = ExportPlan(plan)
+from functools import cache
+
+from pollex.dataset.discovery import subject_names
+from pollex.export.bids.names import subject_labels
+
+paths_to_export = each(
+    "run",
+    calibration=calibration_of,
+    timeline=RESULTS / "{subject}/{run}/work/timeline.npz",
+    motion=RESULTS / "{subject}/{run}/work/motion.npz",
+    positions=RESULTS / "{subject}/{run}/work/positions.npz",
+    trials=RESULTS / "{subject}/{run}/work/trials.npz",
+)
+
+
+def if_on(kind, file):
+    """That file, if the subject's settings ask for this kind of export."""
+    return lambda w: plan.find(file, w) if getattr(plan.settings(w).export, kind) else []
+
+
+def all_exports():
+    chosen = [
+        if_on("c3d", RESULTS / "{subject}/export/c3d/README.txt"),
+        if_on("trc", RESULTS / "{subject}/export/trc/README.txt"),
+        if_eeg(if_on("eeglab", RESULTS / "{subject}/export/eeglab/README.txt")),
+    ]
+    files = [file for kind in chosen for file in for_each(kind, "subject")]
+    in_bids = for_each(bids_of_subject, "subject")
+    return files + (for_each(RESULTS / "bids/dataset_description.json") if in_bids else [])
+
+
+bids_of_subject = if_on("bids", RESULTS / "{subject}/work/bids.json")
+
+
+def export_frame(wildcards):
+    """Not the whole section: switching one format on must not rerun the others."""
+    return plan.settings(wildcards).export.frame
+
+
+@cache
+def bids_labels():
+    """Among all subjects, so that a label does not depend on which of them are chosen."""
+    return subject_labels({*subject_names(plan.project.settings), *plan.project.subjects})
 
 
 rule export_paths:
     """Each run's path as C3D or TRC."""
     input:
-        [plan.each_run(template) for template in RUN_FILES.values()],
+        paths_to_export,
+        changed=changed("export_paths"),
     output:
-        export_dir=directory(result(paths.EXPORT)),
+        readme=RESULTS / "{subject}/export/{kind}/README.txt",
     wildcard_constraints:
         kind="c3d|trc",
     params:
-        job=plan.job("export.write_paths", run_files=exports.run_files, frame=exports.frame),
+        frame=export_frame,
+        simulated=is_simulated,
+        code=code_hash("export_paths"),
     log:
-        result("{subject}/logs/export_{kind}.log"),
+        RESULTS / "{subject}/logs/export_{kind}.log",
     resources:
         mem_mb=300,
         runtime=5,
-    threads: 1
     script:
-        "../scripts/run_stage.py"
+        "../scripts/export_paths.py"
 
 
 rule export_eeglab:
     """The epochs as EEGLAB sets."""
     input:
-        epochs_files=[
-            result(paths.MOVEMENT_EPOCHS),
-            result(paths.PULSE_EPOCHS),
-            result(paths.MOVEMENT_CLEAN_EPOCHS),
-            result(paths.PULSE_CLEAN_EPOCHS),
+        epochs=[
+            RESULTS / "{subject}/movement-epo.fif",
+            RESULTS / "{subject}/pulse-epo.fif",
+            RESULTS / "{subject}/movement-clean-epo.fif",
+            RESULTS / "{subject}/pulse-clean-epo.fif",
         ],
+        changed=changed("export_eeglab"),
     output:
-        export_dir=directory(result(paths.EXPORT)),
-    wildcard_constraints:
-        kind="eeglab",
+        readme=RESULTS / "{subject}/export/eeglab/README.txt",
     params:
-        job=plan.job("export.write_sets"),
+        simulated=is_simulated,
+        code=code_hash("export_eeglab"),
     log:
-        result("{subject}/logs/export_{kind}.log"),
+        RESULTS / "{subject}/logs/export_eeglab.log",
     resources:
         mem_mb=2000,
         runtime=10,
-    threads: 1
     script:
-        "../scripts/run_stage.py"
+        "../scripts/export_eeglab.py"
 
 
 rule export_bids_subject:
-    """One subject's folder of the BIDS dataset."""
+    """One subject's folder of the BIDS dataset, under work/bids."""
     input:
-        plan.raw(plan.eeg_files, plan.eeg_sidecars),
-        [plan.each_run(template) for template in RUN_FILES.values()],
+        paths_to_export,
+        each("run", eeg=eeg_of),
+        sidecars=eeg_sidecars_of,
+        changed=changed("export_bids_subject"),
     output:
-        bids_dir=directory(result(paths.BIDS_SUBJECT)),
+        participant=RESULTS / "{subject}/work/bids.json",
     params:
-        job=plan.job(
-            "export.write_bids_subject",
-            "cleaning",
-            label=exports.bids_label,
-            run_files=exports.run_files,
-            eeg_files=plan.eeg_files,
-            eeg_sidecars=plan.eeg_sidecars,
-            frame=exports.frame,
-        ),
+        label=lambda wildcards: bids_labels().get(wildcards.subject),
+        frame=export_frame,
+        simulated=is_simulated,
+        settings=settings_of("cleaning", "hand"),
+        code=code_hash("export_bids_subject"),
     log:
-        result("{subject}/logs/export_bids.log"),
+        RESULTS / "{subject}/logs/export_bids.log",
     resources:
         mem_mb=3500,
         runtime=10,
-    threads: 1
     script:
-        "../scripts/run_stage.py"
+        "../scripts/export_bids_subject.py"
 
 
 rule export_bids:
-    """The BIDS dataset, put together afresh so that no subject stays who has left."""
+    """The BIDS dataset of the finished subjects."""
     input:
-        subject_dirs=exports.bids_folders,
+        each("subject", participants=bids_of_subject),
+        changed=changed("export_bids"),
     output:
-        bids_dir=directory(result(paths.BIDS)),
+        description=RESULTS / "bids/dataset_description.json",
     params:
-        job=plan.job(
-            "export.gather_bids",
-            subjects=list(exports.in_bids),
-            participants=exports.participants(),
-        ),
+        code=code_hash("export_bids"),
     log:
-        result("logs/export_bids.log"),
+        RESULTS / "logs/export_bids.log",
     resources:
         mem_mb=300,
         runtime=10,
-    threads: 1
     script:
-        "../scripts/run_stage.py"
+        "../scripts/export_bids.py"

@@ -1,55 +1,74 @@
+from pollex.config.settings import DATASET_KEYS, Settings
+from pollex.workflow.failures import causes
+from pollex.workflow.job import anonymous
+
+# All that bear on a subject's results, so that another subject or export reruns none.
+REPORTED = set(Settings.model_fields) - {*DATASET_KEYS, "export", "user", "skip"}
+
+
+def failure_causes(wildcards):
+    """By subject, with "" for the dataset's own jobs."""
+    return {name: anonymous(text, config) for name, text in causes(plan.failures).items()}
+
+
 rule report_subject:
-    """The subject's page, its figures and metrics.json."""
+    """The subject's page, with its figures beside it, metrics.json and the settings."""
     input:
-        plan.raw(plan.videos_by_run),
-        calibration_files=plan.each_run(paths.CALIBRATION),
-        scan_files=plan.each_run(paths.SCAN),
-        timeline_files=plan.each_run(paths.TIMELINE),
-        motion_files=plan.each_run(paths.MOTION),
-        positions_files=plan.each_run(paths.POSITIONS),
-        trials_files=plan.each_run(paths.TRIALS),
-        layout_file=result(paths.LAYOUT),
-        comparison_file=result(paths.COMPARISON),
-        analysis_files=plan.if_eeg(paths.ANALYSIS),
+        each(
+            "run",
+            "camera",
+            videos=videos_of,
+            scans=RESULTS / "{subject}/{run}/work/scan-{camera}.npz",
+        ),
+        each(
+            "run",
+            calibration=calibration_of,
+            timeline=RESULTS / "{subject}/{run}/work/timeline.npz",
+            motion=RESULTS / "{subject}/{run}/work/motion.npz",
+            positions=RESULTS / "{subject}/{run}/work/positions.npz",
+            trials=RESULTS / "{subject}/{run}/work/trials.npz",
+        ),
+        layout=RESULTS / "{subject}/work/layout.npz",
+        comparison=RESULTS / "{subject}/work/comparison.npz",
+        epochs=if_eeg(RESULTS / "{subject}/epochs.csv"),
+        analysis=if_eeg(RESULTS / "{subject}/work/analysis.npz"),
+        changed=changed("report_subject"),
     output:
-        report_file=report(
-            result(paths.REPORT), category="Subjects", labels={"subject": "{subject}"}
+        report=report(
+            RESULTS / "{subject}/report.html", category="Subjects", labels={"subject": "{subject}"}
         ),
-        metrics_file=result(paths.METRICS),
-        figures_dir=directory(result(paths.FIGURES)),
+        metrics=RESULTS / "{subject}/metrics.json",
+        config=RESULTS / "{subject}/config.yaml",
     params:
-        job=plan.job(
-            "report.report_subject",
-            settings=plan.reported_settings,
-            runs=plan.run_names,
-            videos=plan.videos_by_run,
-        ),
+        settings=settings_of(*REPORTED),
+        run_settings=settings_of(*REPORTED, each_run=True),
+        simulated=is_simulated,
+        code=code_hash("report_subject"),
     log:
-        result("{subject}/logs/report_subject.log"),
+        RESULTS / "{subject}/logs/report_subject.log",
     resources:
         mem_mb=800,
         runtime=10,
-    threads: 1
     script:
-        "../scripts/run_stage.py"
+        "../scripts/report_subject.py"
 
 
 rule report_dataset:
-    """The dataset's page."""
+    """The dataset's page, with its figures beside it."""
     input:
-        plan.all_targets,
-        metrics_files=lambda _: plan.of_subjects(paths.METRICS, plan.subjects),
-        group_file=result(paths.GROUP),
+        each("subject", metrics=RESULTS / "{subject}/metrics.json"),
+        group=lambda wildcards: plan.find(RESULTS / "work/group.npz", wildcards),
+        changed=changed("report_dataset"),
     output:
-        report_file=report(result(paths.DATASET_REPORT), category="Dataset"),
-        figures_dir=directory(result(paths.DATASET_FIGURES)),
+        report=report(RESULTS / "report.html", category="Dataset"),
     params:
-        job=plan.job("report.report_dataset", subjects=list(plan.subjects), failures={}),
+        failures=failure_causes,
+        simulated=is_simulated,
+        code=code_hash("report_dataset"),
     log:
-        result("logs/report_dataset.log"),
+        RESULTS / "logs/report_dataset.log",
     resources:
         mem_mb=800,
         runtime=10,
-    threads: 1
     script:
-        "../scripts/run_stage.py"
+        "../scripts/report_dataset.py"

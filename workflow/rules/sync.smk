@@ -1,40 +1,21 @@
-rule find_triggers:
-    """List the trains in the EEG file that could be the lamp's."""
+rule synchronise:
+    """Put the cameras and the EEG on one clock, and find the moves in the marker's path."""
     input:
-        plan.raw(plan.eeg_files, plan.eeg_sidecars),
+        each("camera", scans=RESULTS / "{subject}/{run}/work/scan-{camera}.npz"),
+        calibration=calibration_of,
+        eeg=eeg_of,
+        sidecars=eeg_sidecars_of,
+        changed=changed("synchronise"),
     output:
-        triggers_file=result(paths.TRIGGERS),
+        timeline=RESULTS / "{subject}/{run}/work/timeline.npz",
+        motion=RESULTS / "{subject}/{run}/work/motion.npz",
     params:
-        job=plan.job(
-            "sync.find_triggers",
-            eeg_file=plan.eeg_file,
-            sidecars=plan.eeg_sidecars,
-        ),
+        settings=settings_of("sync", "eeg", "gaps", "moves"),
+        code=code_hash("synchronise"),
     log:
-        result("{subject}/{run}/logs/find_triggers.log"),
+        RESULTS / "{subject}/{run}/logs/synchronise.log",
     resources:
         mem_mb=1000,
         runtime=10,
-    threads: 1
     script:
-        "../scripts/run_stage.py"
-
-
-rule synchronise:
-    """Put both cameras and the EEG on camera 1's clock."""
-    input:
-        scan_files=[result(paths.SCAN).replace("{camera}", camera) for camera in ("cam1", "cam2")],
-        calibration_file=plan.of_run(paths.CALIBRATION),
-        triggers_files=plan.if_eeg(paths.TRIGGERS),
-    output:
-        timeline_file=result(paths.TIMELINE),
-    params:
-        job=plan.job("sync.synchronise", "sync", "eeg"),
-    log:
-        result("{subject}/{run}/logs/synchronise.log"),
-    resources:
-        mem_mb=600,
-        runtime=10,
-    threads: 1
-    script:
-        "../scripts/run_stage.py"
+        "../scripts/synchronise.py"

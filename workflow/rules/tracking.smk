@@ -1,16 +1,24 @@
+def tracking_settings(wildcards):
+    """Only this camera's, so that a change for another does not track it again."""
+    settings = settings_of("video", "tracking")(wildcards)
+    own = ("marker", wildcards.camera)
+    return settings | {"tracking": {k: v for k, v in settings["tracking"].items() if k in own}}
+
+
 rule track:
     """Find the marker and the lamp in each field of one camera's video."""
     input:
-        plan.raw(plan.videos),
+        videos=videos_of,
+        changed=changed("track"),
     output:
-        scan_file=result(paths.SCAN),
+        scan=RESULTS / "{subject}/{run}/work/scan-{camera}.npz",
     params:
-        job=plan.job("tracking.track", "video", "tracking", videos=plan.videos),
+        settings=tracking_settings,
+        code=code_hash("track"),
     log:
-        result("{subject}/{run}/logs/track-{camera}.log"),
+        RESULTS / "{subject}/{run}/logs/track-{camera}.log",
     resources:
         mem_mb=500,
         runtime=20,
-    threads: 1
     script:
-        "../scripts/run_stage.py"
+        "../scripts/track.py"

@@ -97,7 +97,7 @@ def sort_subject(
     used |= {path for calibration in calibrations.values() for path in calibration.files}
     if odd := [path for path in (folder.path, *used) if not naming.is_plain(str(path))]:
         problems = [
-            f"{str(min(odd))!r} has {{braces}} or an unprintable sign in its name. Rename it."
+            f"{str(min(odd))!r} has {{braces}}, <brackets> or an unprintable sign. Rename it."
         ]
     note = folder.path / SIMULATED_NOTE
     return Subject(

@@ -41,8 +41,8 @@ def is_hidden(name: str) -> bool:
 
 
 def is_plain(name: str) -> bool:
-    """Whether Snakemake can take it as a file's name: it reads {a} as a wildcard."""
-    return not re.search(r"\{.*\}|[\x00-\x1f\ud800-\udfff]", name)
+    """Whether Snakemake can take it as a file's name: to it, {a} and <a> are variables."""
+    return not re.search(r"\{.*\}|<[a-z][a-z0-9_]*>|[\x00-\x1f\ud800-\udfff]", name)
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:

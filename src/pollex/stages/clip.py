@@ -14,11 +14,11 @@ from pollex.export.clip import View, clip_rows, draw_clip, write_mp4
 from pollex.geometry.result import Calibration
 from pollex.motion.results import Trials
 from pollex.stages import paths
-from pollex.stages.project import Project, choose
 from pollex.stages.store import load
 from pollex.sync.timeline import Timeline
 from pollex.tracking.scan import Scan
 from pollex.video import field_pictures
+from pollex.workflow.project import Project, choose
 
 Result = TypeVar("Result")
 

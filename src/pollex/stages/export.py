@@ -42,7 +42,7 @@ def write_paths(
     export_dir: Path,
 ) -> None:
     """Each run's path, and beside it the table of its trials."""
-    export_dir.mkdir()
+    export_dir.mkdir(exist_ok=True)
     for run in _load_runs(run_files, frame, simulated):
         if kind == "c3d":
             from pollex.export.c3d import write_c3d
@@ -61,7 +61,7 @@ def write_sets(*, epochs_files: list[Path], simulated: bool, export_dir: Path) -
 
     from pollex.export.eeglab import write_eeglab
 
-    export_dir.mkdir()
+    export_dir.mkdir(exist_ok=True)
     for path in epochs_files:
         epochs = mne.read_epochs(path, proj=False, preload=False, verbose="error")
         if len(epochs.events):

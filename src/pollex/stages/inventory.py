@@ -14,8 +14,8 @@ from pollex.geometry.calibrate import calibrate
 from pollex.geometry.sources import identify_calibration
 from pollex.motion.corrections import read_corrections
 from pollex.motion.labels import read_labels
-from pollex.stages.project import Project
 from pollex.video import open_video
+from pollex.workflow.project import Project
 
 MIN_VIDEO_S = 2.0
 MAX_UNUSED_SHOWN = 8

@@ -46,7 +46,7 @@ def write_dataset(
     root: Path, participants: Mapping[str, Participant], folders: Sequence[Path]
 ) -> None:
     """`folders` are those that `write_subject` filled, one for each participant."""
-    root.mkdir(parents=True)
+    root.mkdir(parents=True, exist_ok=True)
     for participant, folder in zip(participants.values(), folders, strict=True):
         shutil.copytree(
             folder, root / f"sub-{participant.label}", ignore=HIDDEN, copy_function=_link

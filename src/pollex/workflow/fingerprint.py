@@ -1,0 +1,97 @@
+"""What a job's results depend on, as hashes: its code, its settings and the names of its inputs."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pollex.workflow import SHIPPED
+
+PACKAGE_DIR = Path(__file__).parents[1]
+SCRIPTS_DIR = SHIPPED / "workflow" / "scripts"
+LIBRARIES = ("av", "mne", "numpy", "opencv-python-headless", "pandas", "scikit-learn", "scipy")
+_IMPORT = re.compile(r"^\s*from (pollex[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+def short_hash(value: Any) -> str:
+    """Of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def job_name(rule: str, wildcards: Mapping[str, str]) -> tuple[str, str]:
+    """A job's place and its name there, such as "sub-01/run-1" and "track-cam1"."""
+    levels = ("owner", "subject", "run")
+    place = "/".join(wildcards[key] for key in levels if key in wildcards)
+    return place, "-".join([rule, *(text for key, text in wildcards.items() if key not in levels)])
+
+
+def input_names(files: Iterable[str], root: Path) -> dict[str, str]:
+    """Each input under the name that a record gives it.
+
+    That of a user's file is a hash, since it may hold a person's name. It leaves out all but the
+    last folder, so that the data can move.
+    """
+    prefix, names = f"{root}/", {}
+    for file in dict.fromkeys(files):
+        name = file.removeprefix(prefix)
+        if name == file:
+            name = short_hash(file.split("/")[-2:])
+            while name in names:
+                name += "+"
+        names[name] = file
+    return names
+
+
+@cache
+def code_hash(script: str) -> str:
+    """Changes with a rule's script, with all of pollex that it imports, and with the libraries."""
+    digest = hashlib.sha256(_library_versions().encode())
+    for content in sorted(path.read_bytes() for path in source_files(script)):
+        digest.update(content)
+    return digest.hexdigest()[:16]
+
+
+def source_files(script: str) -> set[Path]:
+    """The script, and what its lines of `from pollex... import` lead to."""
+    found: set[Path] = set()
+    waiting = [SCRIPTS_DIR / f"{script}.py"]
+    while waiting:
+        if (path := waiting.pop()) not in found:
+            found.add(path)
+            waiting += _needed_by(path)
+    return found
+
+
+@cache
+def _library_versions() -> str:
+    from importlib.metadata import version
+
+    return " ".join(map(version, LIBRARIES))
+
+
+@cache
+def _needed_by(path: Path) -> tuple[Path, ...]:
+    if path.suffix != ".py":
+        return ()
+    needed = [
+        file
+        for module, names in _IMPORT.findall(path.read_text(encoding="utf-8"))
+        if not module.startswith("pollex.workflow")  # it has no say in any result
+        for name in re.findall(r"\w+", names)
+        for file in _module_files(f"{module}.{name}")
+    ]
+    if path.name == "__init__.py":
+        templates = (file for file in path.parent.rglob("*") if not file.suffix.startswith(".py"))
+        needed += [f for f in templates if f.is_file() and "__pycache__" not in f.parts]
+    return tuple(needed)
+
+
+def _module_files(module: str) -> Iterator[Path]:
+    """The module's file, and those of the subpackages around it."""
+    place = PACKAGE_DIR
+    for name in module.split(".")[1:]:
+        place /= name
+        yield from filter(Path.is_file, (place / "__init__.py", place.with_suffix(".py")))

@@ -1,0 +1,40 @@
+"""Functions of a job's wildcards that several rules use. An empty list means that there is none."""
+
+from pollex.workflow.fingerprint import code_hash
+from pollex.workflow.project import choose
+
+changed, each, for_each, settings_of = plan.changed, plan.each, plan.for_each, plan.settings_of
+
+
+def videos_of(wildcards):
+    """The parts of one camera's recording."""
+    return plan.raw(plan.run(wildcards).videos.get(wildcards.camera, []))
+
+
+def eeg_of(wildcards):
+    return plan.raw(plan.run(wildcards).eeg_files)
+
+
+def eeg_sidecars_of(wildcards):
+    return plan.raw(file for run in plan.runs(wildcards) for file in run.eeg_sidecars)
+
+
+def table_of(role):
+    """The run's labels, corrections or log."""
+    return lambda wildcards: next(iter(plan.raw([getattr(plan.run(wildcards), role)])), [])
+
+
+def calibration_of(wildcards):
+    owner = plan.run(wildcards).calibration_owner
+    return f"{RESULTS}/{owner}/work/calibration.npz" if owner else []
+
+
+def if_eeg(file):
+    """That file, if the run or the subject has an EEG."""
+    return lambda w: plan.find(file, w) if any(run.eeg_files for run in plan.runs(w)) else []
+
+
+def is_simulated(wildcards):
+    if hasattr(wildcards, "subject"):
+        return plan.subject(wildcards).simulated
+    return any(subject.simulated for subject in plan.subjects.values())
