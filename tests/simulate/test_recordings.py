@@ -9,20 +9,30 @@ import mne
 import numpy as np
 import pytest
 
-from pollex.simulate import dv
+from pollex.simulate import dv, filming
 from pollex.simulate.board import corners_mm, draw_showing, render_board
-from pollex.simulate.filming import field_times_s
+from pollex.simulate.filming import field_times_s, film
 from pollex.simulate.optics import aim
-from pollex.simulate.scenario import CAMERA_1, CAMERA_2, Amplifier, Board, Scenario
+from pollex.simulate.scenario import (
+    ARCHIVE,
+    CAMERA_1,
+    CAMERA_2,
+    IDEAL,
+    ROOM,
+    Amplifier,
+    Board,
+    Scenario,
+)
 from pollex.simulate.subject import (
     simulate_calibration,
     simulate_eeg,
     simulate_subject,
     simulate_video,
 )
+from pollex.simulate.thumb import Recorded
 from pollex.simulate.truth import draw_run
 
-BRIEF = Scenario(trials=1, margin_s=1.0, eeg=None)
+BRIEF = Scenario(trials=1, margin_s=1.0, eeg=None, look=IDEAL)
 
 
 def decoded(path):
@@ -42,16 +52,72 @@ def fields_near(frames, centres_px, reach_px):
 
 def test_changing_tiles_gives_the_bytes_of_encoding_whole_frames():
     rng = np.random.default_rng(0)
-    pictures = list(rng.integers(40, 60, (2, 576, 720), dtype=np.uint8))
-    tiles = rng.choice(1620, 900, replace=False)
-    changes = dv.Changes(np.arange(900) % 3, tiles, rng.integers(1, 255, (900, 16, 16), np.uint8))
-    backdrop = np.array([1, 0, 1])
-    whole = np.array([dv.to_tiles(pictures[index]) for index in backdrop])
-    whole[changes.frame, changes.tile] = changes.pixels
+    copies, pictures = rng.integers(40, 60, (2, 576, 720), dtype=np.uint8), []
+    for copy, count in [(1, 1620), (0, 1620), (1, 90), (0, 0), (1, 7)]:
+        changed = rng.choice(1620, count, replace=False)
+        dv.as_tiles(copies[copy])[np.divmod(changed, 45)] = rng.integers(1, 255, (count, 16, 16))
+        pictures.append(dv.Picture(copies[copy].copy(), copy, changed))
 
-    frames = dv.Backdrops(pictures).frames(backdrop, changes)
+    (frames,) = dv.encode_changes(iter(pictures))
 
-    assert np.array_equal(frames, dv.encode(map(dv.from_tiles, whole)))
+    assert np.array_equal(frames, dv.encode(picture.luma for picture in pictures))
+
+
+@pytest.mark.parametrize("look", [ROOM, replace(ARCHIVE, red_lamp=True)])
+def test_drawing_only_what_changes_gives_the_whole_picture(look):
+    scenario = replace(BRIEF, look=look, natural=True, margin_s=0.8, arm_s=(0.0,))
+    time_s = field_times_s(CAMERA_1, np.arange(40))
+    view = filming._View(scenario, CAMERA_1, draw_run(scenario).performance, time_s)
+    for frame, (levels, _) in enumerate(view.frames()):
+        whole = view._field(2 * frame + frame % 2, 0, 0, 720, 576)
+        assert np.abs(levels[1 - frame % 2 :: 2] - whole).max() < 2  # OpenCV warps to 1/32 px
+
+
+@pytest.mark.parametrize("marker", ["dome", "sphere", "sticker", "square"])
+def test_a_lifelike_marker_is_near_its_true_pixels_along_a_given_path(tmp_path, marker):
+    time_s = np.linspace(0, 0.4, 9)
+    path = Recorded(time_s, np.outer(time_s - 0.2, [100, -40, 10]), pulse_s=np.array([]))
+    scenario = replace(BRIEF, look=replace(ROOM, marker=marker))
+    truth = film(tmp_path / "a.dv", scenario, CAMERA_1, path, np.random.default_rng(0))
+
+    found_px = []
+    for light, x, y in fields_near(decoded(tmp_path / "a.dv"), truth.marker_px, 18):
+        weight = (light - 0.75 * light.max()).clip(min=0)
+        found_px.append([weight.sum(0) @ x, weight.sum(1) @ y] / weight.sum())
+
+    assert np.ptp(truth.marker_px[:, 0]) > 100
+    assert 0.02 < np.abs(found_px - truth.marker_px).max() < 1.5
+
+
+def test_a_lifelike_lamp_is_linear_only_in_its_halo(tmp_path):
+    camera, still = replace(CAMERA_1, exposure_s=0.02), np.zeros((2, 3))
+    flash = Recorded(np.array([0, 0.4]), still, pulse_s=np.array([0.124]))
+    truth = film(
+        tmp_path / "a.dv", replace(BRIEF, look=ROOM), camera, flash, np.random.default_rng(0)
+    )
+    signal = (decoded(tmp_path / "a.dv")[:, 1::2] - 16.0) / 219
+    light = ((signal.clip(0) + 0.099) / 1.099) ** (1 / 0.45)
+    y_px, x_px = np.ogrid[1:576:2, :720]
+    distance_px = np.hypot(x_px - truth.lamp_px[0], y_px - truth.lamp_px[1])
+
+    def share(near_px, far_px):
+        dark, edge, lit = light[2:5, (distance_px > near_px) & (distance_px < far_px)].mean(axis=1)
+        return (edge - dark) / (lit - dark)
+
+    assert truth.lit[4:10:2] == pytest.approx([0, 0.3, 1])
+    assert share(0, 6) > 0.8
+    assert share(17, 23) == pytest.approx(0.3, abs=0.04)
+
+
+def test_natural_moves_end_on_their_rests_and_the_thumb_then_sags():
+    truth = draw_run(Scenario(trials=40, natural=True, setup_s=8))
+    run = truth.performance
+    landed_mm = run.position_mm(run.start_s + run.travel_s)
+    sag_mm = run.position_mm(run.start_s[1:]) - landed_mm[:-1]
+    assert np.abs(landed_mm - run.rest_mm[1:]).max() < 0.1
+    assert sag_mm.mean(axis=0) == pytest.approx([0, 1, 0], abs=0.2)
+    assert truth.trials["duration_s"].between(0.2, 0.6).all()
+    assert (run.position_mm(np.array([0, run.duration_s]))[:, 1] > 150).all()
 
 
 @pytest.mark.parametrize("container", ["dv", "avi", "mov"])
@@ -127,6 +193,19 @@ def test_the_planted_effects_are_in_the_eeg():
     assert c3_change < -0.5
     assert abs(c4_change) < 0.2
     assert cz_uv[during[:, 35:60]].mean() - cz_uv[before].mean() < -5
+
+
+def test_the_muscle_leads_the_move_and_the_log_tells_the_larger_readiness():
+    amplifier = Amplifier(channels=3, sampling_hz=500, emg=True, free_readiness_uv=15)
+    raw, truth = simulate_eeg(Scenario(trials=60, interval_s=3, jitter_s=0, eeg=amplifier))
+    onset_s = truth.trials["eeg_onset_s"].to_numpy()
+    bursts, onsets = (raw.time_as_index(s)[:, None] for s in (onset_s - truth.emg_lead_s, onset_s))
+    emg_uv, cz_uv = 1e6 * raw.get_data(["EMG", "Cz"])
+    readiness_uv = cz_uv[onsets + np.arange(-20, 20)].mean(1) - cz_uv[onsets - 500].mean(1)
+    free = truth.log()["condition"][1:] == "free"
+
+    assert emg_uv[bursts - np.arange(5)].std() < 6 < 80 < emg_uv[bursts + np.arange(5, 10)].std()
+    assert readiness_uv[free].mean() - readiness_uv[~free].mean() == pytest.approx(-14, abs=6)
 
 
 def test_odd_trials_are_what_they_are_called():

@@ -8,13 +8,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pollex.arrays import Floats
+from pollex.arrays import Bools, Floats, Ints
 from pollex.simulate import dv
-from pollex.simulate.filming import GROUND_LEVEL, Levels, expose, field_times_s
+from pollex.simulate.filming import Levels, expose, field_times_s, with_noise
 from pollex.simulate.optics import Lens, aim, turn
 from pollex.simulate.scenario import Board, Camcorder
 
-BLACK_LEVEL, WHITE_LEVEL = 30.0, 205.0
+BLACK_LEVEL, GROUND_LEVEL, WHITE_LEVEL = 30.0, 50.0, 205.0
 TEXELS_IN_SQUARE = 48
 TILT_DEG = np.array([26.0, 16.0, 20.0])  # the most that the board turns about x, y and z
 REACH_MM = np.array([30.0, 22.0, 35.0])
@@ -55,8 +55,10 @@ def corners_mm(board: Board, pose: Floats) -> Floats:
     return board.square_mm * grid @ turn(pose[:3])[:, :2].T + pose[3:]
 
 
-def render_board(board: Board, pose: Floats, lens: Lens, rows: slice = slice(None)) -> Levels:
-    """These rows of the picture, free of noise."""
+def render_board(
+    board: Board, pose: Floats, lens: Lens, rows: slice = slice(None), room: Levels | None = None
+) -> Levels:
+    """These rows of the picture, free of noise, before a picture of the room or a plain ground."""
     texture = _texture(board.corners)
     texel_mm = board.square_mm / TEXELS_IN_SQUARE
     axes = lens.rotation @ turn(pose[:3])[:, :2] * texel_mm
@@ -64,40 +66,53 @@ def render_board(board: Board, pose: Floats, lens: Lens, rows: slice = slice(Non
     origin = lens.rotation @ pose[3:] + lens.translation_mm - axes @ middle
     ray_to_texel = np.linalg.inv(np.column_stack([axes, origin]))
     texels = cv2.perspectiveTransform(lens.rays[rows], ray_to_texel)
-    picture = cv2.remap(texture, texels, None, cv2.INTER_LINEAR, borderValue=GROUND_LEVEL)
-    return np.asarray(picture)
+    picture = np.full(texels.shape[:2], GROUND_LEVEL, np.float32)
+    if room is not None:
+        picture[:] = room[rows]
+    cv2.remap(texture, texels, None, cv2.INTER_LINEAR, picture, cv2.BORDER_TRANSPARENT)
+    return picture
 
 
 def photograph_board(
-    folder: Path, showing: Showing, camera: Camcorder, rng: np.random.Generator
+    folder: Path,
+    showing: Showing,
+    camera: Camcorder,
+    rng: np.random.Generator,
+    room: Levels | None = None,
 ) -> None:
     """One PNG for each pose."""
     folder.mkdir(parents=True, exist_ok=True)
     lens = aim(camera)
     for number, pose in enumerate(showing.poses, start=1):
-        picture = expose(render_board(showing.board, pose, lens), camera.noise, rng)
+        picture = expose(render_board(showing.board, pose, lens, room=room), camera.noise, rng)
         (folder / f"{number:02}.png").write_bytes(cv2.imencode(".png", picture)[1].tobytes())
 
 
-def film_board(path: Path, showing: Showing, camera: Camcorder, rng: np.random.Generator) -> None:
+def film_board(
+    path: Path,
+    showing: Showing,
+    camera: Camcorder,
+    rng: np.random.Generator,
+    room: Levels | None = None,
+) -> None:
     """A video on the camera's own clock, combed wherever the board moves."""
-    dv.write_video(path, _board_frames(showing, camera, rng))
+    numbers = np.arange(int((showing.duration_s - camera.clock.start_s) * dv.FRAME_RATE))
+    pictures = with_noise(_board_frames(showing, camera, numbers, room), camera.noise, rng)
+    dv.write_pictures(path, pictures, numbers if camera.timecode else None)
 
 
 def _board_frames(
-    showing: Showing, camera: Camcorder, rng: np.random.Generator
-) -> Iterator[dv.Frames]:
+    showing: Showing, camera: Camcorder, numbers: Ints, room: Levels | None
+) -> Iterator[tuple[Levels, Bools]]:
     lens = aim(camera)
-    levels = np.empty((dv.HEIGHT, dv.WIDTH), np.float32)
-    count = int((showing.duration_s - camera.clock.start_s) * dv.FRAME_RATE)
-    for number in np.arange(count)[:, None]:
-        for first_row, time_s in zip((1, 0), field_times_s(camera, number), strict=True):
-            rows = slice(first_row, None, 2)
-            levels[rows] = render_board(showing.board, showing.pose_at(time_s), lens, rows)
-        frames = dv.encode([expose(levels, camera.noise, rng)])
-        if camera.timecode:
-            dv.stamp(frames, number)
-        yield frames
+    levels, last_poses = np.zeros((dv.HEIGHT, dv.WIDTH), np.float32), np.full((2, 6), np.nan)
+    for times_s in field_times_s(camera, numbers).reshape(-1, 2):
+        before, poses = levels.copy(), np.array([showing.pose_at(time_s) for time_s in times_s])
+        if not np.array_equal(poses, last_poses):
+            for rows, pose in zip((np.s_[1::2], np.s_[::2]), poses, strict=True):
+                levels[rows] = render_board(showing.board, pose, lens, rows, room)
+        last_poses = poses
+        yield levels, dv.as_tiles(levels != before).max(axis=(2, 3))
 
 
 @cache

@@ -1,13 +1,13 @@
 """Writing PAL DV through FFmpeg's encoder, at a fraction of the cost where little moves.
 
-DV codes each segment of five 16×16 tiles by itself. So a few noisy copies of the still scene are
-encoded once, and after that only the segments that hold a changed tile, side by side in carrier
-frames. The bytes are those that encoding each whole frame would give.
+DV codes each segment of five 16×16 tiles by itself. So only the segments that hold a changed tile
+are encoded, side by side in carrier frames. The bytes are those that whole frames would give.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -23,6 +23,8 @@ FRAME_RATE = 25
 TILE = 16
 TILES_ACROSS, TILES_DOWN = WIDTH // TILE, HEIGHT // TILE
 TIMECODE_PACK = 0x13
+COPIES = 8  # of the still scene, each with noise of its own
+FRAMES_IN_BATCH = 50
 
 Frames = NDArray[np.uint8]  # (n, 1800, 80) the blocks of n encoded frames
 
@@ -40,23 +42,17 @@ PLACE_OF_TILE = np.argsort(SEGMENT_TILES.ravel())  # 5 × segment + member
 
 
 @dataclass(frozen=True)
-class Changes:
-    """Tiles that differ from the still scene."""
+class Picture:
+    """A frame, and how it differs from the last that was made from the same copy of the scene."""
 
-    frame: Ints  # (m,)
-    tile: Ints  # (m,) counted along the rows
-    pixels: Luma  # (m, 16, 16)
-
-
-def to_tiles(picture: NDArray) -> NDArray:
-    """(576, 720) to (1620, 16, 16)."""
-    grid = picture.reshape(TILES_DOWN, TILE, TILES_ACROSS, TILE)
-    return grid.swapaxes(1, 2).reshape(-1, TILE, TILE)
+    luma: Luma  # (576, 720)
+    copy: int
+    changed: Ints  # its tiles, counted along the rows
 
 
-def from_tiles(tiles: Luma) -> Luma:
-    grid = tiles.reshape(TILES_DOWN, TILES_ACROSS, TILE, TILE)
-    return grid.swapaxes(1, 2).reshape(HEIGHT, WIDTH)
+def as_tiles(picture: NDArray) -> NDArray:
+    """A (rows, columns, 16, 16) view of a picture."""
+    return picture.reshape(len(picture) // TILE, TILE, -1, TILE).swapaxes(1, 2)
 
 
 def _set_format(codec: av.VideoCodecContext) -> None:
@@ -79,31 +75,35 @@ def encode(pictures: Iterable[Luma]) -> Frames:
     return np.frombuffer(coded, np.uint8).reshape(-1, PAL.frame_bytes // BLOCK_BYTES, BLOCK_BYTES)
 
 
-class Backdrops:
-    """Copies of a still scene, encoded once, from which frames are made by changing tiles."""
+def encode_changes(pictures: Iterator[Picture]) -> Iterator[Frames]:
+    """Batches of frames, as `encode` gives them."""
+    copies = encode([np.zeros((HEIGHT, WIDTH), np.uint8)]).repeat(COPIES, axis=0)
+    while batch := [_changed_segments(each) for each in islice(pictures, FRAMES_IN_BATCH)]:
+        coded = _encode_segments(np.concatenate([tiles for _, _, tiles in batch]))
+        frames = np.empty((len(batch), *copies.shape[1:]), np.uint8)
+        for frame, (copy, segments, _) in zip(frames, batch, strict=True):
+            # A block's first bytes are its place in the frame.
+            copies[copy, SEGMENT_BLOCKS[segments], ID_BYTES:] = coded[: len(segments), :, ID_BYTES:]
+            frame[:], coded = copies[copy], coded[len(segments) :]
+        yield frames
 
-    def __init__(self, pictures: list[Luma]) -> None:
-        self._frames = encode(pictures)
-        self._segments = np.stack([to_tiles(picture)[SEGMENT_TILES] for picture in pictures])
 
-    def frames(self, backdrop: Ints, changes: Changes) -> Frames:
-        """One frame for each entry of `backdrop`, which says what copy it starts from."""
-        count = len(SEGMENT_TILES)
-        segment, member = np.divmod(PLACE_OF_TILE[changes.tile], 5)
-        touched, slot = np.unique(changes.frame * count + segment, return_inverse=True)
-        frame, segment = np.divmod(touched, count)
+def _changed_segments(picture: Picture) -> tuple[int, Ints, Luma]:
+    segments = np.unique(PLACE_OF_TILE[picture.changed] // 5)
+    tiles = as_tiles(picture.luma)[np.divmod(SEGMENT_TILES[segments], TILES_ACROSS)]
+    return picture.copy, segments, tiles
 
-        slots = np.zeros((-(-len(touched) // count) * count, 5, TILE, TILE), np.uint8)
-        slots[: len(touched)] = self._segments[backdrop[frame], segment]
-        slots[slot, member] = changes.pixels
-        carriers = slots.reshape(-1, count * 5, TILE, TILE)
-        coded = encode(from_tiles(tiles[PLACE_OF_TILE]) for tiles in carriers)
-        blocks = coded[:, SEGMENT_BLOCKS].reshape(-1, 5, BLOCK_BYTES)[: len(touched)]
 
-        frames = self._frames[backdrop]
-        coded_part = slice(ID_BYTES, None)  # the rest is the block's place in its frame
-        frames[frame[:, None], SEGMENT_BLOCKS[segment], coded_part] = blocks[..., coded_part]
-        return frames
+def _encode_segments(tiles: Luma) -> NDArray[np.uint8]:
+    """(m, 5, 16, 16) tiles to the blocks (m or more, 5, 80) of their segments."""
+
+    def carriers() -> Iterator[Luma]:
+        for first in range(0, len(tiles), len(SEGMENT_TILES)):
+            carrier, some = np.zeros((HEIGHT, WIDTH), np.uint8), tiles[first:][: len(SEGMENT_TILES)]
+            as_tiles(carrier)[np.divmod(SEGMENT_TILES[: len(some)], TILES_ACROSS)] = some
+            yield carrier
+
+    return encode(carriers())[:, SEGMENT_BLOCKS].reshape(-1, 5, BLOCK_BYTES)
 
 
 def stamp(frames: Frames, numbers: Ints) -> None:
@@ -118,9 +118,38 @@ def stamp(frames: Frames, numbers: Ints) -> None:
     blocks[:, :, 3:, 0] = blocks[0, 0, 3:, 0] & 0xF0 | counter
 
 
-def write_video(path: Path, batches: Iterable[Frames]) -> None:
-    """Save the frames as they come, in the container that the suffix names."""
+def write_pictures(path: Path, pictures: Iterator[Picture], timecodes: Ints | None) -> None:
+    """Save pictures as they come: as H.264 in .mp4, or as DV with each frame's timecode."""
     path.parent.mkdir(parents=True, exist_ok=True)
+
+    def stamped() -> Iterator[Frames]:
+        for batch, frames in enumerate(encode_changes(pictures)):
+            if timecodes is not None:
+                stamp(frames, timecodes[batch * FRAMES_IN_BATCH :][: len(frames)])
+            yield frames
+
+    if path.suffix == ".mp4":
+        _write_h264(path, pictures)
+    else:
+        _write_dv(path, stamped())
+
+
+def _write_h264(path: Path, pictures: Iterator[Picture]) -> None:
+    options = {"preset": "ultrafast", "crf": "24", "g": "25", "x264-params": "bff=1"}
+    planes = np.full((HEIGHT * 3 // 2, WIDTH), 128, np.uint8)
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", rate=FRAME_RATE, options=options)
+        assert isinstance(stream, av.VideoStream)
+        _set_format(stream.codec_context)
+        stream.codec_context.thread_count = 1
+        stream.codec_context.flags |= av.codec.context.Flags.interlaced_dct
+        for picture in pictures:
+            planes[:HEIGHT] = picture.luma
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, format="yuv420p")))
+        container.mux(stream.encode())
+
+
+def _write_dv(path: Path, batches: Iterable[Frames]) -> None:
     if path.suffix == ".dv":
         with path.open("wb") as file:
             file.writelines(frames.data for frames in batches)

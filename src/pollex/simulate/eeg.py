@@ -25,6 +25,7 @@ LINE_HZ = 50.0
 SENSOR_NOISE_UV = 1.5
 BACKGROUND_SOURCES = 24
 BLINK_UV = 140.0
+EMG_REST_UV, EMG_BURST_UV = 4.0, 120.0
 AFTER_VIDEO_S = 2.0
 
 Source = tuple[Floats, Floats]  # weights (channels,) and time course (samples,) in µV
@@ -82,10 +83,11 @@ def record_eeg(amplifier: Amplifier, run: RunTruth, rng: np.random.Generator) ->
     signals = np.vstack([weights.T @ courses, *eog.values()])
     for signal in signals:
         signal += rng.normal(0, SENSOR_NOISE_UV, len(signal))
-    signals *= 1e-6
+    emg = {"EMG": _muscle(head, run, rng)} if amplifier.emg else {}
+    signals = 1e-6 * np.vstack([signals, *emg.values()])
 
-    kinds = ["eeg"] * len(head.names) + ["eog"] * len(eog)
-    info = mne.create_info([*head.names, *eog], sampling_hz, kinds)
+    kinds = ["eeg"] * len(head.names) + ["eog"] * len(eog) + ["emg"] * len(emg)
+    info = mne.create_info([*head.names, *eog, *emg], sampling_hz, kinds)
     raw = mne.io.RawArray(signals, info, verbose="error").set_meas_date(RECORDED)
     pulse_s = run.performance.pulse_s[run.performance.pulse_s >= clock.start_s]
     trigger_s = own_s[np.searchsorted(head.time_s, pulse_s)]
@@ -127,9 +129,18 @@ def _potentials(amplifier: Amplifier, head: Head, run: RunTruth) -> Iterator[Sou
     flashes = head.responses(run.performance.pulse_s, flash)
     yield amplifier.flash_response_uv * head.patch("Oz"), flashes
     yield amplifier.readiness_uv * head.patch("Cz"), head.responses(onset_s, readiness)
+    free_s = onset_s[run.conditions[run.performance.trial] == "free"]
+    yield amplifier.free_readiness_uv * head.patch("Cz"), head.responses(free_s, readiness)
     for (_, moves), site in zip(run.moves.groupby("to_position"), TARGET_SITES, strict=False):
         wave = head.responses(moves["onset_s"].to_numpy(), lambda s: _bump(s, 0.25, 0.22))
         yield amplifier.target_effect_uv * head.patch(site), wave
+
+
+def _muscle(head: Head, run: RunTruth, rng: np.random.Generator) -> Floats:
+    """Broad-band noise, which swells within 10 ms at each burst and fades during the move."""
+    burst_s = run.moves["onset_s"].to_numpy() - run.emg_lead_s
+    bursts = head.responses(burst_s, lambda s: np.interp(s, [0, 0.01, 0.15, 0.45], [0, 1, 1, 0]))
+    return (EMG_REST_UV + EMG_BURST_UV * bursts) * head.noise(lambda hz: _bump(hz, 110, 55), rng)
 
 
 def _eyes(amplifier: Amplifier, head: Head, rng: np.random.Generator) -> tuple[Floats, Floats]:

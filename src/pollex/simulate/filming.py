@@ -1,51 +1,86 @@
-"""What one camcorder records of a run: the marker and the lamp, over a dim and still scene."""
+"""A camcorder: from the light of the scene to the luma on its tape.
+
+Light passes the lens (blur, bloom), the exposure, the BT.709 curve with a knee, sharpening,
+clipping, noise and the codec. Only the parts of a frame that differ from the last are drawn.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pollex.arrays import Floats, Ints, Luma
-from pollex.simulate import dv
-from pollex.simulate.dv import TILE
-from pollex.simulate.optics import Lens, aim
-from pollex.simulate.scenario import Camcorder, Scenario
-from pollex.simulate.thumb import Performance
+from pollex.arrays import Bools, Floats, Ints, Luma
+from pollex.simulate import dv, scene
+from pollex.simulate.dv import HEIGHT, TILE, WIDTH
+from pollex.simulate.optics import aim
+from pollex.simulate.scenario import Camcorder, Look, Scenario
 
 Levels = NDArray[np.float32]
 
-GROUND_LEVEL, LAMP_LEVEL, REFLECTION_LEVEL = 50.0, 240.0, 215.0
-LAMP_RADIUS_MM, REFLECTION_RADIUS_MM = 3.5, 1.6
-EDGE_PX = 4.0  # width of a blurred edge
-BLUR_STEP_PX = 1.0  # a streak is drawn as discs that are at most this far apart
-BACKDROPS = 12
-FRAMES_IN_BATCH = 150
+BLACK, WHITE = 16.0, 235.0
+KNEE, KNEE_SLOPE = 0.9, 0.3  # of the signal, on which white is 1
+RED_SHARE = 0.299  # of DV's luma
+MARGIN_PX = 4  # drawn around each box, for the sharpening
+STILL_PX = 0.6  # a cut-out is drawn anew when it has moved this far; the marker always is
+STILL_LEVELS = 0.25  # a tile that changes less than this is kept
 FIRST_TIMECODE = 1234  # the tape has been used before
 
 
-@dataclass(frozen=True)
-class Disc:
-    """A round thing in each of n fields, two to a frame."""
+class Action(Protocol):
+    """What is filmed: a `thumb.Performance` or a `thumb.Recorded` path."""
 
-    level: float
-    opacity: Floats  # (n,) share of the exposure for which it shows
-    centre_px: Floats  # (n, 2) at the middle of the exposure
-    streak_px: Floats  # (n, 2) how far it moves during the exposure
-    radii_px: Floats  # (n, 2)
+    @property
+    def duration_s(self) -> float: ...
+    @property
+    def pulse_s(self) -> Floats: ...
+    def position_mm(self, time_s: Floats) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Footage:
+    """The truth about each of the n fields in one camera's file."""
+
+    time_s: Floats  # (n,) the middle of the exposure, on camera 1's clock
+    marker_px: Floats  # (n, 2) its centre, or that of a dome's base; NaN during `hidden_s`
+    radius_px: Floats  # (n,) across
+    lit: Floats  # (n,) share of the exposure for which the lamp shone
+    lamp_px: Floats  # (2,)
 
 
 def film(
-    path: Path,
-    scenario: Scenario,
-    camera: Camcorder,
-    performance: Performance,
-    rng: np.random.Generator,
-) -> None:
-    """Write one camera's video of a run."""
-    dv.write_video(path, _batches(scenario, camera, performance, rng))
+    path: Path, scenario: Scenario, camera: Camcorder, action: Action, rng: np.random.Generator
+) -> Footage:
+    """Write one camera's video, and return what it truly shows.
+
+    Parameters
+    ----------
+    path
+        Its suffix chooses the format: DV for .dv, .avi and .mov, interlaced H.264 for .mp4.
+    scenario
+        Gives the scene: its `look`, the marker's size, and the lamp.
+    camera
+        Where the camera stands, its clock and its faults.
+    action
+        The marker's path and the flashes.
+    rng
+        For the noise.
+    """
+    count = int((action.duration_s - camera.clock.start_s) * dv.FRAME_RATE)
+    kept = np.setdiff1d(np.arange(count), camera.dropped_frames)
+    view = _View(scenario, camera, action, field_times_s(camera, kept))
+    pictures = with_noise(view.frames(), camera.noise, rng)
+    dv.write_pictures(path, pictures, FIRST_TIMECODE + kept if camera.timecode else None)
+    return Footage(
+        time_s=view.time_s,
+        marker_px=np.where(view.marker.shown[:, None], view.marker.centre_px, np.nan),
+        radius_px=view.marker.radii_px[:, 0],
+        lit=view.lit,
+        lamp_px=aim(camera).project(np.array(scenario.lamp_mm)),
+    )
 
 
 def field_times_s(camera: Camcorder, frames: Ints) -> Floats:
@@ -54,121 +89,213 @@ def field_times_s(camera: Camcorder, frames: Ints) -> Floats:
     return camera.clock.start_s + own_s / camera.clock.rate
 
 
+def empty_room(scenario: Scenario, camera: Camcorder) -> Levels:
+    """(576, 720) the luma of the scene without the hand, free of noise."""
+    light, levels = scene.room_light(scenario, aim(camera)), np.empty((HEIGHT, WIDTH), np.float32)
+    for first_row in (0, 1):
+        levels[first_row::2] = _develop(_signal(light[first_row::2], scenario.look), scenario.look)
+    return levels
+
+
 def expose(levels: NDArray, noise: float, rng: np.random.Generator) -> Luma:
     """Add the sensor's noise, and round to the levels that DV allows."""
-    noisy = levels + noise * rng.standard_normal(levels.shape, dtype=np.float32)
-    return np.rint(noisy).clip(1, 254).astype(np.uint8)
+    return _round(levels + noise * rng.standard_normal(levels.shape, dtype=np.float32))
 
 
-def _batches(
-    scenario: Scenario, camera: Camcorder, performance: Performance, rng: np.random.Generator
-) -> Iterator[dv.Frames]:
-    lens = aim(camera)
-    scene = _still_scene(scenario, lens, rng)
-    backdrops = dv.Backdrops([expose(scene, camera.noise, rng) for _ in range(BACKDROPS)])
-    scene_tiles = dv.to_tiles(scene)
-    count = int((performance.duration_s - camera.clock.start_s) * dv.FRAME_RATE)
-    kept = np.setdiff1d(np.arange(count), camera.dropped_frames)
-    # Never the same backdrop twice running: that would be a capture's repeated frame.
-    backdrop = np.cumsum(rng.integers(1, BACKDROPS, len(kept))) % BACKDROPS
-    for first in range(0, len(kept), FRAMES_IN_BATCH):
-        batch = slice(first, first + FRAMES_IN_BATCH)
-        time_s = field_times_s(camera, kept[batch])
-        discs = [
-            _marker(scenario, camera, lens, performance, time_s),
-            _lamp(scenario, camera, lens, performance, time_s),
+class _View:
+    """What one camera sees in each field. A box is left, top, right, bottom in pixels."""
+
+    def __init__(
+        self, scenario: Scenario, camera: Camcorder, action: Action, time_s: Floats
+    ) -> None:
+        lens, half_s = aim(camera), camera.exposure_s / 2
+        xyz_mm = action.position_mm(time_s + half_s * np.array([[-1], [0], [1]]))
+        shown = np.ones(len(time_s), bool)
+        for start_s, end_s in camera.hidden_s:
+            shown[(time_s >= start_s) & (time_s <= end_s)] = False
+        self.look, self.time_s = scenario.look, time_s
+        self.room, self.lamp = scene.room_light(scenario, lens), scene.lamp_light(scenario, lens)
+        self.marker = scene.see_marker(scenario, lens, xyz_mm, shown)
+        hand = scene.see_hand(lens, xyz_mm) if self.look.hand else []
+        arm = [scene.see_arm(lens, time_s, scenario.arm_s)] if scenario.arm_s else []
+        self.behind, self.in_front = list(map(_Held, hand)), list(map(_Held, arm))
+        lit_s = [
+            _lit_until_s(time_s + s, action.pulse_s, scenario.flash_s) for s in (-half_s, half_s)
         ]
-        frame, tile, levels = _paint(scene_tiles, discs)
-        changes = dv.Changes(frame, tile, expose(levels, camera.noise, rng))
-        frames = backdrops.frames(backdrop[batch], changes)
-        if camera.timecode:
-            dv.stamp(frames, FIRST_TIMECODE + kept[batch])
-        yield frames
+        self.lit = ((lit_s[1] - lit_s[0]) / camera.exposure_s).round(6)
+        self.gain = self._exposure_gain()
+
+    def frames(self) -> Iterator[tuple[Levels, Bools]]:
+        """Each frame's luma without noise, and (36, 45) its tiles that have changed."""
+        levels = np.zeros((HEIGHT, WIDTH), np.float32)
+        for frame, boxes in enumerate(self._changed_boxes()):
+            changed = np.zeros((dv.TILES_DOWN, dv.TILES_ACROSS), bool)
+            for left, top, right, bottom in _merged(boxes):
+                old = levels[top:bottom, left:right]
+                new = np.empty_like(old)
+                for field in (2 * frame, 2 * frame + 1):  # the earlier has the odd rows
+                    new[1 - field % 2 :: 2] = self._field(field, left, top, right, bottom)
+                differs = dv.as_tiles(abs(new - old) > STILL_LEVELS).any(axis=(2, 3))
+                dv.as_tiles(old)[differs] = dv.as_tiles(new)[differs]
+                changed[top // TILE : bottom // TILE, left // TILE : right // TILE] |= differs
+            yield levels, changed
+
+    def _exposure_gain(self) -> Floats:
+        """Auto-exposure follows the picture's mean light with a lag."""
+        gain = np.ones(len(self.lit))
+        if self.look.auto_exposure_s:
+            brighter = 1 + self.lit * (self.look.flash + self.lamp.mean() / self.room.mean())
+            rate = 1 - np.exp(-0.5 / dv.FRAME_RATE / self.look.auto_exposure_s)
+            for field in range(1, len(gain)):
+                gain[field] = gain[field - 1] + rate * (1 / brighter[field - 1] - gain[field - 1])
+        return gain.round(2)  # in steps, as an iris moves
+
+    def _changed_boxes(self) -> Ints:
+        """(frames, k, 4) boxes of whole tiles, some empty, that hold all that changes."""
+
+        def where_changed(state: NDArray, box: NDArray) -> Floats:
+            """A frame's box covers both of its fields, and both of the frame before."""
+            state, boxes = state.reshape(-1, 2), np.broadcast_to(box, (len(self.lit), 4))
+            boxes = np.concatenate([boxes, np.roll(boxes, 2, axis=0)], axis=1).reshape(-1, 4, 4)
+            both = np.hstack([boxes[..., :2].min(axis=1) - 2, boxes[..., 2:].max(axis=1) + 2])
+            return both * (np.diff(state, axis=0, prepend=np.nan) != 0).any(axis=1, keepdims=True)
+
+        centre_px, reach_px = self.marker.centre_px, self.marker.reach_px
+        left, top, width, height = cv2.boundingRect((self.lamp > 1e-4).astype(np.uint8))
+        whole = np.array([0, 0, WIDTH, HEIGHT])
+        boxes = np.stack(
+            [
+                where_changed(self.gain * (1 + self.look.flash * self.lit), whole),
+                where_changed(self.lit, np.array([left, top, left + width, top + height])),
+                *(where_changed(held.field, held.box) for held in self.behind + self.in_front),
+                where_changed(self.time_s, np.hstack([centre_px - reach_px, centre_px + reach_px])),
+            ],
+            axis=1,
+        )
+        tiles = np.dstack([np.floor(boxes[..., :2] / TILE), np.ceil(boxes[..., 2:] / TILE)])
+        return (TILE * tiles).clip(0, [WIDTH, HEIGHT] * 2).astype(int)
+
+    def _field(self, field: int, left: int, top: int, right: int, bottom: int) -> Levels:
+        """The luma of this field's rows in a box."""
+        x0, y0 = max(left - MARGIN_PX, 0), max(top - MARGIN_PX, 0) + 1 - field % 2
+        window = np.s_[y0 : bottom + MARGIN_PX : 2, x0 : right + MARGIN_PX]
+        light = self.room[window].copy()
+        for held in self.behind:
+            held.cover(light, field, x0, y0)
+        self._add_marker(light, field, x0, y0)
+        for held in self.in_front:
+            held.cover(light, field, x0, y0)
+        lit, gain = float(self.lit[field]), float(self.gain[field])
+        light *= gain * (1 + self.look.flash * lit)
+        if not lit:
+            signal = _signal(light, self.look)
+        elif self.look.red_lamp:  # all its light is in the red channel, which clips by itself
+            red = _signal(light + gain * lit / RED_SHARE * self.lamp[window], self.look)
+            signal = RED_SHARE * red.clip(max=1.09) + (1 - RED_SHARE) * _signal(light, self.look)
+        else:
+            signal = _signal(light + gain * lit * self.lamp[window], self.look)
+        rows = slice((top - y0 + 1) // 2, (bottom - y0 + 1) // 2)
+        return _develop(signal, self.look)[rows, left - x0 : right - x0]
+
+    def _add_marker(self, light: Levels, field: int, x0: int, y0: int) -> None:
+        """`light` has every second row from the pixel (x0, y0) on."""
+        (x, y), (across, down) = self.marker.centre_px[field], self.marker.reach_px[field]
+        left, right = max(int(x - across) - x0, 0), min(int(x + across) + 1 - x0, light.shape[1])
+        top, bottom = max(int(y - down - y0) // 2, 0), min(int(y + down - y0) // 2 + 1, len(light))
+        if left < right and top < bottom:
+            x_px, y_px = x0 + np.arange(left, right), y0 + np.arange(2 * top, 2 * bottom)
+            _cover(light[top:bottom, left:right], self.marker.paint(field, x_px, y_px)[::2])
 
 
-def _still_scene(scenario: Scenario, lens: Lens, rng: np.random.Generator) -> Levels:
-    blotches = rng.normal(GROUND_LEVEL, 6, (7, 9)).astype(np.float32)
-    scene = np.asarray(cv2.resize(blotches, (dv.WIDTH, dv.HEIGHT), interpolation=cv2.INTER_CUBIC))
-    y_px, x_px = np.ogrid[: dv.HEIGHT, : dv.WIDTH]
-    for xyz_mm in np.array(scenario.reflections_mm):
-        x, y = lens.project(xyz_mm)
-        across, down = REFLECTION_RADIUS_MM * lens.px_per_mm(xyz_mm)
-        scene += (REFLECTION_LEVEL - scene) * _cover(x_px - x, y_px - y, across, down)
-    return scene.astype(np.float32)
+class _Held:
+    """A cut-out that stays where it was drawn until it has moved by `STILL_PX`."""
+
+    def __init__(self, cutout: scene.Cutout) -> None:
+        corners_px = cutout.corners_px()
+        self.cutout = cutout
+        self.field = np.zeros(len(corners_px), int)  # in which it was last drawn
+        for field in range(1, len(corners_px)):
+            last = self.field[field - 1]
+            moved = abs(corners_px[field] - corners_px[last]).max() > STILL_PX
+            self.field[field] = field if moved else last
+        blur_px = abs(cutout.streak_px) / 2
+        box = np.hstack([corners_px.min(axis=1) - blur_px, corners_px.max(axis=1) + blur_px])
+        self.box = box[self.field]
+
+    def cover(self, light: Levels, field: int, x0: int, y0: int) -> None:
+        """Lay it over `light`, which has every second row from the pixel (x0, y0) on."""
+        first, last = ((self.box[field].reshape(2, 2) - (x0, y0)) / (1, 2)).clip(0).astype(int)
+        part = light[first[1] : last[1], first[0] : last[0]]
+        if part.size:
+            affine = self.cutout.affine[self.field[field]].copy()
+            affine[:, 2] -= (x0 + first[0], y0 + 2 * first[1])
+            seen = cv2.warpAffine(self.cutout.texels, affine / [[1], [2]], part.shape[::-1])
+            across, down = abs(self.cutout.streak_px[self.field[field]]) // (2, 4) * 2 + 1
+            _cover(part, cv2.blur(seen, (int(across), int(down))) if across * down > 1 else seen)
 
 
-def _marker(
-    scenario: Scenario, camera: Camcorder, lens: Lens, performance: Performance, time_s: Floats
-) -> Disc:
-    xyz_mm = performance.position_mm(time_s + camera.exposure_s * np.array([[-0.5], [0], [0.5]]))
-    opening_px, centre_px, closing_px = lens.project(xyz_mm)
-    opacity = np.ones(len(time_s))
-    for start_s, end_s in camera.hidden_s:
-        opacity[(time_s >= start_s) & (time_s <= end_s)] = 0
-    radii_px = scenario.marker_mm / 2 * lens.px_per_mm(xyz_mm[1])
-    return Disc(scenario.marker_level, opacity, centre_px, closing_px - opening_px, radii_px)
+def _cover(light: Levels, cutout: NDArray) -> None:
+    light *= 1 - cutout[..., 1]
+    light += cutout[..., 0]
 
 
-def _lamp(
-    scenario: Scenario, camera: Camcorder, lens: Lens, performance: Performance, time_s: Floats
-) -> Disc:
-    since_s = time_s[:, None] - performance.pulse_s
-    lit_until_opening_s = np.clip(since_s - camera.exposure_s / 2, 0, scenario.flash_s)
-    lit_until_closing_s = np.clip(since_s + camera.exposure_s / 2, 0, scenario.flash_s)
-    opacity = (lit_until_closing_s - lit_until_opening_s).sum(axis=1) / camera.exposure_s
-    xyz_mm = np.tile(scenario.lamp_mm, (len(time_s), 1))
-    radii_px = LAMP_RADIUS_MM * lens.px_per_mm(xyz_mm)
-    return Disc(LAMP_LEVEL, opacity, lens.project(xyz_mm), np.zeros_like(radii_px), radii_px)
+def _lit_until_s(time_s: Floats, pulse_s: Floats, flash_s: float) -> Floats:
+    """For how long the lamp has shone by each time."""
+    begun = np.searchsorted(pulse_s, time_s)
+    latest_s = np.append(-np.inf, pulse_s)[begun]
+    return (begun - 1) * flash_s + np.minimum(time_s - latest_s, flash_s)
 
 
-def _paint(scene_tiles: Levels, discs: list[Disc]) -> tuple[Ints, Ints, Levels]:
-    """The frame, tile and (16, 16) levels of each tile that a disc touches."""
-    touches = [_touched_tiles(disc) for disc in discs]
-    keys = [field // 2 * len(scene_tiles) + tile for field, tile in touches]
-    changed = np.unique(np.concatenate(keys))
-    frames, tiles = np.divmod(changed, len(scene_tiles))
-    levels = scene_tiles[tiles]
-    for disc, (field, tile), key in zip(discs, touches, keys, strict=True):
-        rows = (np.searchsorted(changed, key)[:, None], _rows_in_tile(field))
-        levels[rows] += (disc.level - levels[rows]) * _smear(disc, field, tile)
-    return frames, tiles, levels
+def _merged(boxes: Ints) -> list[list[int]]:
+    """The boxes that are not empty, with those that overlap joined, so that none is drawn twice."""
+    merged: list[list[int]] = []
+    for box in boxes.tolist():
+        if box[0] < box[2] and box[1] < box[3]:
+            for other in [m for m in merged if _overlap(box, m)]:
+                merged.remove(other)
+                box = [*map(min, box[:2], other[:2]), *map(max, box[2:], other[2:])]
+            merged.append(box)
+    return merged
 
 
-def _rows_in_tile(field: Ints) -> Ints:
-    """(n, 8): the earlier field has the odd rows."""
-    return np.arange(0, TILE, 2) + (1 - field[:, None] % 2)
+def _overlap(a: list[int], b: list[int]) -> bool:
+    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
 
 
-def _touched_tiles(disc: Disc) -> tuple[Ints, Ints]:
-    """Each pair of a field and a tile in which the disc shows."""
-    reach_px = disc.radii_px + np.abs(disc.streak_px) / 2 + EDGE_PX
-    first = ((disc.centre_px - reach_px) // TILE).astype(int)
-    last = ((disc.centre_px + reach_px) // TILE).astype(int)
-    span = max((last - first).max() + 1, 0)  # far outside the picture, the lens model folds over
-    cells = first[:, None] + np.indices((span, span)).reshape(2, -1).T  # (n, span², column and row)
-    inside = (cells <= last[:, None]) & (cells >= 0) & (cells < (dv.TILES_ACROSS, dv.TILES_DOWN))
-    field, cell = np.nonzero(inside.all(axis=2) & (disc.opacity[:, None] > 0))
-    return field, cells[field, cell] @ (1, dv.TILES_ACROSS)
+def _signal(light: Levels, look: Look) -> Levels:
+    """ITU-R BT.709's transfer curve, with the knee by which a camcorder keeps highlights."""
+    if not look.gamma:
+        return light
+    curve = np.where(light < 0.018, 4.5 * light, 1.099 * np.maximum(light, 0.018) ** 0.45 - 0.099)
+    return np.minimum(curve, KNEE + KNEE_SLOPE * (curve - KNEE))
 
 
-def _smear(disc: Disc, field: Ints, tile: Ints) -> Floats:
-    """(m, 8, 16) the share of the exposure for which the disc covers each pixel."""
-    row, column = np.divmod(tile, dv.TILES_ACROSS)
-    x_px = (TILE * column - disc.centre_px[field, 0])[:, None, None] + np.arange(TILE)
-    y_px = ((TILE * row - disc.centre_px[field, 1])[:, None] + _rows_in_tile(field))[..., None]
-    streak_px = disc.streak_px[field, :, None, None]
-    radii_px = disc.radii_px[field, :, None, None]
-    steps = 1 + (np.linalg.norm(streak_px, axis=1, keepdims=True) // BLUR_STEP_PX).astype(int)
-    total = np.zeros((len(field), TILE // 2, TILE))
-    for step in range(steps.max(initial=0)):
-        at = steps.ravel() > step
-        dx, dy = (streak_px[at] * ((step + 0.5) / steps[at] - 0.5)).swapaxes(0, 1)
-        total[at] += _cover(x_px[at] - dx, y_px[at] - dy, radii_px[at, 0], radii_px[at, 1])
-    return total * disc.opacity[field, None, None] / steps[:, 0]
+def _develop(signal: Levels, look: Look) -> Levels:
+    """One field's luma: sharpened, and clipped at 109% of white."""
+    if look.sharpening:
+        soft = cv2.GaussianBlur(signal, (5, 3), 1.3, sigmaY=0.6)
+        signal = np.asarray(cv2.addWeighted(signal, 1 + look.sharpening, soft, -look.sharpening, 0))
+    return np.minimum(BLACK + (WHITE - BLACK) * signal, 254)
 
 
-def _cover(x_px: Floats, y_px: Floats, across_px: Floats, down_px: Floats) -> Floats:
-    """1 inside an ellipse around the origin, falling smoothly to 0 across its edge."""
-    distance_px = np.sqrt(x_px**2 + (y_px * across_px / down_px) ** 2)
-    depth = np.clip((across_px - distance_px) / EDGE_PX + 0.5, 0, 1)
-    return depth * depth * (3 - 2 * depth)
+def with_noise(
+    frames: Iterator[tuple[Levels, Bools]], noise: float, rng: np.random.Generator
+) -> Iterator[dv.Picture]:
+    """A few noisy copies of the picture take turns; a changed tile gets new noise in each."""
+    grains = noise * rng.standard_normal((2000, TILE, TILE), dtype=np.float32)
+    copies = np.zeros((dv.COPIES, HEIGHT, WIDTH), np.uint8)
+    stale = np.ones((dv.COPIES, dv.TILES_DOWN, dv.TILES_ACROSS), bool)
+    copy = 0
+    for levels, changed in frames:
+        # Never the same copy twice running: that would be a capture's repeated frame.
+        copy = (copy + int(rng.integers(1, dv.COPIES))) % dv.COPIES
+        stale |= changed
+        tiles = dv.as_tiles(levels)[stale[copy]]
+        tiles += grains[rng.integers(len(grains), size=len(tiles))]
+        dv.as_tiles(copies[copy])[stale[copy]] = _round(tiles)
+        yield dv.Picture(copies[copy], copy, np.flatnonzero(stale[copy]))
+        stale[copy] = False
+
+
+def _round(levels: NDArray) -> Luma:
+    return np.rint(levels).clip(1, 254).astype(np.uint8)

@@ -39,9 +39,11 @@ class Lens:
     @cached_property
     def rays(self) -> Any:
         """(height, width, 2) float32: x/z and y/z of what each pixel sees."""
-        pixels = np.dstack(np.meshgrid(np.arange(WIDTH), np.arange(HEIGHT))).astype(np.float32)
-        rays = cv2.undistortPoints(pixels.reshape(-1, 1, 2), self.matrix, self.distortions)
-        return rays.reshape(HEIGHT, WIDTH, 2)
+        step = 4  # exact on a grid one cell wider all round, and linear in between
+        axes = [np.arange(-step, size + step, step) + (step - 1) / 2 for size in (WIDTH, HEIGHT)]
+        grid = np.dstack(np.meshgrid(*axes)).astype(np.float32)
+        rays = cv2.undistortPoints(grid.reshape(-1, 1, 2), self.matrix, self.distortions)
+        return cv2.resize(rays.reshape(grid.shape), None, fx=step, fy=step)[step:-step, step:-step]
 
     def as_table(self, name: str) -> dict[str, Any]:
         """This camera's table in calibration.toml."""

@@ -25,6 +25,31 @@ class Clock:
 
 
 @dataclass(frozen=True)
+class Look:
+    """The scene, and what a camcorder makes of it. Light is 1 for a white surface."""
+
+    # Retroreflective but for the printed rings and the matt ball. A dome is half a sphere.
+    marker: Literal["dome", "sphere", "sticker", "square", "rings", "ball"] = "dome"
+    marker_light: float = 1.9  # of a retroreflective one that faces the camera
+    tilt_deg: float = 15.0  # the nail turns by this much towards an outer position
+    hand: bool = True  # shaded, with a glossy nail and a shadow
+    clutter: bool = True  # or else a plain, dim wall
+    lamp_light: float = 6.0
+    red_lamp: bool = False
+    flash: float = 0.0  # the lamp adds this share to the light on the whole scene
+    bloom: float = 0.08  # share of the marker's and the lamp's light that spreads into a halo
+    auto_exposure_s: float = 0.0  # its time constant; 0 for a fixed exposure
+    gamma: bool = True  # BT.709 with a knee, or else luma that is linear in light
+    sharpening: float = 1.0  # gain of the detail signal
+
+
+ROOM = Look()
+ARCHIVE = Look(marker="sticker", lamp_light=12.0, flash=0.4, auto_exposure_s=0.4, sharpening=1.5)
+# An even disc on a plain ground, in which an error can only be the method's own.
+IDEAL = Look("sphere", 1.05, 0, False, False, 0.87, bloom=0, gamma=False, sharpening=0)
+
+
+@dataclass(frozen=True)
 class Camcorder:
     """A PAL DV camera that is aimed at the thumb."""
 
@@ -36,7 +61,7 @@ class Camcorder:
     clock: Clock = Clock()
     exposure_s: float = 0.008
     noise: float = 1.5  # standard deviation, in luma levels
-    container: Literal["dv", "avi", "mov"] = "dv"
+    container: Literal["dv", "avi", "mov", "mp4"] = "dv"  # the last holds H.264
     timecode: bool = True  # and the running frame counter
     hidden_s: tuple[tuple[float, float], ...] = ()  # when this camera cannot see the marker
     dropped_frames: tuple[int, ...] = ()  # filmed, but left out of the file
@@ -51,6 +76,7 @@ CAMERA_2 = Camcorder(
     distortion=-0.18,
     clock=Clock(start_s=-0.7131, rate_ppm=55.0),
 )
+CAMERA_3 = Camcorder(azimuth_deg=3.0, elevation_deg=38.0, clock=Clock(-1.2419, -40.0))
 
 
 @dataclass(frozen=True)
@@ -69,6 +95,8 @@ class Amplifier:
     flash_response_uv: float = 8.0
     rhythm_drop: float = 0.55  # share of the mu and beta amplitude at C3 that a move takes away
     target_effect_uv: float = 0.0  # a slow wave whose place on the scalp tells the target
+    free_readiness_uv: float = 0.0  # more readiness before the moves of the condition free
+    emg: bool = False  # a channel over the thumb's muscle, whose burst leads each move
 
 
 @dataclass(frozen=True)
@@ -96,15 +124,19 @@ class Scenario:
         default_factory=lambda: {"A": (-21, 9, -3), "B": (1, -15, 6), "C": (22, 7, -4)}
     )
     scatter_mm: float = 0.8  # of the rests around their position, along each axis
+    natural: bool = False  # moves are skewed and corrected, and the resting thumb sags and twitches
+    setup_s: float = 0.0  # more tape at each end, in which the hand comes and goes
+    arm_s: tuple[float, ...] = ()  # when the experimenter's arm covers the thumb
     marker_mm: float = 4.0  # diameter
-    marker_level: float = 225.0  # the ground is near 50; above 255 saturates
+    look: Look = IDEAL
     lamp_mm: Point = (-48.0, -52.0, 25.0)
     reflections_mm: tuple[Point, ...] = ((47.0, 38.0, 12.0),)
-    cameras: tuple[Camcorder, Camcorder] = (CAMERA_1, CAMERA_2)
-    calibration: Literal["toml", "stills", "videos"] = "toml"
+    cameras: tuple[Camcorder, ...] = (CAMERA_1, CAMERA_2)
+    calibration: Literal["toml", "stills", "videos", "none"] = "toml"
     board: Board = Board()
     eeg: Amplifier | None = Amplifier()
     labels: bool = False
+    log: bool = False  # each trial's condition, cued or free, as a stimulus program saves it
 
 
 # The least that the whole workflow can run on: ten pulses in 32 s, and 230 MB.

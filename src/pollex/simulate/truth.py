@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pollex.arrays import Floats, Names
 from pollex.simulate.scenario import Scenario
 from pollex.simulate.thumb import Performance, perform
 
 ONSET_SHARE = 0.1  # of a move's peak speed
 SAMPLES_IN_MOVE = 500
+LOG_START_S, LOG_RATE = 27.3, 1 - 45e-6
 LABEL_MARGIN_S = 0.3  # whoever writes labels.csv keeps clear of the moves
 TRIAL_COLUMNS = (
     "trial status from_position to_position move confidence pulse_s onset_s offset_s eeg_pulse_s "
@@ -26,13 +28,23 @@ class RunTruth:
     # As trials.csv. A `tracking_lost` trial keeps its true move here, and the status takes no
     # account of a camera's own `hidden_s` and `dropped_frames`.
     trials: pd.DataFrame
+    conditions: Names  # (p,) cued or free
+    emg_lead_s: Floats  # (m,) by how much the muscle's burst precedes each move's onset
+
+    def log(self) -> pd.DataFrame:
+        """log.csv, on the stimulus program's own clock and after a practice trial."""
+        shown_s = LOG_START_S + self.performance.pulse_s * LOG_RATE
+        return pd.DataFrame(
+            {"condition": ["practice", *self.conditions], "flash_s": [4.2, *shown_s.round(4)]}
+        )
 
     def labels(self) -> pd.DataFrame:
         """labels.csv for the first half of the rests."""
+        setup_s = self.performance.setup_s
         rests = pd.DataFrame(
             {
-                "start_s": np.append(0, self.moves["offset_s"]) + LABEL_MARGIN_S,
-                "end_s": np.append(self.moves["onset_s"], self.performance.duration_s)
+                "start_s": np.append(setup_s, self.moves["offset_s"]) + LABEL_MARGIN_S,
+                "end_s": np.append(self.moves["onset_s"], self.performance.duration_s - setup_s)
                 - LABEL_MARGIN_S,
                 "position": self.performance.rest_names,
             }
@@ -44,20 +56,31 @@ class RunTruth:
 
 def draw_run(scenario: Scenario, run: int = 1) -> RunTruth:
     """The events of one run, with no recording of them."""
-    performance = perform(scenario, np.random.default_rng([scenario.seed, run]))
+    rng = np.random.default_rng([scenario.seed, run])
+    performance = perform(scenario, rng)
     moves = pd.DataFrame([_measure(performance, move) for move in range(len(performance.trial))])
     moves["rest_before_s"] = moves["onset_s"] - moves["offset_s"].shift(fill_value=0.0)
     moves["previous_move"] = moves["move"].shift()
-    return RunTruth(performance, moves, _trial_table(scenario, performance, moves))
+    return RunTruth(
+        performance,
+        moves,
+        trials=_trial_table(scenario, performance, moves),
+        conditions=rng.permutation(np.resize(["cued", "free"], scenario.trials)),
+        emg_lead_s=rng.uniform(0.04, 0.09, len(moves)),
+    )
 
 
 def _measure(performance: Performance, move: int) -> dict[str, Any]:
     time_s = performance.start_s[move] + np.linspace(0, performance.travel_s[move], SAMPLES_IN_MOVE)
-    velocity = np.gradient(performance.position_mm(time_s), time_s, axis=0)
+    xyz_mm = performance.position_mm(time_s)
+    velocity = np.gradient(xyz_mm, time_s, axis=0)
     speed = np.linalg.norm(velocity, axis=1)
     peak = speed.argmax()
-    onset_s = np.interp(ONSET_SHARE * speed[peak], speed[:peak], time_s[:peak])
-    offset_s = np.interp(-ONSET_SHARE * speed[peak], -speed[peak:], time_s[peak:])
+    excess = speed - ONSET_SHARE * speed[peak]
+    slow = np.flatnonzero(excess < 0)  # the crossings are those nearest to the peak
+    before, after = slow[slow < peak][-1], slow[slow > peak][0]
+    onset_s = np.interp(0, excess[[before, before + 1]], time_s[[before, before + 1]])
+    offset_s = np.interp(0, excess[[after, after - 1]], time_s[[after, after - 1]])
     origin, target = performance.rest_names[move : move + 2].tolist()
     return {
         "trial": performance.trial[move] + 1,
@@ -67,7 +90,7 @@ def _measure(performance: Performance, move: int) -> dict[str, Any]:
         "onset_s": onset_s,
         "offset_s": offset_s,
         "duration_s": offset_s - onset_s,
-        "amplitude_mm": np.linalg.norm(performance.rest_mm[move + 1] - performance.rest_mm[move]),
+        "amplitude_mm": np.linalg.norm(xyz_mm[-1] - xyz_mm[0]),
         "path_mm": np.trapezoid(speed, time_s),
         "peak_speed_mm_s": speed[peak],
     }
