@@ -6,6 +6,7 @@ good to a few fields; `pollex.motion` refines them.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -22,6 +23,9 @@ OVER_RESTING = 4.0  # a marker is under way at this many times its speed at rest
 # Bounds on that speed, in least moves a second: above a thumb's sag, and below any real move.
 UNDER_WAY_PER_S = (0.6, 4.0)
 SLOWLY_UNDER_WAY_PER_S = (0.14, 1.0)
+# Two strokes are two moves if the speed stays under this share of their peak for this long,
+# even if the first one's slow tail never ends. A correction follows sooner.
+LULL_SHARE, LULL_S = 0.25, 0.25
 BRIDGED_PERIODS = 2.5  # one missing field is no gap
 
 
@@ -136,4 +140,18 @@ def _under_way(path: Floats, known: Bools, period_s: float) -> Bools:
     for start, stop in true_spans(~under_way):
         if start > 0 and stop < len(path) and (stop - start) * period_s < HALT_S:
             under_way[start:stop] = True
+    for start, stop in true_spans(under_way):
+        under_way[start + _lulls(path[start:stop], brisk[start:stop], period_s)] = False
     return under_way
+
+
+def _lulls(path: Floats, speeds: Floats, period_s: float) -> Ints:
+    """The slowest point between each two strokes of a path that are moves of their own."""
+    fast = true_spans(speeds >= LULL_SHARE * speeds.max())
+    strokes = [(start, stop) for start, stop in fast if reach(path, start, stop) > 1]
+    lulls = [
+        stop + speeds[stop:start].argmin()
+        for (_, stop), (start, _) in pairwise(strokes)
+        if (start - stop) * period_s > LULL_S
+    ]
+    return np.array(lulls, dtype=int)

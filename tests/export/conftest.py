@@ -66,8 +66,8 @@ def store_run(folder, scenario, run=1, pieces=None, board_pose=None):
             residuals=pd.DataFrame(),
             findings=(),
         ),
-        "motion": Motion(track, (), ended, np.zeros(len(time_s))),
-        "positions": Positions(position, xyz_mm, pd.DataFrame()),
+        "motion": Motion(track, (), np.empty((0, 2)), (), xyz_mm, 1.0, 5.0),
+        "positions": Positions(position, xyz_mm, pd.DataFrame(), np.empty(0), np.empty(0)),
         "trials": Trials(trials, moves, np.zeros(len(time_s))),
     }
     folder.mkdir(parents=True)

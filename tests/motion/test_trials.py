@@ -4,12 +4,20 @@ import pytest
 
 from pollex.config.motion import TrialSettings
 from pollex.errors import PollexError
-from pollex.motion.alignment import Recorded
 from pollex.motion.corrections import apply_corrections, read_corrections
-from pollex.motion.table import tabulate
-from pollex.motion.trials import cut_trials
+from pollex.motion.registration import Recorded
+from pollex.motion.trials import cut_trials, tabulate
 from pollex.sync.clock import Clock
-from tests.motion.paths import NAMES, PERIOD_S, PLACES_MM, camera, classified, observe, path_mm
+from tests.motion.paths import (
+    NAMES,
+    PERIOD_S,
+    PLACES_MM,
+    camera,
+    classified,
+    observe,
+    path_mm,
+    timeline,
+)
 
 A, B, C = PLACES_MM
 # Each pulse's moves as (delay_s, target), and the status and move that must come of them.
@@ -31,6 +39,12 @@ SCRIPT = [
 PULSE_S = 2 + 6.0 * np.arange(len(SCRIPT))
 GAPS_S = [(8.2, 8.9), (26.3, 26.7), (62.2, 64.5)]
 CLOCK = Clock(np.array([[5.0, 100.0, -5.0, 1.0]]))
+TIMELINE = timeline(
+    PULSE_S,
+    uncertain_s=np.array([[56.2, 56.9]]),
+    eeg={"eeg.edf": CLOCK},
+    trigger=np.array(["", *"777777777779"]),
+)
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +55,7 @@ def run():
     ]
     steps = np.diff([A, *(to for _, to in moves)], axis=0)
     strokes = [(start, 0.35, step) for (start, _), step in zip(moves, steps, strict=True)]
-    motion = observe(time_s, path_mm(time_s, A, strokes), GAPS_S)
+    motion = observe(time_s, path_mm(time_s, A, strokes), GAPS_S, pulse_s=PULSE_S)
     return motion, classified([Recorded("run-1", motion, camera())])[1][0]
 
 
@@ -49,10 +63,14 @@ def run():
 def table(run, tmp_path):
     def corrected(*rows):
         path = tmp_path / "corrections.csv"
-        path.write_text("\n".join(["pulse_s,action,value,reason,recording", *rows]))
-        trials = cut_trials(*run, PULSE_S, np.array([[56.2, 56.9]]), TrialSettings())
+        path.write_text(
+            "\n".join(
+                ["pulse_s,action,value,reason,recording,previous_pulse_s,next_pulse_s", *rows]
+            )
+        )
+        trials = cut_trials(*run, TIMELINE, TrialSettings())
         trials = apply_corrections(trials, read_corrections(path, "s/r"), NAMES)
-        return tabulate(trials, *run, CLOCK.to_own, TrialSettings()).table.set_index("trial")
+        return tabulate(trials, *run, TIMELINE, NAMES, TrialSettings()).table.set_index("trial")
 
     return corrected
 
@@ -87,9 +105,9 @@ def test_a_move_and_its_return_within_one_gap_are_both_lost():
     time_s, pulse_s = np.arange(0, 30, PERIOD_S), np.array([2.0, 8, 14, 20, 26])
     steps = np.diff([A, B, A, B, A, B], axis=0)
     strokes = [(pulse + 0.3, 0.35, step) for pulse, step in zip(pulse_s, steps, strict=True)]
-    motion = observe(time_s, path_mm(time_s, A, strokes), [(13, 20.8)])
+    motion = observe(time_s, path_mm(time_s, A, strokes), [(13, 20.8)], pulse_s=pulse_s)
     rests = classified([Recorded("run-1", motion, camera())])[1][0]
-    trials = cut_trials(motion, rests, pulse_s, np.empty((0, 2)), TrialSettings())
+    trials = cut_trials(motion, rests, timeline(pulse_s), TrialSettings())
     statuses = [trial.status(TrialSettings()) for trial in trials]
     assert statuses == ["ok", "ok", "tracking_lost", "tracking_lost", "ok"]
 

@@ -12,13 +12,9 @@ from pollex.config.settings import Settings
 from pollex.geometry.pose import Pose
 from pollex.geometry.result import Calibration
 from pollex.geometry.rig import Camera, StereoRig
-from pollex.motion.alignment import Recorded
-from pollex.motion.gaps import fill_gaps
-from pollex.motion.moves import find_moves
-from pollex.motion.rests import classify_rests
-from pollex.motion.table import tabulate
-from pollex.motion.training import train
-from pollex.motion.trials import cut_trials
+from pollex.motion.positions import classify_rests, learn_positions
+from pollex.motion.registration import Recorded
+from pollex.motion.trials import cut_trials, tabulate
 from pollex.report.results import RunResults, SubjectResults
 from pollex.simulate.dv import HEIGHT, WIDTH
 from pollex.simulate.optics import aim
@@ -29,6 +25,7 @@ from pollex.stages.report import write_subject_report
 from pollex.sync.timeline import Timeline
 from pollex.tracking.scan import Scan, Scene
 from pollex.video.source import field_index
+from tests.motion.paths import motion_of
 
 SCENARIO = replace(TINY, eeg=None, odd_trials={3: "no_move", 7: "early"})
 TRUTH = draw_run(SCENARIO)
@@ -56,11 +53,12 @@ def make_subject(video, truth=TRUTH):
     xyz_mm += np.random.default_rng(0).normal(0, NOISE_MM, xyz_mm.shape)
     timeline = _timeline(time_s, lens.project(xyz_mm), truth.performance.pulse_s)
     xyz_mm[DROPPED] = np.nan
-    motion = find_moves(fill_gaps(time_s, xyz_mm, np.zeros(len(time_s)), 0.1), settings.moves)
-    trained = train([Recorded(RUN, motion, camera)], {}, POSITIONS, 5.0, settings.classifier)
+    views_px = dict(zip(timeline.cameras, timeline.points_px, strict=True))
+    motion = motion_of(time_s, views_px, xyz_mm, timeline.pulse_s)
+    trained = learn_positions([Recorded(RUN, motion, camera)], {}, POSITIONS, settings.classifier)
     positions = classify_rests(motion, trained.layout.alignments[RUN], trained.model)
     rules = settings.trials
-    trials = cut_trials(motion, positions.rests, timeline.pulse_s, timeline.uncertain_s, rules)
+    trials = cut_trials(motion, positions.rests, timeline, rules)
     run = RunResults(
         name=RUN,
         videos=[[video], [video]],
@@ -69,7 +67,7 @@ def make_subject(video, truth=TRUTH):
         timeline=timeline,
         motion=motion,
         positions=positions,
-        trials=tabulate(trials, motion, positions.rests, timeline.to_eeg, rules),
+        trials=tabulate(trials, motion, positions.rests, timeline, POSITIONS, rules),
     )
     comparison = compare_methods(trained.examples.thinned(100), settings.classifier)
     return SubjectResults(SUBJECT, True, settings, (run,), trained.layout, comparison, None)

@@ -4,8 +4,7 @@ import pandas as pd
 import pytest
 
 from pollex.motion.corrections import apply_corrections, read_corrections
-from pollex.motion.table import tabulate
-from pollex.motion.trials import cut_trials
+from pollex.motion.trials import cut_trials, tabulate
 from pollex.stages.report import report_dataset
 from tests.report.browsing import choose, column, download
 from tests.report.subjects import POSITIONS, RUN, SUBJECT, TRUTH, with_run, write_report
@@ -22,9 +21,9 @@ def page(tab, report):
 def corrected(subject, path):
     run, rules = subject.runs[0], subject.settings.trials
     timeline, rests = run.timeline, run.positions.rests
-    trials = cut_trials(run.motion, rests, timeline.pulse_s, timeline.uncertain_s, rules)
+    trials = cut_trials(run.motion, rests, timeline, rules)
     trials = apply_corrections(trials, read_corrections(path, f"{SUBJECT}/{RUN}"), POSITIONS)
-    return with_run(subject, trials=tabulate(trials, run.motion, rests, timeline.to_eeg, rules))
+    return with_run(subject, trials=tabulate(trials, run.motion, rests, timeline, POSITIONS, rules))
 
 
 def test_the_datasets_link_leads_to_a_page_whose_names_are_text(tab, report):

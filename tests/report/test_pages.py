@@ -11,7 +11,7 @@ from markupsafe import escape
 from PIL import Image
 
 from pollex.geometry.result import Quality
-from pollex.motion.table import tabulate
+from pollex.motion.trials import tabulate
 from pollex.report.pictures import Crop
 from pollex.report.style import position_colours
 from pollex.simulate.truth import draw_run
@@ -113,7 +113,7 @@ def test_the_same_results_give_the_same_files(subject, report, tmp_path):
 def test_a_recorded_subject_with_no_pulse_gets_a_page_that_fails_it(subject, tmp_path):
     run = subject.runs[0]
     none = tabulate(
-        [], run.motion, run.positions.rests, run.timeline.to_eeg, subject.settings.trials
+        [], run.motion, run.positions.rests, run.timeline, POSITIONS, subject.settings.trials
     )
     empty = replace(with_run(subject, trials=none), simulated=False)
     page, metrics = write_report(empty, tmp_path)

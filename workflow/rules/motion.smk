@@ -14,7 +14,7 @@ rule train:
         layout=RESULTS / "{subject}/work/layout.npz",
         comparison=RESULTS / "{subject}/work/comparison.npz",
     params:
-        settings=settings_of("positions", "moves", "classifier"),
+        settings=settings_of("positions", "classifier"),
         code=code_hash("train"),
     log:
         RESULTS / "{subject}/logs/train.log",

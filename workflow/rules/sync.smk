@@ -10,7 +10,7 @@ rule synchronise:
         timeline=RESULTS / "{subject}/{run}/work/timeline.npz",
         motion=RESULTS / "{subject}/{run}/work/motion.npz",
     params:
-        settings=settings_of("sync", "eeg", "gaps", "moves"),
+        settings=settings_of("sync", "eeg", "gaps", "moves", "trials"),
         code=code_hash("synchronise"),
     log:
         RESULTS / "{subject}/{run}/logs/synchronise.log",

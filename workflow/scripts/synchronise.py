@@ -23,5 +23,6 @@ with Job(snakemake) as job:
         calibration_file=job.input.calibration,
         gaps=job.settings.gaps,
         moves=job.settings.moves,
+        trials=job.settings.trials,
         motion_file=job.output.motion,
     )

@@ -10,7 +10,6 @@ with Job(snakemake) as job:
         calibration_files=list(job.input.calibration.values()),
         labels_files=job.input.labels,
         positions=job.settings.positions,
-        moves=job.settings.moves,
         classifier=job.settings.classifier,
         model_file=job.output.model,
         examples_file=examples_file,

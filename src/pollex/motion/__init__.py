@@ -1,1 +1,1 @@
-"""From the 3-D track to rests, moves, trials and kinematics."""
+"""From the marker's track to its moves, the thumb's positions, and trials."""

@@ -32,6 +32,7 @@ class Label:
 
 
 def read_labels(path: Path, run: str) -> list[Label]:
+    """The rows of a labels.csv. `run` names its folder in messages."""
     table = read_table(path, ("start_s", "end_s", "position"), ("weight",))
     weighted = table["weight"] != ""
     table.loc[~weighted, "weight"] = "1"
@@ -92,7 +93,7 @@ def memberships(labels: Sequence[Label], motion: Motion, classes: Sequence[str])
 
 
 def crisp_places(
-    labels: Sequence[Label], motion: Motion, shares: Floats, xyz_mm: Floats
+    labels: Sequence[Label], motion: Motion, shares: Floats, path: Floats
 ) -> list[tuple[Label, Floats]]:
     """Each label that is not fuzzy, with the place where the marker then lay."""
     places = []
@@ -100,20 +101,23 @@ def crisp_places(
         fields = _fields(label, motion)
         weighty = label.weight is None or label.weight >= CRISP
         if len(fields) and weighty and shares[fields].max(axis=1).mean() >= CRISP:
-            places.append((label, np.median(xyz_mm[fields], axis=0)))
+            places.append((label, np.median(path[fields], axis=0)))
     return places
 
 
-def check_agreement(places: Sequence[tuple[Label, Floats]], apart_mm: float) -> None:
-    """Refuse a label that contradicts its class's other rests, and two names for one place."""
+def check_agreement(places: Sequence[tuple[Label, Floats]], least: float, unit: str) -> None:
+    """Refuse a label that contradicts its class's other rests, and two names for one place.
+
+    `places` is from `crisp_places`; `least` is the least move, in `unit`.
+    """
     names = np.array([label.position for label, _ in places])
-    places_mm = np.array([place for _, place in places])
-    centres_mm = {name: _most_central(places_mm[names == name]) for name in dict.fromkeys(names)}
-    _refuse_far_rests(places, centres_mm, apart_mm)
+    points = np.array([place for _, place in places])
+    centres = {name: _most_central(points[names == name]) for name in dict.fromkeys(names)}
+    _refuse_far_rests(places, centres, least, unit)
     # The name with the fewest rows is the likely slip.
     for label, _ in sorted(places, key=lambda place: np.sum(names == place[0].position)):
-        other, way_mm = _nearest_other(centres_mm[label.position], label, centres_mm)
-        if way_mm < apart_mm:
+        other, way = _nearest_other(centres[label.position], label, centres)
+        if way < least:
             raise PollexError(
                 f"{label.where}: {label.position} lies at the same place as {other}. "
                 f"Correct its name or its times. {CLOCK_HINT}"
@@ -121,39 +125,37 @@ def check_agreement(places: Sequence[tuple[Label, Floats]], apart_mm: float) -> 
 
 
 def _refuse_far_rests(
-    places: Sequence[tuple[Label, Floats]], centres_mm: Mapping[str, Floats], apart_mm: float
+    places: Sequence[tuple[Label, Floats]], centres: Mapping[str, Floats], least: float, unit: str
 ) -> None:
-    offs_mm = [np.linalg.norm(place_mm - centres_mm[label.position]) for label, place_mm in places]
-    for (label, place_mm), off_mm in zip(places, offs_mm, strict=True):
-        if off_mm <= max(apart_mm, min(FAR_OVER_USUAL * np.median(offs_mm), 2 * apart_mm)):
+    offs = [np.linalg.norm(place - centres[label.position]) for label, place in places]
+    for (label, place), off in zip(places, offs, strict=True):
+        if off <= max(least, min(FAR_OVER_USUAL * np.median(offs), 2 * least)):
             continue
-        other, other_mm = _nearest_other(place_mm, label, centres_mm)
-        _, way_mm = _nearest_other(centres_mm[label.position], label, centres_mm)
-        if other_mm < off_mm / 2 or off_mm > FAR_SHARE * way_mm:
-            near = f", and nearer to {other}" if other_mm < off_mm else ""
+        other, to_other = _nearest_other(place, label, centres)
+        _, way = _nearest_other(centres[label.position], label, centres)
+        if to_other < off / 2 or off > FAR_SHARE * way:
+            near = f", and nearer to {other}" if to_other < off else ""
             raise PollexError(
-                f"{label.where}: this rest lies {off_mm:.0f} mm from the other rests named "
+                f"{label.where}: this rest lies {off:.0f} {unit} from the other rests named "
                 f"{label.position}{near}. Correct its name or its times. {CLOCK_HINT}"
             )
 
 
-def _nearest_other(
-    place_mm: Floats, label: Label, centres_mm: Mapping[str, Floats]
-) -> tuple[str, float]:
+def _nearest_other(place: Floats, label: Label, centres: Mapping[str, Floats]) -> tuple[str, float]:
     """The class nearest to a place, other than the label's own, and how far it is."""
     others = [
-        (name, float(np.linalg.norm(place_mm - centre_mm)))
-        for name, centre_mm in centres_mm.items()
+        (name, float(np.linalg.norm(place - centre)))
+        for name, centre in centres.items()
         if name != label.position
     ]
     return min(others, key=lambda other: other[1], default=("", np.inf))
 
 
-def _most_central(places_mm: Floats) -> Floats:
+def _most_central(points: Floats) -> Floats:
     """The mean of the nearer half around the most central place: a wrong row does not pull it."""
-    distances_mm = np.linalg.norm(places_mm[:, None] - places_mm, axis=2)
-    order = distances_mm[distances_mm.sum(axis=1).argmin()].argsort(kind="stable")
-    return places_mm[order[: (len(order) + 1) // 2]].mean(axis=0)
+    distances = np.linalg.norm(points[:, None] - points, axis=2)
+    order = distances[distances.sum(axis=1).argmin()].argsort(kind="stable")
+    return points[order[: (len(order) + 1) // 2]].mean(axis=0)
 
 
 def _fields(label: Label, motion: Motion) -> Ints:
@@ -173,4 +175,4 @@ def _fields(label: Label, motion: Motion) -> Ints:
                 f"{move.onset_s:.2f} to {move.offset_s:.2f} s. {CLOCK_HINT}"
             )
     fields = np.arange(*np.searchsorted(time_s, [label.start_s, label.end_s + 1e-9]))
-    return fields[(motion.rest[fields] >= 0) & ~motion.track.filled[fields]]
+    return fields[(motion.rest[fields] >= 0) & motion.track.seen[fields]]

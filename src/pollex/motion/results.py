@@ -1,13 +1,19 @@
-"""What the motion stages hand on."""
+"""What the steps from a track to its trials hand on.
+
+A *path* is the marker in the coordinates that there are: 3 in millimetres, or else x and y in
+pixels for each of some cameras. Names without a unit are in the path's.
+"""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
-from pollex.arrays import Bools, Floats, Ints, Names
+from pollex.arrays import Bools, Floats, Ints, Names, Table
 from pollex.findings import Finding
 
+NAN = float("nan")
+# A trial has the first of these that holds.
 STATUSES = (
     "excluded",
     "timing_uncertain",
@@ -22,13 +28,14 @@ STATUSES = (
 
 @dataclass(frozen=True)
 class Track:
-    """The marker at each field of camera 1, in the frame of the run's calibration."""
+    """The marker at each field of the first camera."""
 
     time_s: Floats  # (n,) evenly spaced
-    xyz_mm: Floats  # (n, 3) not smoothed; NaN where unknown
+    xyz_mm: Floats  # (n, 3) in the frame of the run's calibration, not smoothed; NaN where unknown
     reprojection_px: Floats  # (n,)
-    filled: Bools  # (n,) interpolated across a short gap
+    filled: Bools  # (n,) `xyz_mm` is interpolated across a short gap
     findings: tuple[Finding, ...] = ()
+    views_px: dict[str, Floats] = field(default_factory=dict)  # by camera, (n, 2); NaN if unseen
 
     @property
     def period_s(self) -> float:
@@ -36,7 +43,18 @@ class Track:
 
     @property
     def measured(self) -> Bools:
+        """(n,) triangulated."""
         return ~np.isnan(self.xyz_mm[:, 0]) & ~self.filled
+
+    @property
+    def scaled(self) -> bool:
+        """Whether any millimetres are known."""
+        return bool(self.measured.any())
+
+    @cached_property
+    def seen(self) -> Bools:
+        """(n,) measured by some camera."""
+        return np.any([self.measured, *(~np.isnan(px[:, 0]) for px in self.views_px.values())], 0)
 
 
 @dataclass(frozen=True)
@@ -45,10 +63,11 @@ class Move:
 
     onset_s: float
     offset_s: float
-    hidden: bool = False  # a gap hides its onset, its end, or too much of its middle
-    amplitude_mm: float = float("nan")
-    path_mm: float = float("nan")
-    peak_speed_mm_s: float = float("nan")
+    hidden: bool = False  # no camera saw its onset, its end and most of its middle
+    views: int = 0  # cameras that did
+    amplitude_mm: float = NAN
+    path_mm: float = NAN
+    peak_speed_mm_s: float = NAN
 
 
 @dataclass(frozen=True)
@@ -57,30 +76,60 @@ class Motion:
 
     track: Track
     moves: tuple[Move, ...]
-    rest: Ints  # (n,) the rest that each field belongs to; -1 in transit and where unknown
-    speed_mm_s: Floats  # (n,) lightly smoothed, for plots; NaN where unknown
+    windows_s: Floats  # (p, 2) for each flash, the time in which its move may begin
+    views: tuple[str, ...]  # the cameras whose pixels make up the path; none if it is in mm
+    path: Floats  # (n, d) wherever any camera saw the marker, and across short gaps; else NaN
+    per_mm: float  # units of the path; in pixels this is nominal, and serves thresholds only
+    least: float  # a move is longer than this
+
+    @property
+    def unit(self) -> str:
+        return "px" if self.views else "mm"
+
+    @cached_property
+    def rest(self) -> Ints:
+        """(n,) the rest that each field belongs to; -1 in transit and where unknown."""
+        time_s = self.track.time_s
+        begun = np.searchsorted([move.onset_s for move in self.moves], time_s)
+        ended = np.searchsorted([move.offset_s for move in self.moves], time_s, side="right")
+        return np.where(~np.isnan(self.path[:, 0]) & (begun == ended), ended, -1)
 
     @property
     def latest_rest(self) -> Ints:
         """(n,) as `rest`, but a field in transit or unknown counts to the rest before it."""
         return np.maximum.accumulate(self.rest).clip(min=0)
 
+    @cached_property
+    def rest_fields(self) -> list[Ints]:
+        """For each rest, the fields in which the marker was seen."""
+        fields = np.flatnonzero(self.track.seen & (self.rest >= 0))
+        return np.split(fields, np.searchsorted(self.rest[fields], np.arange(len(self.moves)) + 1))
+
+    @cached_property
+    def answers(self) -> list[range]:
+        """For each flash, the moves that begin in its window. A hidden one may begin any time."""
+        latest_s = [move.offset_s if move.hidden else move.onset_s for move in self.moves]
+        first = np.searchsorted(latest_s, self.windows_s[:, 0])
+        stop = np.searchsorted([move.onset_s for move in self.moves], self.windows_s[:, 1])
+        return list(map(range, first, stop))
+
 
 @dataclass(frozen=True)
 class Alignment:
     """Takes one run to where the classifier works: the first run's frame, less the drift."""
 
-    rotation: Floats  # (3, 3)
-    shift_mm: Floats  # (rests, 3) added after the rotation
-    doubtful: tuple[int, ...] = ()  # rests whose shift may be that of the other side of a jolt
+    views: tuple[str, ...]  # of the path that it applies to, as in `Motion`
+    matrix: Floats  # (d, d)
+    shift: Floats  # (rests, d) added after the matrix
+    doubtful: tuple[int, ...] = ()  # rests that may lie on either side of a shift of the hand
 
     def apply(self, motion: Motion) -> Floats:
-        """(n, 3) the run's track, aligned."""
-        return motion.track.xyz_mm @ self.rotation.T + self.shift_mm[motion.latest_rest]
+        """(n, d) the run's path, aligned."""
+        return motion.path @ self.matrix.T + self.shift[motion.latest_rest]
 
-    def undo(self, aligned_mm: Floats, rest: int) -> Floats:
-        """Where aligned points lie in the run's own frame, during that rest."""
-        return (aligned_mm - self.shift_mm[rest]) @ self.rotation
+    def undo(self, aligned: Floats, rest: int) -> Floats:
+        """Where (k, d) aligned points lie in the run's own frame, during that rest."""
+        return np.asarray(np.linalg.solve(self.matrix, (aligned - self.shift[rest]).T).T, float)
 
 
 @dataclass(frozen=True)
@@ -88,8 +137,8 @@ class Layout:
     """Where a subject's positions lie, and how they got their names."""
 
     names: tuple[str, ...]  # of the positions that were visited
-    centres_mm: Floats  # (k, 3) in the first run's frame
-    covariances_mm2: Floats  # (k, 3, 3) as the classifier sees the classes
+    centres: Floats  # (k, d) in the first run's frame
+    covariances: Floats  # (k, d, d) as the classifier sees the classes
     centres_px: Floats  # (k, 2) in camera 1 of the first run
     # labels: by labels.csv; model: by an applied model; order: left to right in camera 1;
     # neutral: the names say nothing about the place
@@ -97,25 +146,31 @@ class Layout:
     findings: tuple[Finding, ...] = ()
     alignments: dict[str, Alignment] = field(default_factory=dict)  # by run
 
+    @property
+    def unit(self) -> str:
+        return "mm" if self.centres.shape[1] == 3 else "px"
+
 
 @dataclass(frozen=True)
 class Positions:
-    """The class of each field of one run."""
+    """The class of each field and each rest of one run."""
 
     position: Names  # (n,) empty in transit, where unknown, and where unlike any class
-    # (n, 3) where the classifier sees the marker: in the first run's frame, less the hand's drift
-    aligned_mm: Floats
-    # One row for each rest: start_s, end_s, position, confidence, x_mm, y_mm, z_mm (aligned), and
-    # the class just after the move before and just before the move after it: arrival,
-    # arrival_confidence, departure, departure_confidence. One unseen or in doubt holds NaN and "".
-    rests: pd.DataFrame
+    aligned: Floats  # (n, d) the path as the classifier sees it
+    # One row for each rest: start_s, end_s, position, confidence, and the class just after the
+    # move before and just before the move after it: arrival, arrival_confidence, departure,
+    # departure_confidence. One that is unseen or in doubt has "" and 0.
+    rests: Table
+    places: Floats  # (rests, d) aligned; NaN for such a rest
+    places_px: Floats  # (cameras, rests, k, 2) where each position then lay in each picture
 
 
 @dataclass(frozen=True)
 class Trials:
-    """One run, cut at its pulses."""
+    """One run, cut at its flashes."""
 
-    table: pd.DataFrame  # trials.csv
-    moves: pd.DataFrame  # every move: onset_s, offset_s, eeg_onset_s, eeg_offset_s, trial (or NA)
-    speed_mm_s: Floats  # (n,) at each field
+    table: Table  # trials.csv
+    # Every move: onset_s, offset_s, eeg_onset_s, eeg_offset_s, trial (or NA), hidden, eeg_file.
+    moves: Table
+    speed: Floats  # (n,) in the layout's unit a second, lightly smoothed; NaN where unknown
     findings: tuple[Finding, ...] = ()

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from pollex.arrays import Floats, Ints
+from pollex.motion.kinematics import move_windows_s
 from pollex.motion.results import STATUSES
-from pollex.motion.trials import move_windows_s
+from pollex.motion.trials import move_names
 from pollex.report.parts import Section, Widget, plain
 from pollex.report.pictures import Crop
 from pollex.report.results import RunResults, SubjectResults
 from pollex.report.style import position_colours
-from pollex.report.trials import possible_moves
 from pollex.video import field_pictures
 
 CLOSE_UP_WIDTH_PX = 300
@@ -29,7 +29,7 @@ def browser_section(subject: SubjectResults) -> Section:
         "subject": subject.name,
         "runs": [run.name for run in subject.runs],
         "statuses": [status for status in STATUSES if status in set(subject.trials["status"])],
-        "moves": possible_moves(subject.layout.names),
+        "moves": list(move_names(subject.layout.names).values()),
         "positions": [
             {"name": name, "colour": position_colours(subject.layout.names)[name]}
             for name in subject.layout.names
@@ -53,7 +53,11 @@ def _trials(subject: SubjectResults, run: RunResults, most_bytes: float) -> list
     after_s = (table["offset_s"] + SETTLED_S).fillna(pd.Series(spans_s[:, 1]))
     instants_s = np.c_[before_s, after_s].ravel()
     views = [_views(subject, run, camera, instants_s, most_bytes) for camera in (0, 1)]
-    trials = table.to_dict("records")
+    around_s = {
+        "previous_pulse_s": table["pulse_s"].shift(),
+        "next_pulse_s": table["pulse_s"].shift(-1),
+    }
+    trials = table.assign(**around_s).to_dict("records")
     for row, (trial, span_s) in enumerate(zip(trials, spans_s, strict=True)):
         rows = run.rows_within(span_s[0], np.fmax(span_s[1], trial["offset_s"] + TAIL_S))
         trial |= {
@@ -62,7 +66,7 @@ def _trials(subject: SubjectResults, run: RunResults, most_bytes: float) -> list
             "speed": {
                 "start_s": rows.start * run.motion.track.period_s,
                 "step_s": run.motion.track.period_s,
-                "mm_s": run.trials.speed_mm_s[rows].round(1),
+                "mm_s": run.trials.speed[rows].round(1),
             },
             "views": [own[2 * row + turn] for own in views for turn in (0, 1)],
         }
@@ -74,7 +78,6 @@ def _views(
 ) -> list[dict[str, Any] | None]:
     """One camera's close-up at each instant, with the marker and the classes placed in it."""
     timeline, camera = run.timeline, run.calibration.rig.cameras[number]
-    alignment = subject.layout.alignments[run.name]
     rest = run.motion.latest_rest
     crop = Crop.around(camera, timeline.points_px[number])
     rows = _filmed_rows(run, number, instants_s)
@@ -85,13 +88,12 @@ def _views(
     }
 
     def view(row: int) -> dict[str, Any]:
-        centres_mm = alignment.undo(subject.layout.centres_mm, rest[row])
         return {
             "time_s": timeline.time_s[row],
             "picture": pictures[fields[row]],
             "width": round(100 * crop.shape, 1),
             "marker": crop.place(timeline.points_px[number, row]).round(1),
-            "positions": crop.place(camera.project(centres_mm)).round(1),
+            "positions": crop.place(run.positions.places_px[number, rest[row]]).round(1),
         }
 
     return [view(row) if row >= 0 and fields[row] in pictures else None for row in rows]

@@ -12,7 +12,7 @@ from pollex.report.dataset_charts import layout_chart, residual_chart, speed_cha
 from pollex.report.metrics import Metrics
 from pollex.report.parts import Part, Section, Table, Widget
 from pollex.report.style import fixed
-from pollex.report.trials import kinematics, move_name, possible_moves, status_table
+from pollex.report.trials import kinematics, possible_moves, status_table
 from pollex.report.verdicts import STAGES
 
 
@@ -63,7 +63,7 @@ def _trials(subjects: Mapping[str, Metrics]) -> list[Part]:
 def _move_counts(metrics: Metrics) -> dict[str, int]:
     """Zero for a move that the subject could have made, and no entry for others' names."""
     possible = dict.fromkeys(possible_moves(metrics["positions"]["classes"]), 0)
-    return possible | {move_name(move): move["trials"] for move in metrics["trials"]["by_move"]}
+    return possible | {move["move"]: move["trials"] for move in metrics["trials"]["by_move"]}
 
 
 def _classifiers(subjects: Sequence[Metrics]) -> list[Part]:

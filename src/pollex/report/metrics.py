@@ -61,8 +61,8 @@ def _trials(table: pd.DataFrame) -> Metrics:
         "corrected": table["corrected"].notna().sum(),
         "by_status": _by_status(table),
         "by_move": [
-            {"from": source, "to": target, "trials": len(own), **_medians(own)}
-            for (source, target), own in ok.groupby(["from_position", "to_position"])
+            {"move": move, "from": source, "to": target, "trials": len(own), **_medians(own)}
+            for (source, target, move), own in ok.groupby(["from_position", "to_position", "move"])
         ],
         "median": _medians(ok),
     }
@@ -131,7 +131,7 @@ def _positions(subject: SubjectResults) -> Metrics:
         "classes": {
             name: {"rests": (rests == name).sum(), "centre_mm": centre, "covariance_mm2": spread}
             for name, centre, spread in zip(
-                layout.names, layout.centres_mm, layout.covariances_mm2, strict=True
+                layout.names, layout.centres, layout.covariances, strict=True
             )
         },
     }

@@ -32,7 +32,14 @@ VIEWS = {
 
 def position_section(subject: SubjectResults, metrics: Metrics) -> Section:
     positions = metrics["positions"]
-    rests = pd.concat([run.positions.rests.assign(run=run.name) for run in subject.runs])
+    rests = pd.concat(
+        [
+            run.positions.rests.assign(
+                run=run.name, **dict(zip(XYZ, run.positions.places.T, strict=True))
+            )
+            for run in subject.runs
+        ]
+    )
     rests = rests.dropna(subset=XYZ)[["run", "start_s", "position", *XYZ]]
     paths = list(_paths(subject))
     content: list[Part] = [
@@ -69,7 +76,7 @@ def _paths(subject: SubjectResults) -> Iterator[dict[str, Any]]:
             yield {
                 "names": {"run": run.name, "trial": trial.trial, "corrected": trial.corrected},
                 "target": trial.to_position if trial.status == "ok" else None,
-                "xyz_mm": run.positions.aligned_mm[rows],
+                "xyz_mm": run.positions.aligned[rows],
             }
 
 

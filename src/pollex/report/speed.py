@@ -67,7 +67,7 @@ def _traces(subject: SubjectResults, event: str, time_s: Floats) -> Floats:
             np.interp(
                 run.trials.table[[event]].to_numpy() + time_s,
                 run.timeline.time_s,
-                run.trials.speed_mm_s,
+                run.trials.speed,
                 left=np.nan,
                 right=np.nan,
             )

@@ -1,10 +1,10 @@
 """The report's section on the trials: their counts, kinematics and speeds."""
 
 from collections.abc import Iterable, Mapping
-from itertools import permutations
 
 import pandas as pd
 
+from pollex.motion.trials import move_names
 from pollex.report.metrics import Metrics
 from pollex.report.parts import Part, Section, Table
 from pollex.report.results import SubjectResults
@@ -19,7 +19,7 @@ def trial_section(subject: SubjectResults, metrics: Metrics) -> Section:
     if trials["corrected"]:
         content.append(f"Trials changed by corrections.csv: {trials['corrected']}.")
     moves = [
-        {"Move": move_name(move), **kinematics(move["trials"], move)} for move in trials["by_move"]
+        {"Move": move["move"], **kinematics(move["trials"], move)} for move in trials["by_move"]
     ]
     if moves:
         moves.append({"Move": "all", **kinematics(trials["by_status"]["ok"], trials["median"])})
@@ -41,11 +41,7 @@ def status_table(heading: str, counts: Mapping[str, Mapping[str, int]]) -> Table
 
 
 def possible_moves(names: Iterable[str]) -> list[str]:
-    return [f"{source}-{target}" for source, target in permutations(names, 2)]
-
-
-def move_name(move: Metrics) -> str:
-    return f"{move['from']}-{move['to']}"
+    return list(move_names(list(names)).values())
 
 
 def kinematics(count: int, medians: Metrics) -> dict[str, object]:

@@ -5,12 +5,11 @@ from pathlib import Path
 
 from pollex.classify.model import read_model, write_model
 from pollex.config.classifier import ClassifierSettings
-from pollex.config.motion import MoveSettings
 from pollex.errors import PollexError
 from pollex.geometry.result import Calibration
-from pollex.motion import training
-from pollex.motion.alignment import Recorded
 from pollex.motion.labels import Label, read_labels
+from pollex.motion.positions import apply_model, learn_positions
+from pollex.motion.registration import Recorded
 from pollex.motion.results import Motion
 from pollex.stages.store import load, save
 
@@ -24,7 +23,6 @@ def train(
     calibration_files: list[Path],
     labels_files: dict[str, Path],
     positions: tuple[str, ...],
-    moves: MoveSettings,
     classifier: ClassifierSettings,
     model_file: Path,
     examples_file: Path,
@@ -35,10 +33,10 @@ def train(
         for run, motion, calibration in zip(runs, motion_files, calibration_files, strict=True)
     ]
     if classifier.model:
-        result = training.apply_model(recorded, read_model(classifier.model), str(classifier.model))
+        result = apply_model(recorded, read_model(classifier.model), str(classifier.model))
     else:
         labels = {run: _labels(path, run) for run, path in labels_files.items()}
-        result = training.train(recorded, labels, positions, moves.min_mm, classifier)
+        result = learn_positions(recorded, labels, positions, classifier)
     log.info("Positions %s, named by %s", ", ".join(result.layout.names), result.layout.naming)
     write_model(result.model, model_file)
     save(examples_file, result.examples)

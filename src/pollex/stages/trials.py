@@ -8,10 +8,10 @@ import pandas as pd
 from pollex.classify.model import read_model
 from pollex.config.motion import TrialSettings
 from pollex.motion.corrections import apply_corrections, read_corrections
-from pollex.motion.rests import classify_rests
+from pollex.motion.kinematics import in_views
+from pollex.motion.positions import classify_rests, positions_table
 from pollex.motion.results import Layout, Motion, Positions, Trials
-from pollex.motion.table import COLUMNS, tabulate
-from pollex.motion.trials import cut_trials
+from pollex.motion.trials import COLUMNS, cut_trials, tabulate
 from pollex.stages.store import load, save
 from pollex.sync.timeline import Timeline
 from pollex.tables import write_table
@@ -34,17 +34,7 @@ def classify(
     alignment = load(layout_file, Layout).alignments[run]
     positions = classify_rests(motion, alignment, read_model(model_file))
     save(positions_file, positions)
-    track = motion.track
-    table = pd.DataFrame(
-        {
-            "time_s": track.time_s,
-            **dict(zip(("x_mm", "y_mm", "z_mm"), track.xyz_mm.round(4).T, strict=True)),
-            "reprojection_px": track.reprojection_px.round(3),
-            "filled": track.filled.astype(int),
-            "position": positions.position,
-        }
-    )
-    write_table(table, table_file, DECIMALS)
+    write_table(positions_table(motion.track, positions), table_file, DECIMALS)
 
 
 def segment(
@@ -61,13 +51,13 @@ def segment(
     table_file: Path,
 ) -> None:
     motion, timeline = load(motion_file, Motion), load(timeline_file, Timeline)
-    rests = load(positions_file, Positions).rests
-    found = cut_trials(motion, rests, timeline.pulse_s, timeline.uncertain_s, trials)
+    rests, layout = load(positions_file, Positions).rests, load(layout_file, Layout)
+    motion = in_views(motion, layout.alignments[run].views)
+    found = cut_trials(motion, rests, timeline, trials)
     if corrections_file:
-        names = load(layout_file, Layout).names
         corrections = read_corrections(corrections_file, f"{subject}/{run}")
-        found = apply_corrections(found, corrections, names)
-    result = tabulate(found, motion, rests, timeline.to_eeg, trials)
+        found = apply_corrections(found, corrections, layout.names)
+    result = tabulate(found, motion, rests, timeline, layout.names, trials)
     log.info("Trials: %s", result.table["status"].value_counts().to_dict())
     save(trials_file, result)
     write_table(result.table, table_file, DECIMALS)
@@ -77,5 +67,5 @@ def gather(*, trials_files: list[Path], table_file: Path) -> None:
     """All subjects' trials in one table. A file's place names its subject and run."""
     tables = {path.parts[-4:-2]: load(path, Trials).table for path in trials_files}
     rows = [table.assign(subject=place[0], run=place[1]) for place, table in tables.items()]
-    whole = pd.concat(rows) if rows else pd.DataFrame(columns=COLUMNS)
+    whole = pd.concat(rows) if rows else pd.DataFrame(columns=list(COLUMNS))
     write_table(whole.reindex(columns=["subject", "run", *COLUMNS]), table_file, DECIMALS)

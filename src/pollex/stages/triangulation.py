@@ -3,10 +3,10 @@
 import logging
 from pathlib import Path
 
-from pollex.config.motion import GapSettings, MoveSettings
+from pollex.config.motion import GapSettings, MoveSettings, TrialSettings
 from pollex.geometry.result import Calibration
-from pollex.motion.gaps import fill_gaps
-from pollex.motion.moves import find_moves
+from pollex.motion.kinematics import find_motion
+from pollex.motion.track import make_track
 from pollex.stages.store import load, save
 from pollex.sync.timeline import Timeline
 
@@ -19,14 +19,23 @@ def triangulate(
     calibration_file: Path,
     gaps: GapSettings,
     moves: MoveSettings,
+    trials: TrialSettings,
     motion_file: Path,
 ) -> None:
     timeline = load(timeline_file, Timeline)
     xyz_mm, reprojection_px = load(calibration_file, Calibration).rig.triangulate(
         timeline.points_px
     )
-    track = fill_gaps(timeline.time_s, xyz_mm, reprojection_px, gaps.max_fill_s)
-    motion = find_moves(track, moves)
+    views_px = dict(zip(timeline.cameras, timeline.points_px, strict=True))
+    track = make_track(
+        timeline.time_s,
+        views_px,
+        xyz_mm,
+        reprojection_px,
+        max_fill_s=gaps.max_fill_s,
+        min_mm=moves.min_mm,
+    )
+    motion = find_motion(track, timeline.pulse_s, gaps, moves, trials)
     log.info(
         "%d of %d fields measured, %d moves", track.measured.sum(), len(xyz_mm), len(motion.moves)
     )

@@ -9,7 +9,7 @@ function marksInForce(trial) {
   const actions = trial.corrected?.split("+") ?? [];
   return {
     exclude: actions.includes("exclude"),
-    relabel: actions.includes("relabel") ? `${trial.from_position}-${trial.to_position}` : "",
+    relabel: actions.includes("relabel") ? trial.move : "",
     onset: actions.includes("onset") ? String(Number(trial.onset_s.toFixed(DECIMALS))) : "",
     reason: trial.reason ?? "",
   };
@@ -31,9 +31,12 @@ function correctionRows(trial) {
   const values = { exclude: "", relabel: csvCell(relabel), onset: Number(onset).toFixed(DECIMALS) };
   const pulse = trial.pulse_s.toFixed(DECIMALS);
   const recording = csvCell(`${subject}/${trial.run}`); // so that a file in the wrong folder shows
-  return actionsOf(trial).map((action) => [pulse, action, values[action], csvCell(reason), recording].join());
+  // With the flashes on either side, the row fits no other trial if the tape is captured again.
+  const around = [trial.previous_pulse_s, trial.next_pulse_s].map((seconds) => seconds?.toFixed(DECIMALS));
+  return actionsOf(trial).map((action) => [pulse, action, values[action], csvCell(reason), recording, ...around].join());
 }
 
 function correctionsCsv(trials) {
-  return ["pulse_s,action,value,reason,recording", ...trials.flatMap(correctionRows), ""].join("\n");
+  const header = "pulse_s,action,value,reason,recording,previous_pulse_s,next_pulse_s";
+  return [header, ...trials.flatMap(correctionRows), ""].join("\n");
 }

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from pollex.errors import PollexError
 from pollex.motion.clusters import STRAY, find_clusters
 from pollex.motion.labels import Label
-from pollex.motion.training import apply_model
+from pollex.motion.positions import apply_model
 from tests.motion.paths import NAMES, PLACES_MM, classified, recorded, visits
 
 SEEDS = st.integers(0, 10_000)
@@ -57,7 +57,7 @@ def test_two_positions_never_become_three(seed, drift_mm, scatter_mm, count):
         np.linspace(0, drift_mm, count), [0, 0, 1]
     )
     rests_mm[3] = PLACES_MM[:2].mean(axis=0)
-    assert len(find_clusters(rests_mm, 0 * chain, 3, 5.0).centres_mm) == 2
+    assert len(find_clusters(rests_mm, 0 * chain, 3, 5.0).centres) == 2
 
 
 @given(SEEDS)

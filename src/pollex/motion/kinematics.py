@@ -1,0 +1,239 @@
+"""From a track to its moves: onset, offset, size, and how many cameras saw each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pollex import intervals
+from pollex.arrays import Bools, Floats, Ints, true_spans
+from pollex.config.motion import GapSettings, MoveSettings, TrialSettings
+from pollex.motion.onsets import fit_path, rest_autocovariance
+from pollex.motion.results import Motion, Move, Track
+from pollex.motion.track import (
+    bridged,
+    fill_gaps,
+    is_known,
+    is_useful,
+    join_views,
+    smooth,
+    useful_views,
+)
+from pollex.moves import BRIDGED_PERIODS, HALT_S, find_moves, least_move_px, reach, speed
+
+NOMINAL_LEAST_MM = 5.0  # what `least_move_px` stands for, so that settings in mm apply to pixels
+LEAD_S = 0.3  # of rest on either side of a move, for its fit
+NEAR_S = 0.2  # a gap this near to a move may hide its first or last part
+MIN_FIELDS, MAX_FIELDS = 6, 150  # in a fit, whose time grows as their cube
+# Shares of the least move.
+STILL_SHARE = 0.1  # the marker has not left its rest
+HIDDEN_SHARE = 0.3  # a gap across which it shifts more hides a part of a move
+NOISE_FLOOR_SHARE = 0.001
+PLOT_CUTOFF_HZ = 10.0
+
+
+def find_motion(
+    track: Track, pulse_s: Floats, gaps: GapSettings, moves: MoveSettings, trials: TrialSettings
+) -> Motion:
+    """Every move of a run, timed between the fields.
+
+    Parameters
+    ----------
+    track
+        From `make_track`. Millimetres are used if it has them, and otherwise pixels.
+    pulse_s
+        (p,) the flashes, which tell the task from what else the tape holds.
+    gaps, moves, trials
+        The settings of those names.
+    """
+    windows_s = move_windows_s(pulse_s, trials)
+    task = task_fields(track, windows_s)
+    views = () if is_useful(track.measured, track, task) else useful_views(track, task)
+    path, sources = join_views(track, views, task)
+    path = fill_gaps(path, track.period_s, gaps.max_fill_s)
+    per_mm = _per_mm(track, path, task) if views else 1.0
+    motion = Motion(track, (), windows_s, views, path, per_mm, moves.min_mm * per_mm)
+    rough = find_moves(track.time_s, path, motion.least)
+    spans_s = np.c_[rough.start_s, rough.end_s]
+    resting = ~intervals.overlaps(spans_s, track.time_s - NEAR_S, track.time_s + NEAR_S)
+    measured, *cameras = (_Source(each, motion, resting, gaps.max_fill_s) for each in sources)
+    timer = _Timer(motion, bridged(path), measured, cameras, moves.onset_share)
+    spans = np.rint((spans_s - track.time_s[0]) / track.period_s).astype(int) + np.array([0, 1])
+    # Each move may use the rests around it up to their middles.
+    bounds = [0, *(spans[:-1, 1] + spans[1:, 0]) // 2, len(path)]
+    found = (timer.measure(*span, *bounds[n : n + 2]) for n, span in enumerate(spans))
+    return replace(motion, moves=tuple(move for move in found if move))
+
+
+def in_views(motion: Motion, views: Sequence[str]) -> Motion:
+    """The same moves with the path in those cameras' pixels, to go with other runs."""
+    if tuple(views) == motion.views:
+        return motion
+    task = task_fields(motion.track, motion.windows_s)
+    path = bridged(join_views(motion.track, views, task)[0])
+    path[~is_known(motion.path)] = np.nan
+    per_mm = _per_mm(motion.track, path, task)
+    least = motion.least / motion.per_mm * per_mm
+    return replace(motion, views=tuple(views), path=path, per_mm=per_mm, least=least)
+
+
+def smooth_speed(motion: Motion) -> Floats:
+    """(n,) for plots, in the path's unit a second; NaN where unknown."""
+    period_s = motion.track.period_s
+    speeds = speed(smooth(motion.path, PLOT_CUTOFF_HZ, period_s), period_s)
+    return np.where(is_known(motion.path), speeds, np.nan)
+
+
+def move_windows_s(pulse_s: Floats, settings: TrialSettings) -> Floats:
+    """(p, 2) in which each flash's move begins. However fast they come, no two overlap."""
+    middles_s = np.r_[-np.inf, (pulse_s[:-1] + pulse_s[1:]) / 2][: len(pulse_s)]
+    starts_s = np.maximum(pulse_s - settings.before_s, middles_s)
+    ends_s = np.minimum(pulse_s + settings.after_s, np.r_[starts_s[1:], np.inf])
+    return np.column_stack([starts_s, ends_s])
+
+
+def task_fields(track: Track, windows_s: Floats) -> Bools:
+    """(n,) the fields in the flashes' windows; all, if the marker is seen in none of those."""
+    task = intervals.contains(windows_s, track.time_s)
+    return task if track.seen[task].any() else np.ones_like(task)
+
+
+def _per_mm(track: Track, path_px: Floats, task: Bools) -> float:
+    return least_move_px(track.time_s, np.where(task[:, None], path_px, np.nan)) / NOMINAL_LEAST_MM
+
+
+@dataclass(frozen=True)
+class _Source:
+    """The path as it was measured, or as one camera tells it."""
+
+    points: Floats  # (n, d) NaN where this source has none
+    motion: Motion
+    resting: Bools  # (n,) well away from any move
+    max_fill_s: float
+
+    @cached_property
+    def known(self) -> Bools:
+        return is_known(self.points)
+
+    @cached_property
+    def autocovariance(self) -> Floats:
+        floor = NOISE_FLOOR_SHARE * self.motion.least
+        return rest_autocovariance(self.points, self.resting, self.motion.track.period_s, floor)
+
+    def sees(self, onset_s: float, offset_s: float) -> bool:
+        """Whether it saw both ends of a move, and missed no more than a short gap of the rest."""
+        ends_s, period_s = np.array([onset_s, offset_s]), self.motion.track.period_s
+        after = np.searchsorted(self._seen_s, ends_s)
+        timed = self._seen_s[after] - self._seen_s[after - 1] < BRIDGED_PERIODS * period_s
+        gaps_s, shifts = self._long_gaps
+        near = slice(
+            np.searchsorted(gaps_s[:, 1], onset_s - NEAR_S),
+            np.searchsorted(gaps_s[:, 0], offset_s + NEAR_S),
+        )
+        within = intervals.overlaps(ends_s, *(gaps_s[near] + [-period_s, period_s]).T)
+        hiding = within | (shifts[near] > HIDDEN_SHARE * self.motion.least)
+        return bool(timed.all() and not hiding.any())
+
+    @cached_property
+    def _seen_s(self) -> Floats:
+        return np.r_[-np.inf, self.motion.track.time_s[self.known], np.inf]
+
+    @cached_property
+    def _long_gaps(self) -> tuple[Floats, Floats]:
+        """(g, 2) their first and last fields' times, and (g,) how far the marker got in each."""
+        track, path = self.motion.track, bridged(self.motion.path)
+        gaps = true_spans(np.r_[True, ~self.known, True])
+        long = np.diff(gaps)[:, 0] > max(self.max_fill_s / track.period_s + 0.01, 1)
+        long[[0, -1]] = True  # before and after the video
+        time_s = np.r_[track.time_s[0], track.time_s, track.time_s[-1]]
+        shifts = [reach(path, start - 1, max(stop - 1, 0)) for start, stop in gaps[long]]
+        return time_s[gaps[long] - [0, 1]], np.array(shifts)
+
+
+@dataclass(frozen=True)
+class _Timer:
+    motion: Motion
+    path: Floats  # with its gaps bridged
+    measured: _Source
+    cameras: Sequence[_Source]
+    onset_share: float
+
+    def measure(self, start: int, stop: int, lowest: int, highest: int) -> Move | None:
+        """The move in the fields start:stop, from no fields outside lowest:highest.
+
+        It is timed by the first source that saw it whole. None if it proves too small.
+        """
+        time_s, period_s = self.motion.track.time_s, self.motion.track.period_s
+        lead = max(round(LEAD_S / period_s), (stop - start) // 5)
+        window = np.arange(max(start - lead, lowest), min(stop + lead, highest))
+        start, stop, twitching = self._trimmed(start, stop)
+        window = np.setdiff1d(window, twitching)
+        extent = reach(self.path, start, stop)
+        for source in (self.measured, *self.cameras):
+            fields = window[source.known[window]]
+            fields = fields[:: max(-(-len(fields) // MAX_FIELDS), 1)]
+            # A camera that looks along the move does not see it.
+            if (
+                len(fields) < MIN_FIELDS
+                or reach(source.points[fields], 0, len(fields)) < extent / 2
+            ):
+                continue
+            fine, path = fit_path(fields, source.points[fields], source.autocovariance)
+            core = (fine >= start - 1) & (fine <= stop)
+            if not core.any():
+                continue
+            move = _along(time_s[0] + fine * period_s, path, core, self.onset_share)
+            if not source.sees(move.onset_s, move.offset_s) or self._loses(source, start, stop):
+                continue
+            if move.path_mm <= self.motion.least:
+                return None
+            views = sum(camera.sees(move.onset_s, move.offset_s) for camera in self.cameras)
+            if source is self.measured and self.motion.unit == "mm":
+                return replace(move, views=views)
+            return Move(move.onset_s, move.offset_s, views=views)
+        return Move(time_s[max(start - 1, 0)], time_s[min(stop, len(time_s) - 1)], hidden=True)
+
+    def _loses(self, source: _Source, start: int, stop: int) -> bool:
+        """Whether a gap in start:stop hides as much as a move, however far from the seen part."""
+        longest = max(source.max_fill_s / self.motion.track.period_s + 0.01, 1)
+        return any(
+            last - first > longest and reach(self.path, first, last) > self.motion.least
+            for first, last in start + true_spans(~source.known[start:stop])
+        )
+
+    def _trimmed(self, start: int, stop: int) -> tuple[int, int, Ints]:
+        """Without the fields at either end that still belong to the rests; and their twitches."""
+        fields = np.arange(start, stop)
+        before, after = self._resting(fields), self._resting(fields[::-1])
+        first = start + len(before)
+        twitching = np.r_[fields[: len(before)][before], fields[::-1][: len(after)][after]]
+        return first, max(stop - len(after), first + 1), twitching
+
+    def _resting(self, fields: Ints) -> Bools:
+        """For those of `fields` up to the marker's leaving for good: whether it is out of place.
+
+        A twitch or a false detection, after which it halts where it was, does not begin the move.
+        """
+        distance = np.linalg.norm(self.path[fields] - self.path[fields[0]], axis=1)
+        away = (distance > STILL_SHARE * self.motion.least) | ~is_known(self.motion.path[fields])
+        halt = max(HALT_S / 2 / self.motion.track.period_s, 2)
+        stays = true_spans(~away[: distance.argmax()])
+        left = max((stop for start, stop in stays if start == 0 or stop - start >= halt), default=0)
+        return away[:left]
+
+
+def _along(time_s: Floats, path: Floats, core: Bools, onset_share: float) -> Move:
+    """The move along a finely sampled path: all of its fast parts that reach into `core`."""
+    speeds = speed(path, time_s[1] - time_s[0])
+    peak = float(speeds[core].max())
+    fast = [span for span in true_spans(speeds >= onset_share * peak) if core[slice(*span)].any()]
+    first, last = fast[0][0], fast[-1][1] - 1
+    way = np.vstack([path[0], path[first : last + 1], path[-1]])
+    return Move(
+        onset_s=float(time_s[max(first - 1, 0) : first + 1].mean()),
+        offset_s=float(time_s[last : last + 2].mean()),
+        amplitude_mm=float(np.linalg.norm(path[-1] - path[0])),
+        path_mm=float(np.linalg.norm(np.diff(way, axis=0), axis=1).sum()),
+        peak_speed_mm_s=peak,
+    )
