@@ -57,7 +57,7 @@ def find_moves(time_s: Floats, points: Floats, least: float | None = None) -> Mo
         A move takes the marker farther than this. If None, the points are pixels, and it is
         `least_move_px`.
     """
-    seen = np.isfinite(points).all(axis=1)
+    seen = np.isfinite(points.sum(axis=1))
     if seen.sum() < 2:
         return Moves(np.empty(0), np.empty(0), np.empty(0), np.empty(0), np.empty(0, bool))
     least = least or least_move_px(time_s, points)

@@ -105,7 +105,8 @@ def _guesses(rests: Floats, count: int) -> Floats:
     spacing, guesses = _spacing(rests), []
     for start in range(len(rests)):
         following = rests[start : start + GUESS_WITHIN_RESTS]
-        chosen, free = [], np.ones(len(following), bool)
+        chosen: list[int] = []
+        free = np.ones(len(following), bool)
         while free.any() and len(chosen) < count:
             chosen.append(start + int(free.argmax()))
             free &= np.linalg.norm(following - rests[chosen[-1]], axis=1) > spacing

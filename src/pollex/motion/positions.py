@@ -221,7 +221,7 @@ def _tracking_fault(runs: Sequence[Recorded]) -> str:
         return ""
     return (
         f"Tracking lost the marker in {max(unseen):.0%} of the task in "
-        f"{runs[np.argmax(unseen)].name}, which is the likely cause. {LOOK}"
+        f"{runs[unseen.index(max(unseen))].name}, which is the likely cause. {LOOK}"
     )
 
 

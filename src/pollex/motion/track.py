@@ -155,7 +155,7 @@ def bridged(path: Floats) -> Floats:
 
 def is_known(path: Floats) -> Bools:
     """(n,) the rows of (n, d) that hold no NaN."""
-    return ~np.isnan(path).any(axis=1)
+    return ~np.isnan(path.sum(axis=1))
 
 
 def _spikes(path: Floats, period_s: float, least: float) -> Bools:
