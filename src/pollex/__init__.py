@@ -5,9 +5,11 @@ from typing import Any
 
 # Each is imported when it is first used, since tracking must not wait for MNE or pandas.
 _HOMES = {
+    "calibrate": "pollex.geometry.calibrate",
     "load": "pollex.results",
     "PollexError": "pollex.errors",
     "track_video": "pollex.tracking",
+    "triangulate": "pollex.geometry.triangulate",
 }
 __all__ = list(_HOMES)
 

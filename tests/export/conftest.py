@@ -16,6 +16,7 @@ from pollex.stages.export import RunFiles
 from pollex.stages.store import save
 from pollex.sync.clock import Clock
 from pollex.sync.timeline import Timeline
+from pollex.work import write_json
 
 GAP, FILLED = slice(20, 40), slice(50, 53)
 
@@ -73,7 +74,7 @@ def store_run(folder, scenario, run=1, pieces=None, board_pose=None):
     folder.mkdir(parents=True)
     files = RunFiles(**{name: folder / f"{name}.npz" for name in results})
     for name, result in results.items():
-        save(getattr(files, name), result)
+        (write_json if name == "calibration" else save)(getattr(files, name), result)
     return Stored(files, truth, track, trials)
 
 

@@ -7,9 +7,11 @@ import pytest
 
 from pollex.errors import PollexError
 from pollex.geometry.board import Board, BoardFinder, refine_corners
+from pollex.geometry.calibration import Calibration
 from pollex.simulate import scenario
 from pollex.simulate.board import corners_mm, draw_showing, render_board
 from pollex.simulate.optics import aim, turn
+from pollex.work import read_json, write_json
 from tests.geometry.scenes import LENSES, THREE, calibrated, error_mm, noisy, seen_px
 
 PRINTED = scenario.Board((9, 6), 11.0)
@@ -44,8 +46,9 @@ def kinds(result):
     return [finding.kind for finding in result.findings]
 
 
-def test_good_stills(calibrate):
-    result = calibrate(usual(0), usual(1))
+def test_good_stills(calibrate, tmp_path):
+    write_json(tmp_path / "calibration.json", calibrate(usual(0), usual(1)))
+    result = read_json(tmp_path / "calibration.json", Calibration)
     assert error_mm(result.rig) < 0.003
     assert result.findings == ()
     camera = result.rig.cameras[1]

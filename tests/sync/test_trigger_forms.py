@@ -14,6 +14,7 @@ from pollex.stages.store import load, save
 from pollex.stages.sync import find_triggers, synchronise
 from pollex.sync.timeline import Timeline
 from pollex.sync.trigger_choice import Lamp, choose_trigger
+from pollex.work import write_json
 from tests.sync.lab import RIG, Lab
 
 RATE_HZ = 250
@@ -107,8 +108,9 @@ def test_the_stage_from_files_to_a_timeline(tmp_path):
     raw.set_annotations(mne.Annotations(LAB.pulse_s, 0, "flash"))
     raw.save(tmp_path / "eeg.fif", verbose="error")
     triggers_of(tmp_path / "eeg.fif", tmp_path)
-    for name, result in (("1", LAB.scan(0)), ("2", LAB.scan(1)), ("rig", Calibration(RIG, "test"))):
+    for name, result in (("1", LAB.scan(0)), ("2", LAB.scan(1))):
         save(tmp_path / name, result)
+    write_json(tmp_path / "rig", Calibration(RIG, "test"))
     synchronise(
         scan_files=[tmp_path / "1", tmp_path / "2"],
         calibration_file=tmp_path / "rig",
@@ -124,8 +126,9 @@ def test_the_stage_from_files_to_a_timeline(tmp_path):
 
 def test_the_stage_names_a_calibration_that_does_not_fit(tmp_path):
     calibration = Calibration(RIG, "file old.toml")
-    for name, result in (("1", LAB.scan(1)), ("2", LAB.scan(0)), ("rig", calibration)):
+    for name, result in (("1", LAB.scan(1)), ("2", LAB.scan(0))):
         save(tmp_path / name, result)
+    write_json(tmp_path / "rig", calibration)
     with pytest.raises(PollexError, match=r"swapped.*from the file old\.toml"):
         synchronise(
             scan_files=[tmp_path / "1", tmp_path / "2"],

@@ -10,7 +10,7 @@ rule calibrate:
         changed=changed("calibrate"),
     output:
         toml=RESULTS / "{owner}/calibration.toml",
-        calibration=RESULTS / "{owner}/work/calibration.npz",
+        calibration=RESULTS / "{owner}/work/calibration.json",
     params:
         cameras=lambda wildcards: calibration_sources(wildcards).cameras,
         settings=settings_of("calibration"),

@@ -26,7 +26,7 @@ def table_of(role):
 
 def calibration_of(wildcards):
     owner = plan.run(wildcards).calibration_owner
-    return f"{RESULTS}/{owner}/work/calibration.npz" if owner else []
+    return f"{RESULTS}/{owner}/work/calibration.json" if owner else []
 
 
 def if_eeg(file):

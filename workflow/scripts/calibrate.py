@@ -1,11 +1,12 @@
-from pollex.stages.calibration import calibrate
+import cv2
+
+from pollex.geometry.calibrate import calibrate
+from pollex.geometry.formats import write_toml
+from pollex.work import write_json
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    calibrate(
-        sources=job.input.sources,
-        cameras=tuple(job.params.cameras.values()),
-        calibration=job.settings.calibration,
-        toml_file=job.output.toml,
-        calibration_file=job.output.calibration,
-    )
+    cv2.setNumThreads(snakemake.threads)
+    calibration = calibrate(job.input.sources, job.params.cameras, job.settings.calibration)
+    write_toml(calibration.rig, job.output.toml)
+    write_json(job.output.calibration, calibration)

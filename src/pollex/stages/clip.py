@@ -18,6 +18,7 @@ from pollex.stages.store import load
 from pollex.sync.timeline import Timeline
 from pollex.tracking.scan import Scan
 from pollex.video import field_pictures
+from pollex.work import read_json
 from pollex.workflow.project import Project, choose
 
 Result = TypeVar("Result")
@@ -64,7 +65,7 @@ def write_clip(
         raise PollexError(f"{place} has no trial {trial}. Its trials are 1 to {len(table)}.")
     timeline = result(paths.TIMELINE, Timeline)
     owner = run if (subject_results / paths.CALIBRATION.format(owner=run)).exists() else "."
-    rig = result(paths.CALIBRATION, Calibration, owner=owner).rig
+    rig = read_json(subject_results / paths.CALIBRATION.format(owner=owner), Calibration).rig
     rows = clip_rows(timeline.time_s, table.loc[trial])
     if not len(rows):
         raise PollexError(f"{place}: trial {trial} lies outside camera 1's video.")

@@ -20,6 +20,7 @@ from pollex.motion.results import Motion, Positions, Track, Trials
 from pollex.stages.store import load
 from pollex.sync.timeline import Timeline
 from pollex.tables import write_table
+from pollex.work import read_json
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ def _tracks_in_frame(run_files: dict[str, RunFiles], frame: str) -> dict[str, Tr
     for calibration_file in dict.fromkeys(files.calibration for files in run_files.values()):
         group = [name for name, files in run_files.items() if files.calibration == calibration_file]
         if frame == "board":
-            pose = board_frame(load(calibration_file, Calibration))
+            pose = board_frame(read_json(calibration_file, Calibration))
         else:
             xyz_mm = np.concatenate([tracks[run].xyz_mm for run in group])
             pose = positions_frame(xyz_mm, np.concatenate([positions[run] for run in group]), names)

@@ -2,7 +2,7 @@
 
 # {owner} is a subject, or subject/run where a run has a calibration of its own.
 CALIBRATION_TOML = "{owner}/calibration.toml"
-CALIBRATION = "{owner}/work/calibration.npz"
+CALIBRATION = "{owner}/work/calibration.json"
 
 SCAN = "{subject}/{run}/work/scan-{camera}.npz"
 TRIGGERS = "{subject}/{run}/work/triggers.npz"

@@ -18,6 +18,7 @@ from pollex.stages import paths
 from pollex.stages.store import load
 from pollex.sync.timeline import Timeline
 from pollex.tracking.scan import Scan
+from pollex.work import read_json
 
 
 def report_subject(
@@ -41,7 +42,7 @@ def report_subject(
     figures_dir: Path,
 ) -> None:
     """`scan_files` has two for each run. `analysis_files` is empty for a subject without EEG."""
-    calibrations = {path: load(path, Calibration) for path in set(calibration_files)}
+    calibrations = {path: read_json(path, Calibration) for path in set(calibration_files)}
     results = SubjectResults(
         name=subject,
         simulated=simulated,

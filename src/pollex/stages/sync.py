@@ -7,6 +7,7 @@ from pollex.config.sync import EegSettings, SyncSettings
 from pollex.errors import PollexError
 from pollex.pulses.triggers import Triggers, find_trains
 from pollex.stages.store import load, save
+from pollex.work import read_json
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ def synchronise(
 
     first, second = (load(path, Scan) for path in scan_files)
     triggers = load(triggers_files[0], Triggers) if triggers_files else None
-    calibration = load(calibration_file, Calibration)
+    calibration = read_json(calibration_file, Calibration)
     try:
         timeline = build_timeline((first, second), calibration.rig, triggers, sync, eeg, run)
     except MisfitError as error:

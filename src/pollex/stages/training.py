@@ -12,6 +12,7 @@ from pollex.motion.positions import apply_model, learn_positions
 from pollex.motion.registration import Recorded
 from pollex.motion.results import Motion
 from pollex.stages.store import load, save
+from pollex.work import read_json
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ def train(
     layout_file: Path,
 ) -> None:
     recorded = [
-        Recorded(run, load(motion, Motion), load(calibration, Calibration).rig.cameras[0])
+        Recorded(run, load(motion, Motion), read_json(calibration, Calibration).rig.cameras[0])
         for run, motion, calibration in zip(runs, motion_files, calibration_files, strict=True)
     ]
     if classifier.model:

@@ -9,6 +9,7 @@ from pollex.motion.kinematics import find_motion
 from pollex.motion.track import make_track
 from pollex.stages.store import load, save
 from pollex.sync.timeline import Timeline
+from pollex.work import read_json
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ def triangulate(
     motion_file: Path,
 ) -> None:
     timeline = load(timeline_file, Timeline)
-    xyz_mm, reprojection_px = load(calibration_file, Calibration).rig.triangulate(
+    xyz_mm, reprojection_px = read_json(calibration_file, Calibration).rig.triangulate(
         timeline.points_px
     )
     views_px = dict(zip(timeline.cameras, timeline.points_px, strict=True))
