@@ -10,7 +10,7 @@ from pollex.errors import PollexError
 from pollex.motion.results import Trials
 from pollex.stages.store import load, save
 from pollex.sync.clock import Clock
-from pollex.tables import numbers, read_rows, read_table, write_table
+from pollex.tables import numbers, read_rows, read_table, with_types, write_table
 
 COLUMNS = ("start_s", "position")
 
@@ -88,6 +88,18 @@ def test_a_programs_log_keeps_all_its_columns(tmp_path):
         "Cue": ["free", ""],
         "flash.started": ["1.5", "2.5"],
         "text": ["Rest,\nthen move, fast", ""],
+    }
+
+
+def test_free_columns_become_numbers_where_they_can(tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_text("cue;time;key;note\nFree;1,5;1;\nfree;n/a;x;\n;2,25;2;\n")
+    table = with_types(read_table(path, [], others=True), path)
+    assert table.astype(object).fillna("?").to_dict("list") == {
+        "cue": ["Free", "Free", "?"],
+        "time": [1.5, "?", 2.25],
+        "key": ["1", "x", "2"],
+        "note": ["?"] * 3,
     }
 
 

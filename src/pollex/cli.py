@@ -79,7 +79,7 @@ def _init(options: argparse.Namespace) -> None:
 
 
 def _check(options: argparse.Namespace) -> int:
-    from pollex.stages.inventory import take_inventory
+    from pollex.inventory import take_inventory
     from pollex.workflow.project import is_project
 
     typed = {}

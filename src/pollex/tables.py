@@ -19,6 +19,7 @@ from pollex.text import read_text
 MAX_TABLE_ROWS = 100_000
 MAX_TITLE_LINES = 100
 DELIMITERS = (";", "\t", "|", ",")  # the comma last: it may be the decimal sign
+UNKNOWN = ("", "n/a", "#n/a", "na", "nan")
 _FORMULA_START = r"^(?=\s*[=+\-@]|[\t\r])"
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -120,6 +121,28 @@ def numbers(table: pd.DataFrame, column: str | int, path: Path) -> Floats:
     return np.array([_to_float(cell) for cell in table[column]], dtype=float)
 
 
+def with_types(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """A table whose columns nobody prescribed: each as numbers if it can be, or else as text.
+
+    Empty cells and n/a are unknown. "Patient" and "patient" are spelt as the first of them is.
+
+    Parameters
+    ----------
+    table
+        From `read_table`.
+    path
+        The table's file, for messages.
+    """
+    columns = {}
+    for name, cells in table.items():
+        known = cells[~cells.str.casefold().isin(UNKNOWN)]
+        if len(known) and all(map(_is_number, known)):
+            columns[name] = pd.Series(numbers(table.loc[known.index], name, path), known.index)
+        else:
+            columns[name] = known.groupby(known.str.casefold()).transform("first")
+    return pd.DataFrame(columns, index=table.index)
+
+
 def write_table(
     frame: pd.DataFrame, path: Path, decimals: int | Mapping[str, int] | None = None
 ) -> None:
@@ -184,7 +207,7 @@ def _find_header(text: str, required: Sequence[str], path: Path) -> tuple[int, s
         return min(headers)[1:]
     found = next(iter(_top_lines(text).values()), "")[:80]
     raise PollexError(
-        f"{path.name} has no header with the columns {', '.join(required) or 'named'} "
+        f"{path.name} has no header{' with the columns ' * bool(required)}{', '.join(required)} "
         f"({f'it begins with {found!r}' if found else 'it is empty'}). "
         "Put the names above the columns, and save the file as CSV."
     )

@@ -22,6 +22,8 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
             f"{path.name} is larger than the limit of {max_bytes / 1e6:g} MB. "
             "Check that it is the right file."
         )
+    if not content:
+        return ""
     text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
     if text is None or "\0" in text:
         raise PollexError(f"{path.name} is not a text file. Save it as plain text in UTF-8.")

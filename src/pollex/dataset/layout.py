@@ -221,7 +221,6 @@ def _sort_run(
         log=attempt(naming.table_file, _logs(tables, patterns.log), "log", patterns.log),
         calibration_owner=owner,
         problems=problems,
-        calibration=calibrations[owner].files if owner == run.place else [],
     )
 
 

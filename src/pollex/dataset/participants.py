@@ -47,11 +47,12 @@ def read_participants(files: Sequence[Path], subjects: Sequence[str]) -> Partici
         raise PollexError(f"{tables[0]} is not read. Name it participants.tsv, or move it away.")
     if not (path := naming.table_file(exact, "participants", "participants")):
         return Participants(None, {}, [])
-    from pollex.tables import read_table  # pandas is slow to import
+    from pollex.tables import read_table, with_types  # pandas is slow to import
 
     table = read_table(path, ["participant_id"], others=True)
     table = table.rename(columns=lambda name: "hand" if folded(name) == "hand" else name)
-    table = table.replace(r"(?i)^(n/a|#n/a|na|nan)$", "", regex=True)
+    typed = with_types(table.drop(columns="participant_id"), path).astype(object).fillna("")
+    table[typed.columns] = typed.map(lambda cell: cell if isinstance(cell, str) else f"{cell:.15g}")
     listed: dict[str, dict[str, str]] = {}
     for line, row in table.to_dict("index").items():
         where, name = f"{path.name}, line {line}", row.pop("participant_id")
@@ -66,7 +67,6 @@ def read_participants(files: Sequence[Path], subjects: Sequence[str]) -> Partici
                 )
             row["hand"] = HANDS[folded(row["hand"])]
         listed[folded(name)] = row
-    _one_spelling(list(listed.values()))
 
     rows, unlisted = {}, []
     for subject in subjects:
@@ -77,11 +77,3 @@ def read_participants(files: Sequence[Path], subjects: Sequence[str]) -> Partici
         if found is None:
             unlisted.append(subject)
     return Participants(path, rows, unlisted)
-
-
-def _one_spelling(rows: Sequence[dict[str, str]]) -> None:
-    """Spell Patient and patient alike, as the first row has it: they are one group."""
-    first: dict[tuple[str, str], str] = {}
-    for row in rows:
-        for column, value in row.items():
-            row[column] = first.setdefault((column, folded(value)), value)

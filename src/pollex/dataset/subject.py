@@ -1,6 +1,6 @@
 """What a subject's folder holds, once every file has its role."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from pollex.config.settings import Settings
@@ -26,11 +26,6 @@ class Run:
     log: Path | None
     calibration_owner: str | None  # a key of `Subject.calibrations`; None: no millimetres
     problems: list[str]  # anything here keeps this run, and no other, from being processed
-    calibration: list[Path] = field(default_factory=list)  # where the run is the owner
-
-    @property
-    def eeg(self) -> Path | None:
-        return self.eeg_files[0] if self.eeg_files else None
 
     @property
     def files(self) -> list[Path]:
@@ -67,8 +62,3 @@ class Subject:
     @property
     def has_eeg(self) -> bool:
         return any(run.eeg_files for run in self.runs.values())
-
-    @property
-    def calibration(self) -> list[Path]:
-        own = self.calibrations.get(self.name)
-        return own.files if own else []

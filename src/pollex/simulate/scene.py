@@ -255,7 +255,7 @@ def _wall(seed: int, clutter: bool) -> Light:
     """A texel for each mm: uneven paint and, in clutter, boxes, cables, print and bright knobs."""
     rng = np.random.default_rng([seed, 0, 0])
     blotches = rng.normal(PLAIN_GROUND, 0.027, (14, 20)).astype(np.float32)
-    wall = np.asarray(cv2.resize(blotches, (1000, 700), interpolation=cv2.INTER_CUBIC))
+    wall = np.asarray(cv2.resize(blotches, (1000, 700), interpolation=cv2.INTER_CUBIC), np.float32)
     if not clutter:
         return wall
     things = np.full(wall.shape, 70, np.uint8)

@@ -7,20 +7,22 @@ from pathlib import Path
 from pollex.classify.model import read_model
 from pollex.config.settings import Settings
 from pollex.dataset.faults import file_fault
-from pollex.dataset.subject import Run, Subject
+from pollex.dataset.naming import natural_order
+from pollex.dataset.subject import CalibrationFiles, Run, Subject
 from pollex.eeg.read import read_eeg
 from pollex.errors import PollexError
 from pollex.geometry.calibrate import calibrate
 from pollex.geometry.sources import identify_calibration
 from pollex.motion.corrections import read_corrections
 from pollex.motion.labels import read_labels
+from pollex.tables import read_table
 from pollex.video import open_video
 from pollex.workflow.project import Project
 
 MIN_VIDEO_S = 2.0
 MAX_UNUSED_SHOWN = 8
 
-Probe = tuple[Sequence[Path], Callable[[], str]]  # the files, and what reads and describes them
+Probe = tuple[str, Sequence[Path], Callable[[], str]]  # a role, its files, and what describes them
 
 
 def take_inventory(project: Project) -> tuple[list[str], list[str]]:
@@ -29,49 +31,58 @@ def take_inventory(project: Project) -> tuple[list[str], list[str]]:
         return ["data holds no subject, so `snakemake --cores 8` runs the simulated demo."], []
     lines, problems = [], []
     for subject in project.subjects.values():
-        problems += subject.problems
+        problems += [*subject.problems, *(p for run in subject.runs.values() for p in run.problems)]
+        problems += [f"{subject.name}: {finding.message}" for finding in subject.findings]
         places = {subject.name: _subject_probes(subject)}
         for name, run in subject.runs.items():
-            places[f"{subject.name}/{name}"] = _run_probes(run, subject)
-        for place, probes in places.items():
+            places[f"{subject.name}/{name}"] = _run_probes(run, f"{subject.name}/{name}")
+        for owner, calibration in subject.calibrations.items():
+            probe = "calibration", calibration.files, partial(_calibration, calibration)
+            places.setdefault(owner, []).append(probe)
+        for place in sorted(places, key=lambda place: list(map(natural_order, place.split("/")))):
             lines.append(place)
-            for role, (files, read) in probes.items():
+            for role, files, read in places[place]:
                 found = "cannot be used"
                 try:
-                    if not any(map(file_fault, files)):  # else it is among the subject's problems
+                    if not any(map(file_fault, files)):  # else it is among the problems already
                         found = read()
                 except PollexError as error:
                     problems.append(f"{place}: {error}")
                 lines.append(f"  {role:<12} {found}")
-    return lines, problems
+    return lines, list(dict.fromkeys(problems))
 
 
-def _subject_probes(subject: Subject) -> dict[str, Probe]:
-    probes: dict[str, Probe] = {}
-    if not all(run.calibration for run in subject.runs.values()) and (own := subject.calibration):
-        probes["calibration"] = own, partial(_calibration, own, subject.settings)
+def _subject_probes(subject: Subject) -> list[Probe]:
+    probes: list[Probe] = []
+    if stated := [f"{column} {value}" for column, value in subject.participant.items() if value]:
+        probes.append(("participant", [], lambda: ", ".join(stated)))
     if model := subject.settings.classifier.model:
-        probes["model"] = [model], lambda: f"{model}: {', '.join(read_model(model).classes)}"
+        probes.append(
+            ("model", [model], lambda: f"{model}: {', '.join(read_model(model).classes)}")
+        )
     if subject.unused:
-        probes["not used"] = [], partial(_unused, subject.unused)
+        probes.append(("not used", [], partial(_unused, subject.unused)))
     return probes
 
 
-def _run_probes(run: Run, subject: Subject) -> dict[str, Probe]:
-    settings, place = subject.settings, f"{subject.name}/{run.name}"
-    probes: dict[str, Probe] = {
-        camera: (parts, partial(_video, parts, settings))
+def _run_probes(run: Run, place: str) -> list[Probe]:
+    probes: list[Probe] = [
+        (camera, parts, partial(_video, parts, run.settings))
         for camera, parts in run.videos.items()
-        if parts
-    }
-    probes["eeg"] = [run.eeg] if run.eeg else [], partial(_eeg, run.eeg)
-    if run.calibration:
-        probes["calibration"] = run.calibration, partial(_calibration, run.calibration, settings)
-    if run.labels:
-        probes["labels"] = [run.labels], partial(_table, read_labels, run.labels, run.name)
-    if table := run.corrections:
-        probes["corrections"] = [table], partial(_table, read_corrections, table, place)
-    return probes
+    ]
+    probes += [("eeg", [path], partial(_eeg, path)) for path in run.eeg_files]
+    if not run.eeg_files:
+        probes.append(("eeg", [], lambda: "none: only the video's results will be made"))
+    if not run.calibration_owner:
+        probes.append(("calibration", [], lambda: "none in use: there will be no millimetres"))
+    tables: list[tuple[str, Path | None, Callable[[Path], Sized]]] = [
+        ("labels", run.labels, lambda path: read_labels(path, run.name)),
+        ("corrections", run.corrections, lambda path: read_corrections(path, place)),
+        ("log", run.log, lambda path: read_table(path, [], others=True)),
+    ]
+    return probes + [
+        (role, [path], partial(_table, read, path)) for role, path, read in tables if path
+    ]
 
 
 def _unused(files: list[Path]) -> str:
@@ -79,8 +90,8 @@ def _unused(files: list[Path]) -> str:
     return ", ".join(map(str, files[:MAX_UNUSED_SHOWN])) + (f" and {more} more" if more > 0 else "")
 
 
-def _table(read: Callable[[Path, str], Sized], path: Path, place: str) -> str:
-    return f"{path.name}: {len(read(path, place))} rows"
+def _table(read: Callable[[Path], Sized], path: Path) -> str:
+    return f"{path.name}: {len(read(path))} rows"
 
 
 def _video(parts: Sequence[Path], settings: Settings) -> str:
@@ -95,17 +106,15 @@ def _video(parts: Sequence[Path], settings: Settings) -> str:
     return f"{names}: {width}×{height}, about {length_s:.0f} s"
 
 
-def _eeg(path: Path | None) -> str:
-    if not path:
-        return "none: only the video's results will be made"
+def _eeg(path: Path) -> str:
     raw = read_eeg(path)
     return (
         f"{path.name}: {len(raw.ch_names)} channels, {raw.info['sfreq']:g} Hz, {raw.duration:.0f} s"
     )
 
 
-def _calibration(files: list[Path], settings: Settings) -> str:
-    cameras = {"cam1": settings.files.cam1, "cam2": settings.files.cam2}
+def _calibration(calibration: CalibrationFiles) -> str:
+    files, cameras, settings = calibration.files, calibration.cameras, calibration.settings
     source = identify_calibration(files, cameras, settings.calibration)
     if source.kind not in ("stills", "videos"):  # those take seconds each
         calibrate(files, cameras, settings.calibration)
