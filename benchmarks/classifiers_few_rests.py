@@ -7,7 +7,7 @@ from time import process_time
 
 import numpy as np
 
-from pollex.classify.comparison import compare_methods
+from pollex.classify.compare import compare_methods
 from pollex.classify.examples import UNDECIDED, Examples
 from pollex.classify.model import train_model
 from pollex.config.classifier import ClassifierSettings

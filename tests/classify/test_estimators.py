@@ -137,7 +137,7 @@ def test_an_impossible_parameter_is_named(name, parameter, value):
 
 def test_the_default_method_runs_without_scikit_learn():
     script = (
-        "import sys, numpy as np, pollex.classify.comparison\n"
+        "import sys, numpy as np, pollex.classify.compare\n"
         "from pollex.classify.model import *\n"
         "examples = Examples(np.eye(3), np.eye(3), np.arange(3), tuple('ABC'), True)\n"
         "print(*train_model(examples, ClassifierSettings()).label(np.eye(3)))\n"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pollex.classify import GaussianDiscriminant
-from pollex.classify.comparison import METHODS
+from pollex.classify.compare import METHODS
 from pollex.classify.model import train_model
 from pollex.config.classifier import ClassifierSettings
 from pollex.errors import PollexError

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pollex.classify.comparison import METHODS
+from pollex.classify.compare import METHODS
 from pollex.classify.model import read_model, train_model, write_model
 from pollex.config.classifier import ClassifierSettings
 from pollex.errors import PollexError

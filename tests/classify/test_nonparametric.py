@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import brentq
 from scipy.special import softmax
 
-from pollex.classify import KNearestVolume, ParzenQNN, ParzenWindow, QNearestVolume, neighbourhoods
+from pollex.classify import KNearestVolume, ParzenQNN, ParzenWindow, QNearestVolume, neighbours
 from tests.classify.rests import overlapping
 
 POINTS, LABELS = overlapping(240, shares=(0.5, 0.3, 0.2))
@@ -24,8 +24,8 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.fixture
 def small_blocks(monkeypatch):
     """So that a small set is split and pruned as a large one is."""
-    monkeypatch.setattr(neighbourhoods, "PAIRS", 100)
-    monkeypatch.setattr("pollex.classify.parzen.QUERIES_AT_ONCE", 25)
+    monkeypatch.setattr(neighbours, "PAIRS", 100)
+    monkeypatch.setattr("pollex.classify.nonparametric.QUERIES_AT_ONCE", 25)
 
 
 def parzen(squares, shares, sigma):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pollex.classify.comparison import compare_methods
+from pollex.classify.compare import compare_methods
 from pollex.config.settings import Settings
 from pollex.geometry.pose import Pose
 from pollex.geometry.result import Calibration

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pollex.classify.comparison import METHODS
+from pollex.classify.compare import METHODS
 from pollex.config.classifier import ClassifierSettings
 from pollex.config.motion import MoveSettings
 from pollex.config.settings import Settings

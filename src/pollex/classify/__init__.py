@@ -7,12 +7,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pollex.classify.borrowed import LeastSquares, Perceptron, SupportVectorMachine
-    from pollex.classify.fisher import FisherDiscriminant
     from pollex.classify.gaussian import GaussianBayes, GaussianDiscriminant
-    from pollex.classify.parzen import ParzenQNN, ParzenWindow
-    from pollex.classify.prototypes import MinimumDistance
-    from pollex.classify.volumes import KNearestVolume, QNearestVolume
+    from pollex.classify.linear import (
+        FisherDiscriminant,
+        LeastSquares,
+        MinimumDistance,
+        Perceptron,
+        SupportVectorMachine,
+    )
+    from pollex.classify.nonparametric import (
+        KNearestVolume,
+        ParzenQNN,
+        ParzenWindow,
+        QNearestVolume,
+    )
 
 __all__ = [
     "FisherDiscriminant",
@@ -27,7 +35,7 @@ __all__ = [
     "QNearestVolume",
     "SupportVectorMachine",
 ]
-_MODULES = ("gaussian", "fisher", "prototypes", "parzen", "volumes", "borrowed")  # slowest last
+_MODULES = ("gaussian", "nonparametric", "linear")
 
 
 def __getattr__(name: str) -> Any:

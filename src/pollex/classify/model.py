@@ -1,17 +1,17 @@
-"""The pipeline's classifier: any method, and the step that says "unlike any class"."""
+"""The pipeline's classifier: any method, the step that says "unlike any class", and model.json."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Annotated, Any, Self
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from pollex.arrays import Bools, Floats, Ints, Names
-from pollex.classify.examples import UNDECIDED, Examples
-from pollex.classify.model_file import FORMAT_VERSION, GAUSSIAN_METHODS, ModelFile, parse_model_file
+from pollex.classify.examples import UNDECIDED, Examples, class_spreads, stray_points, widened
 from pollex.classify.normal import Normals
-from pollex.classify.spread import class_spreads, stray_points
 from pollex.config.classifier import ClassifierSettings
 from pollex.errors import PollexError
 from pollex.findings import Finding
@@ -24,6 +24,18 @@ DOUBTFUL_SD = 3.3  # confidence is one half: 5 SD in three dimensions
 UNLIKE_SD = 4.3  # no label: 6 SD
 # The margin runs from 1 at a centre to 0 half-way to another. Below this, confidence falls.
 CLEAR_MARGIN = 0.25
+
+HUGGING_METHODS = ("svm", "least_squares", "perceptron")  # their boundaries hug tight groups
+
+FORMAT_VERSION = 1
+GAUSSIAN_METHODS = ("discriminant", "bayes")  # these need no training points
+MAX_FILE_MB = 20
+MAX_CLASSES = 100
+MAX_POINTS = 50_000
+MAX_VALUE = 1e12
+ADVICE = "Set classifier.model to the model.json in a subject's results."
+
+Row = list[Annotated[float, Field(ge=-MAX_VALUE, le=MAX_VALUE)]]
 
 
 @dataclass(frozen=True)
@@ -68,9 +80,7 @@ class Model:
             return self._normals.largest_posterior
         if self.settings.method == "discriminant" or len(self.classes) == 1:
             return self._normals.largest_discriminant
-        from pollex.classify.methods import fit_method  # scikit-learn takes a second to import
-
-        return fit_method(self.settings, self.points, self.memberships, self.covariances)
+        return _fit_method(self.settings, self.points, self.memberships, self.covariances)
 
     @cached_property
     def _normals(self) -> Normals:
@@ -104,13 +114,21 @@ class Model:
 
 
 def train_model(examples: Examples, settings: ClassifierSettings) -> Model:
-    """Train `settings.method` with equal priors and one scale for all features."""
+    """Train `settings.method` with equal priors and one scale for all features.
+
+    Parameters
+    ----------
+    examples
+        The resting fields, grouped by rest. Points with NaN are passed over.
+    settings
+        The method and its parameters; lengths are in the unit of the points.
+    """
     examples = examples.finite()
     for name, mass in zip(examples.classes, examples.memberships.sum(axis=0), strict=True):
         if not mass > 0:
             raise PollexError(
                 f"Position {name!r} has no field to learn from. "
-                "Label a rest there in which both cameras see the marker."
+                "Label a rest there in which the marker is seen."
             )
     # A small share in a distant class is doubt about the name, and must not stretch that class.
     leading = examples.leading()
@@ -131,7 +149,7 @@ def train_model(examples: Examples, settings: ClassifierSettings) -> Model:
 
 def write_model(model: Model, path: Path) -> None:
     """Save as JSON. The file holds numbers and names only, so it is safe to share."""
-    content = ModelFile(
+    content = _ModelFile(
         format_version=FORMAT_VERSION,
         settings=model.settings.model_copy(update={"model": None}),
         classes=model.classes,
@@ -145,7 +163,7 @@ def write_model(model: Model, path: Path) -> None:
 
 def read_model(path: Path) -> Model:
     """What `write_model` saved. Raises PollexError if the file is missing or damaged."""
-    content = parse_model_file(path)
+    content = _parse(path)
     centres = np.array(content.centres)
     return Model(
         content.settings,
@@ -160,3 +178,120 @@ def read_model(path: Path) -> Model:
 def _stray_findings(count: int) -> tuple[Finding, ...]:
     message = f"Rests left out of training, as they lie far from others of their position: {count}."
     return (Finding("stray_rests", message),) if count else ()
+
+
+def _fit_method(
+    settings: ClassifierSettings, points: Floats, memberships: Floats, covariances: Floats
+) -> Callable[[Floats], Ints]:
+    """A rule from points (n, d) to the columns of `memberships`, or UNDECIDED."""
+    if settings.method in HUGGING_METHODS:
+        points = widened(points, memberships.argmax(axis=1), covariances)
+    estimator = _estimator(settings, covariances.mean(axis=0)).fit(points, memberships=memberships)
+
+    def decide(queries: Floats) -> Ints:
+        chosen = estimator.predict(queries)
+        if getattr(estimator, "scheme", "largest") != "largest":
+            chosen[estimator.undecided(queries)] = UNDECIDED
+        return chosen
+
+    return decide
+
+
+def _estimator(settings: ClassifierSettings, covariance: Floats) -> Any:
+    """With equal priors and one scale for all features. `covariance` is that of a usual class."""
+    from pollex.classify import linear, nonparametric  # scikit-learn takes a second to import
+
+    k, q, degree, scheme = settings.k, settings.q, settings.degree, settings.scheme
+    boundary: dict[str, Any] = {"scheme": scheme, "scale": "common"}
+    density: dict[str, Any] = {"priors": "equal", "scale": 1.0}
+    match settings.method:
+        case "fisher":
+            return linear.FisherDiscriminant(scheme, covariance_floor=covariance)
+        case "min_distance":
+            return linear.MinimumDistance(settings.prototypes, scheme)
+        case "svm":
+            return linear.SupportVectorMachine(settings.kernel, degree or 2, **boundary)
+        case "least_squares":
+            return linear.LeastSquares(degree or 1, **boundary)
+        case "perceptron":
+            return linear.Perceptron(degree or 1, **boundary)
+        case "parzen":
+            # Scott's rule would count near-copies as independent, and make the window too narrow.
+            scatter = np.sqrt(np.diag(covariance).mean())
+            return nonparametric.ParzenWindow(settings.sigma_mm or scatter, **density)
+        case "knn":
+            return nonparametric.KNearestVolume(k, **density)
+        case "qnn":
+            return nonparametric.QNearestVolume(k, q, **density)
+        case "hybrid":
+            return nonparametric.ParzenQNN(k, q, settings.sigma_rule, **density)
+    raise ValueError(f"{settings.method} needs no estimator")
+
+
+class _ModelFile(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    format_version: int
+    settings: ClassifierSettings
+    classes: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_CLASSES)]
+    centres: list[Row]
+    covariances: list[list[Row]]
+    points: Annotated[list[Row], Field(max_length=MAX_POINTS)]
+    memberships: list[Row]
+
+    @model_validator(mode="after")
+    def _check_classes(self) -> Self:
+        count = len(self.classes)
+        if len(set(self.classes) - {""}) != count:
+            raise ValueError("the classes need a name each")
+        if len(self.centres) != count or len(self.covariances) != count or not self.centres[0]:
+            raise ValueError("each class needs one centre and one covariance")
+        features = len(self.centres[0])
+        _check_shape("centres", self.centres, count, features)
+        for covariance in self.covariances:
+            _check_shape("covariances", covariance, features, features)
+            matrix = np.array(covariance)
+            variances = np.linalg.eigvalsh(matrix)
+            if not (np.allclose(matrix, matrix.T) and variances[0] > variances[-1] / MAX_VALUE):
+                raise ValueError("a covariance is not symmetric and positive definite")
+        return self
+
+    @model_validator(mode="after")
+    def _check_training_set(self) -> Self:
+        _check_shape("points", self.points, len(self.points), len(self.centres[0]))
+        _check_shape("memberships", self.memberships, len(self.points), len(self.classes))
+        memberships = np.reshape(self.memberships, (-1, len(self.classes)))
+        if (memberships < 0).any() or not np.allclose(memberships.sum(axis=1), 1, rtol=1e-7):
+            raise ValueError("each point's memberships must be shares that sum to 1")
+        if self.settings.method not in GAUSSIAN_METHODS and not memberships.any(axis=0).all():
+            raise ValueError(f"{self.settings.method} needs training points of every class")
+        return self
+
+
+class _Version(BaseModel):
+    format_version: int
+
+
+def _parse(path: Path) -> _ModelFile:
+    if not path.is_file() or path.stat().st_size > MAX_FILE_MB * 1e6:
+        raise PollexError(f"{path} is missing, or is larger than {MAX_FILE_MB} MB. {ADVICE}")
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    try:
+        version = _Version.model_validate_json(text).format_version
+        if version != FORMAT_VERSION:
+            raise PollexError(
+                f"{path} is a model of format {version}, and this pollex reads format "
+                f"{FORMAT_VERSION}. Update pollex, or train the model again."
+            )
+        return _ModelFile.model_validate_json(text)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = fault["msg"].removeprefix("Value error, ")
+        if fault["loc"]:
+            cause = f"{'.'.join(map(str, fault['loc']))}: {cause}"
+        raise PollexError(f"{path} is damaged, or is not a model ({cause}). {ADVICE}") from None
+
+
+def _check_shape(name: str, rows: list[Row], length: int, width: int) -> None:
+    if len(rows) != length or any(len(row) != width for row in rows):
+        raise ValueError(f"{name} must have {length} rows of {width} numbers")

@@ -7,8 +7,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 
 from pollex.arrays import Floats, Ints
-from pollex.classify.comparison import Comparison, MethodResult
-from pollex.classify.views import Plane, Projection
+from pollex.classify.compare import Comparison, MethodResult, Plane, Projection
 from pollex.report.parts import Chart, Section, Table
 from pollex.report.style import GREY, new_figure, position_colours
 
@@ -21,13 +20,13 @@ def sections(comparison: Comparison) -> list[Section]:
     content: list[str | Chart | Table] = [_introduction(comparison)]
     if comparison.results:
         chosen = next(each for each in comparison.results if each.method == comparison.chosen)
-        content += [_confusion(comparison, chosen), _methods(comparison)]
+        content += [_ranking(comparison), _methods(comparison), _confusion(comparison, chosen)]
     if comparison.plane is not None and comparison.projection is not None:
         palette = position_colours([*comparison.classes, *comparison.unvisited])
         colours = [palette[name] for name in comparison.classes]
         content += [
             _separations(comparison),
-            _regions(comparison.plane, comparison.classes, colours),
+            _regions(comparison.plane, comparison.classes, colours, comparison.unit),
             _projection(comparison.projection, comparison.classes, colours),
         ]
     return [Section("Classifiers", content)]
@@ -57,6 +56,25 @@ def _introduction(comparison: Comparison) -> str:
     return " ".join(sentences)
 
 
+def _ranking(comparison: Comparison) -> str:
+    """Which method is best and which is fastest, or that they tie."""
+    results, best, fastest = comparison.results, comparison.best, comparison.fastest
+    measure = "accuracy" if comparison.labelled else "agreement with the clusters"
+    highest = f"{100 * max(result.matching for result in results):.1f}%"
+    if len(best) == len(results):
+        quality = f"All {len(best)} methods tie in {measure}, within one rest of {highest}."
+    elif len(best) == 1:
+        quality = f"The highest {measure}, {highest}, is that of {best[0]}."
+    else:
+        quality = f"Within one rest of the highest {measure}, {highest}, tie {', '.join(best)}."
+    if comparison.chosen not in best:
+        quality += f" The method {comparison.chosen} does worse by more than one rest."
+    speed = f"The fastest is {fastest[0]}."
+    if len(fastest) > 1:
+        speed = f"The fastest are {' and '.join(fastest)}, whose timings overlap."
+    return f"{quality} {speed}"
+
+
 def _confusion(comparison: Comparison, result: MethodResult) -> Table:
     given = "Label" if comparison.labelled else "Cluster"
     headings = [given, *(f"As {name}" for name in comparison.classes), NO_LABEL.capitalize()]
@@ -76,11 +94,17 @@ def _methods(comparison: Comparison) -> Table:
             "Agreement with other methods (%)": f"{100 * result.agreement:.2f}",
             "Confusion (fields)": _confused(result.confusion, comparison.classes),
             "Training (ms)": f"{1e3 * result.train_s:.1f}",
-            "Labelling (µs a field)": f"{1e6 * result.label_s_per_point:.1f}",
+            "Labelling (ns a field)": "{1:.0f} ({0:.0f}–{2:.0f})".format(
+                *1e9 * result.label_s_per_point
+            ),
         }
         for result in comparison.results
     ]
-    return Table("All methods, cross-validated by whole rests.", pd.DataFrame(rows))
+    caption = (
+        "All methods, cross-validated by whole rests. Times are CPU time: for labelling, the "
+        "median and quartiles of repeated timings of the rule alone."
+    )
+    return Table(caption, pd.DataFrame(rows))
 
 
 def _confused(confusion: Ints, classes: tuple[str, ...]) -> str:
@@ -98,7 +122,7 @@ def _separations(comparison: Comparison) -> Table:
     rows = [
         {
             "Positions": f"{each.first} and {each.second}",
-            "Distance (mm)": f"{each.distance_mm:.1f}",
+            f"Distance ({comparison.unit})": f"{each.distance:.1f}",
             "Distance (SD)": f"{each.distance_sd:.1f}",
         }
         for each in comparison.separations
@@ -107,7 +131,7 @@ def _separations(comparison: Comparison) -> Table:
     return Table(caption, pd.DataFrame(rows))
 
 
-def _regions(plane: Plane, classes: tuple[str, ...], colours: list[str]) -> Chart:
+def _regions(plane: Plane, classes: tuple[str, ...], colours: list[str], unit: str) -> Chart:
     rows = len(plane.methods) // PANEL_COLUMNS + 1  # a panel is left for the legend
     aspect = np.clip(np.ptp(plane.up) / np.ptp(plane.across), 0.3, 1.2)
     figure = new_figure(rows * (2.2 * aspect + 0.35) + 0.5)
@@ -123,18 +147,19 @@ def _regions(plane: Plane, classes: tuple[str, ...], colours: list[str]) -> Char
     for panel in panels[len(plane.methods) :]:
         panel.set_axis_off()
     panels[-1].legend(dots, classes, loc="center", markerscale=2)
-    figure.supxlabel("Across the plane of the positions (mm)", fontsize="medium")
-    figure.supylabel("Up the plane (mm)", fontsize="medium")
+    figure.supxlabel(f"Right, in the plane of the positions ({unit})", fontsize="medium")
+    figure.supylabel(f"Up ({unit})", fontsize="medium")
     caption = (
-        "Decision regions in the plane of the positions. Dots are rests. Only the strong colours "
-        "give a label: pale is unlike any class, and grey is left undecided by the scheme."
+        "Decision regions in the plane of the positions, from the side of camera 1. Dots are "
+        "rests. Only the strong colours give a label: pale is unlike any class, and grey is left "
+        "undecided by the scheme."
     )
-    return Chart("decision-regions", caption, figure, _region_table(plane, classes))
+    return Chart("decision-regions", caption, figure, _region_table(plane, classes, unit))
 
 
-def _region_table(plane: Plane, classes: tuple[str, ...]) -> pd.DataFrame:
+def _region_table(plane: Plane, classes: tuple[str, ...], unit: str) -> pd.DataFrame:
     across, up = np.meshgrid(plane.across, plane.up)
-    columns = {"across_mm": across.ravel(), "up_mm": up.ravel()}
+    columns = {f"across_{unit}": across.ravel(), f"up_{unit}": up.ravel()}
     names = np.array([*classes, ""])
     for method, regions, accepted in zip(plane.methods, plane.regions, plane.accepted, strict=True):
         columns[method] = names[regions.ravel()]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pollex.arrays import Bools
-from pollex.classify.comparison import Comparison
+from pollex.classify.compare import Comparison
 from pollex.config.settings import Settings
 from pollex.eeg.results import SubjectAnalysis
 from pollex.geometry.result import Calibration

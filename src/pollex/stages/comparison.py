@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pollex.classify.comparison import compare_methods
+from pollex.classify.compare import compare_methods
 from pollex.classify.examples import Examples
 from pollex.config.classifier import ClassifierSettings
 from pollex.stages.store import load, save

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from urllib.parse import quote
 
-from pollex.classify.comparison import Comparison
+from pollex.classify.compare import Comparison
 from pollex.config.settings import Settings
 from pollex.eeg.results import GroupAnalysis, SubjectAnalysis
 from pollex.geometry.result import Calibration

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
-from pollex.classify import views
-from pollex.classify.comparison import (
+from pollex.classify.compare import (
     ALWAYS_TRAINS,
     METHODS,
     Comparison,
@@ -17,8 +17,7 @@ from pollex.config.classifier import ClassifierSettings
 from pollex.report.classifiers import sections
 from pollex.report.parts import Chart, Table
 from pollex.report.style import report_style
-from pollex.stages.comparison import compare
-from pollex.stages.store import load, save
+from pollex.work import read_json, write_json
 from tests.classify.rests import centres_mm, rests, rests_at
 
 DEFAULT = ClassifierSettings()
@@ -26,18 +25,18 @@ DEFAULT = ClassifierSettings()
 
 @pytest.fixture(autouse=True)
 def coarse_grid(monkeypatch):
-    monkeypatch.setattr(views, "GRID", 24)
+    monkeypatch.setattr("pollex.classify.compare.GRID", 24)
 
 
 def parts(comparison, kind):
     return [part for part in sections(comparison)[0].content if isinstance(part, kind)]
 
 
-def test_the_stage_finds_the_one_mislabelled_rest(tmp_path):
+def test_the_one_mislabelled_rest_is_found(tmp_path):
     targets = [0, 1, 2] * 6
-    save(tmp_path / "in.npz", rests_at(centres_mm()[[*targets, 1]], [*targets, 0]))
-    compare(examples_file=tmp_path / "in.npz", classifier=DEFAULT, comparison_file=tmp_path / "out")
-    comparison = load(tmp_path / "out", Comparison)
+    examples = rests_at(centres_mm()[[*targets, 1]], [*targets, 0])
+    write_json(tmp_path / "comparison.json", compare_methods(examples, DEFAULT))
+    comparison = read_json(tmp_path / "comparison.json", Comparison)
     metrics = json.loads(json.dumps(comparison.metrics()))
     assert tuple(metrics["methods"]) == METHODS
     for result in metrics["methods"].values():
@@ -47,9 +46,39 @@ def test_the_stage_finds_the_one_mislabelled_rest(tmp_path):
     for pair in metrics["separation"]:
         assert pair["distance_mm"] == pytest.approx(30, abs=0.1)
         assert pair["distance_sd"] == pytest.approx(30 / 1.5 / (7 / 6) ** 0.5, abs=0.1)
-    confusion, methods, _ = parts(comparison, Table)
+    methods, confusion, _ = parts(comparison, Table)
     assert confusion.rows.iloc[0].tolist() == ["A", 120, 20, 0, 0]
     assert set(methods.rows["Confusion (fields)"]) == {"A → B: 20"}
+    assert parts(comparison, str)[1].startswith("All 11 methods tie in accuracy")
+
+
+def test_the_best_and_the_fastest_are_named():
+    """B is two clouds on either side of A, which one flat boundary cannot part from it."""
+    places_mm = np.outer([0, 0, -30, 30] * 4, [1, 0, 0])
+    comparison = compare_methods(rests_at(places_mm, [0, 0, 1, 1] * 4, classes="AB"), DEFAULT)
+    assert {"discriminant", "knn"} <= set(comparison.best) and "fisher" not in comparison.best
+    results = [
+        replace(result, label_s_per_point=np.array([1, 1.2, 1.5]) + 0.4 * n)
+        for n, result in enumerate(comparison.results)
+    ]
+    text = parts(replace(comparison, results=results, chosen="fisher"), str)[1]
+    assert "fisher does worse" in text and "fastest are discriminant and bayes," in text
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_plane_is_shown_as_the_camera_sees_it(seed):
+    in_camera_mm = np.array([[20.0, 9, 3], [1, -17, -6], [-19, 8, 4]])  # right, up and left
+    turned = Rotation.random(rng=seed).as_matrix()
+    examples = rests_at(in_camera_mm @ turned, [0, 1, 2], sway_mm=0.01)
+    plane = compare_methods(examples, DEFAULT, view=turned[:2] * [[1], [-1]]).plane
+    np.testing.assert_allclose(plane.groups, in_camera_mm[:, :2] * [1, -1], atol=1.5)
+
+
+def test_pixels_are_never_called_millimetres():
+    comparison = compare_methods(rests([2, 2]), DEFAULT, unit="px")
+    assert comparison.metrics()["separation"][0]["distance_mm"] is None
+    tables = [t.rows for t in parts(comparison, Table)] + [c.data for c in parts(comparison, Chart)]
+    assert "mm" not in str([list(table) for table in tables])
 
 
 def test_near_copies_do_not_leak_into_the_test():
