@@ -1,6 +1,6 @@
 """Results as the workflow would leave them, made from a simulated truth with no video."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -73,6 +73,7 @@ def store_run(folder, scenario, run=1, pieces=None, board_pose=None):
     }
     folder.mkdir(parents=True)
     files = RunFiles(**{name: folder / f"{name}.npz" for name in results})
+    files = replace(files, calibration=folder / "calibration.json")
     for name, result in results.items():
         (write_json if name == "calibration" else save)(getattr(files, name), result)
     return Stored(files, truth, track, trials)
