@@ -92,15 +92,18 @@ epochs:                           # The stretch of EEG that is cut around each o
 cleaning:                         # Cleaning the continuous EEG.
   rename_channels: {}             # Electrodes for channels whose names do not tell, as in {Ch1: C3, Ch2: Cz}.
   channel_types: {}               # Types for channels whose names do not tell, as in {EXG1: eog}: eeg, eog, emg, ecg or misc.
+  scale: 1.0                      # Multiplies the recording, where its header gives the wrong unit or gain.
   montage: auto                   # The name of one of MNE's built-in montages, or auto to find it from the channels.
   high_pass_hz: 0.1               # From 0.3 Hz up it distorts the readiness potential; null for none.
   low_pass_hz: null               # Null for none: each analysis limits its own band.
   line_hz: auto                   # Mains frequency, notched with its harmonics; auto finds 50 or 60 Hz, null leaves it in.
   max_rate_hz: 512.0              # Faster recordings are decimated to at most this rate.
-  bad_channels: []                # Channels to treat as bad in every run, beside those that are found.
+  bad_channels: []                # Channels to treat as bad beside those that are found.
   find_bad_channels: true         # Look for flat, noisy and unconnected channels in each recording.
   reference: average              # The average of the scalp channels, as recorded, or a list of channels such as [M1, M2].
   eyes: auto                      # How eye artefacts are removed; auto takes ICA from 32 channels up, or if there is no EOG. One of: auto, ica, regression, none.
+  drop_components: []             # Independent components to remove as well, by their numbers in the report.
+  keep_components: []             # Independent components to keep although they follow the eyes.
   seed: 0                         # Seed of the ICA.
 
 rejection:                        # Rejecting bad epochs.

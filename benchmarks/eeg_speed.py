@@ -47,35 +47,38 @@ def inputs(folder: Path) -> tuple[dict, dict]:
     }
 
 
-def cut(folder: Path) -> None:
-    from pollex.stages.epochs import cut
-
-    eeg_files, trials = inputs(folder)
-    cut(
-        **trials,
-        eeg_files=eeg_files,
-        movement_file=folder / "m-epo.fif",
-        pulse_file=folder / "p-epo.fif",
-    )
-
-
 def clean(folder: Path) -> None:
-    from pollex.stages.cleaning import clean
+    from pollex.eeg.cleaning import clean_files
 
-    clean(eeg_files=inputs(folder)[0], cleaning=CleaningSettings(), cleaned_dir=folder / "cleaned")
+    clean_files(recordings(folder), folder / "cleaned")
+
+
+def recordings(folder: Path) -> list:
+    from pollex.eeg.epochs import list_files
+
+    return list_files({p.stem: ([p], CleaningSettings()) for p in sorted(folder.glob("*.vhdr"))})
+
+
+def cut(folder: Path) -> None:
+    from pollex.eeg.epochs import open_recordings, write_epochs
+    from pollex.stages.epochs import load_trials
+
+    trials = load_trials(*list(inputs(folder)[1].values())[:2])
+    files = folder / "m-epo.fif", folder / "p-epo.fif"
+    write_epochs(open_recordings(recordings(folder)), trials, EpochSettings(), *files)
 
 
 def cut_clean(folder: Path) -> None:
-    from pollex.stages.cleaning import cut_clean
+    from pollex.eeg.epochs import write_epochs
+    from pollex.eeg.record import read_cleaned
+    from pollex.eeg.rejection import select_trials
+    from pollex.stages.epochs import load_trials
 
-    cut_clean(
-        **inputs(folder)[1],
-        cleaned_dir=folder / "cleaned",
-        rejection=RejectionSettings(),
-        movement_file=folder / "m-clean-epo.fif",
-        pulse_file=folder / "p-clean-epo.fif",
-        fates_file=folder / "epochs.csv",
-    )
+    raws, _ = read_cleaned(folder / "cleaned")
+    trials = load_trials(*list(inputs(folder)[1].values())[:2])
+    kept = select_trials(raws, trials, EpochSettings(), RejectionSettings()).fates["epoch"].notna()
+    files = folder / "m-clean-epo.fif", folder / "p-clean-epo.fif"
+    write_epochs(raws, trials[kept], EpochSettings(), *files)
 
 
 def analyse(folder: Path) -> None:

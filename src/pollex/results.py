@@ -138,6 +138,35 @@ class SubjectResults:
             raise ValueError(f'lock must be "movement" or "pulse", not {lock!r}')
         return mne.read_epochs(self._file(f"{lock}{'-clean' * clean}-epo.fif"), verbose="error")
 
+    def raw(self, run: str) -> "mne.io.Raw":
+        """The cleaned continuous EEG of a run, on which its `eeg_` times count.
+
+        Where a run has several EEG files, add the file's name, as in "run-1/eeg-2.edf".
+        """
+        from pollex.eeg.record import read_cleaned
+
+        raws, _ = read_cleaned(self._file("cleaned/cleaning.json").parent)
+        if run not in raws:
+            raise KeyError(f"{self.name} has no EEG for {run}. Choose from {', '.join(raws)}.")
+        self._file(f"cleaned/{raws[run].filenames[0].name}")
+        return raws[run].load_data(verbose="error")
+
+    def ica(self, session: str | None = None) -> "mne.preprocessing.ICA | None":
+        """The ICA, with the removed components in `exclude`; None if the cleaning made none.
+
+        Parameters
+        ----------
+        session
+            Needed only where the subject has several, each of which has its own.
+        """
+        from pollex.eeg.record import read_ica
+
+        sessions = sorted({run.rpartition("/")[0] for run in self.runs})
+        chosen = sessions[0] if session is None and len(sessions) == 1 else session
+        if chosen not in sessions:
+            raise KeyError(f"Name one of the sessions of {self.name}: {', '.join(sessions)}.")
+        return read_ica(self._file("cleaned/cleaning.json").parent, chosen)
+
     def _known(self, run: str) -> str:
         if run not in (runs := self.runs):
             raise KeyError(f"{self.name} has no finished run {run}. Choose from {', '.join(runs)}.")

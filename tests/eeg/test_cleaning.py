@@ -3,11 +3,14 @@ import numpy as np
 import pytest
 
 from pollex.config.eeg import AnalysisSettings, CleaningSettings
-from pollex.eeg.cleaning import clean_raw, clean_recordings
-from pollex.eeg.eyes import regression_weights
+from pollex.eeg.cleaning import clean_files, clean_raw, clean_recordings
+from pollex.eeg.epochs import list_files, open_recordings
 from pollex.eeg.read import PAUSE, read_eeg
+from pollex.eeg.record import read_cleaned, read_ica
 from pollex.eeg.rhythms import power_changes
 from pollex.errors import PollexError
+from pollex.report.cleaning import cleaning_section
+from pollex.report.parts import Chart
 
 PLAIN = {"reference": "recorded", "eyes": "none"}
 
@@ -78,7 +81,7 @@ def test_bad_channels_are_found_or_listed_and_interpolated_as_by_mne(simulated):
     }
     raw.set_montage(cleaned.get_montage()).info["bads"] = ["P3", "T8", "F4", "O1"]
     raw.interpolate_bads(origin=(0, 0, 0))
-    np.testing.assert_allclose(cleaned.get_data(), raw.get_data(), atol=1e-9)
+    np.testing.assert_allclose(cleaned.get_data(raw.ch_names), raw.get_data(), atol=1e-9)
 
 
 def test_a_strong_focal_rhythm_is_no_bad_channel_but_a_loose_electrode_is(simulated):
@@ -139,11 +142,111 @@ def test_a_channel_with_long_gaps_is_bad_but_a_dropout_of_all_is_marked(simulate
     assert cleaned.annotations.duration.sum() == 2
 
 
-def test_regression_weights_are_mnes(simulated):
+def with_gaze(raw):
+    """Ten µV at the temples for a second in every two, spread as the simulator's own gaze is."""
+    gaze = 10e-6 * (raw.times % 2 < 1) * np.where(raw.times % 4 < 2, 1, -1)
+    sizes = np.polyfit(raw.get_data("HEOG")[0], raw.get_data().T, 1)[0]
+    sizes *= 2 / (sizes[raw.ch_names.index("F8")] - sizes[raw.ch_names.index("F7")])
+    for name, size in zip(raw.ch_names, sizes, strict=True):
+        raw.apply_function(lambda row, size=size: row + size * gaze, name)
+    return gaze
+
+
+@pytest.mark.parametrize("eyes", ["ica", "regression"])
+def test_gaze_leaves_the_scalp_and_stays_in_the_control(simulated, eyes):
     raw, _ = simulated()
-    raw.set_eeg_reference([])
-    weights = regression_weights(raw.get_data("eeg")[None], raw.get_data("eog")[None])
-    np.testing.assert_allclose(weights, mne.preprocessing.EOGRegression().fit(raw).coef_, atol=1e-9)
+    settings, names = CleaningSettings(eyes=eyes, high_pass_hz=None), ["F8", "F7", "GAZE"]
+    without = clean_raw(raw, settings)[0].get_data(names)
+    gaze = with_gaze(raw)
+    added = clean_raw(raw, settings)[0].get_data(names) - without
+    right, left, control = np.polyfit(gaze, added.T, 1)[0]
+    assert abs(right - left) < 0.2 and control == pytest.approx(2, abs=0.1)
+
+
+def test_the_config_overrules_the_choice_of_components(simulated):
+    raw = simulated()[0].pick("eeg")
+    cleaned, record = clean_raw(raw)
+    removed = sorted(set(record.components.query("removed")["component"]))
+    kept, _ = clean_raw(raw, CleaningSettings(keep_components=removed))
+    np.testing.assert_allclose(kept.get_data(["Fp1", "Fp2"]).mean(0), kept.get_data("BLINKS")[0])
+    assert cleaned.get_data("Fp1").std() < 0.7 * kept.get_data("Fp1").std()
+    other = min(set(range(9)) - set(removed))
+    fewer, record = clean_raw(raw, CleaningSettings(drop_components=[other]))
+    assert np.linalg.matrix_rank(np.cov(fewer.get_data("eeg")), rtol=1e-10) == 18 - len(removed) - 1
+    assert "on inspection" in steps(record)["Eye artefacts"].text
+    with pytest.raises(PollexError, match="from 0 to"):
+        clean_raw(raw, CleaningSettings(drop_components=[99]))
+
+
+@pytest.mark.parametrize("with_lead", [True, False])
+@pytest.mark.parametrize("reference", ["average", "recorded"])
+def test_a_difference_between_the_ears_is_no_lateralisation(simulated, with_lead, reference):
+    raw = simulated(blinks_per_minute=0)[0].pick("eeg")
+    left_ear = 20e-6 * np.sin(2 * np.pi * 2 * raw.times)
+    names = {name: f"{name}-A{2 if name[-1] in '2468' else 1}" for name in raw.ch_names}
+    raw.apply_function(lambda row: row - left_ear, [k for k, v in names.items() if "A1" in v])
+    raw.rename_channels(names)
+    raw = with_channel(raw, "A1-A2", left_ear) if with_lead else raw
+    cleaned, record = clean_raw(raw, CleaningSettings(reference=reference, eyes="none"))
+    assert abs(np.polyfit(left_ear, np.subtract(*cleaned.get_data(["C3", "C4"])), 1)[0]) < 0.05
+    assert "eeg_references_differ" in {found.kind for found in record.findings}
+    assert ("by the lead" in steps(record)["Ears"].text) == with_lead
+
+
+def test_two_ears_and_too_few_pairs_are_refused(simulated):
+    raw = simulated(channels=3)[0].rename_channels({"C3": "C3-A1", "C4": "C4-A2"})
+    with pytest.raises(PollexError, match="C3-A1 and C4-A2 were recorded against different ears"):
+        clean_raw(raw)
+    clean_raw(raw, CleaningSettings(rename_channels={"C3-A1": "C3", "C4-A2": "C4"}))
+
+
+def test_the_amplifiers_high_pass_is_not_relabelled(simulated):
+    cleaned, record = clean_raw(simulated()[0].filter(1.6, None))
+    assert cleaned.info["highpass"] == record.high_pass_hz == 1.6
+    assert [found.kind for found in record.findings] == ["eeg_amplifier_high_pass"]
+
+
+@pytest.mark.parametrize("gain", [0.1, 10])
+def test_a_run_of_another_size_gives_no_epoch(simulated, gain):
+    odd = simulated(seed=1)[0].apply_function(lambda row: gain * row, "all")
+    cleaned, record = clean_recordings({"odd": odd, "usual": simulated()[0]}, CleaningSettings())
+    assert [(f.kind, f.message[:3]) for f in record.findings] == [("eeg_implausible_size", "odd")]
+    assert [len(raw.annotations[raw.annotations.duration > 60]) for raw in cleaned.values()] == [
+        1,
+        0,
+    ]
+
+
+def test_a_wrong_unit_stops_and_the_named_setting_mends_it(simulated, tmp_path):
+    raw, _ = simulated()
+    raw.copy().apply_function(lambda row: 1e6 * row, "all").save(tmp_path / "eeg.fif")
+    with pytest.raises(PollexError, match=r"set cleaning.scale to 1.0e-06"):
+        open_recordings(list_files({"1": ([tmp_path / "eeg.fif"], CleaningSettings())}))
+    files = list_files({"1": ([tmp_path / "eeg.fif"], CleaningSettings(scale=1e-6))})
+    np.testing.assert_allclose(open_recordings(files)["1"].get_data(), raw.get_data(), rtol=1e-5)
+
+
+def test_sessions_are_cleaned_apart_and_no_file_names_the_participant(simulated, tmp_path):
+    runs = {}
+    for seed, (run, bad) in enumerate({"ses-1/a": [], "ses-1/b": ["P3"], "ses-2/a": []}.items()):
+        raw = simulated(seed=seed)[0].pick("eeg").set_meas_date(1141905600)
+        raw.info.update(subject_info={"last_name": "Secretname"}, description="Secretname")
+        raw.annotations.append([3, 5], 0, ["Secretname sneezes", "BAD Secretname"])
+        raw.save(path := tmp_path / f"Secretname{seed}-raw.fif")
+        runs[run] = [path], CleaningSettings(bad_channels=bad)
+    clean_files(list_files(runs), folder := tmp_path / "cleaned")
+    raws, record = read_cleaned(folder)
+    assert list(raws) == list(runs) and raws["ses-2/a"].info["meas_date"] is None
+    assert record.bad_channels.to_numpy().tolist() == [["ses-1/b", "P3", "listed in the config"]]
+    for session in ("ses-1", "ses-2"):
+        removed = record.components.query("removed and session == @session")["component"]
+        assert read_ica(folder, session).exclude == sorted(set(removed)) != []
+    assert not any(b"Secretname" in file.read_bytes() for file in folder.iterdir())
+    assert {part.name for part in cleaning_section(record).content if isinstance(part, Chart)} == {
+        "eeg-spectrum",
+        "eeg-components-ses-1",
+        "eeg-components-ses-2",
+    }
 
 
 def test_three_channels_get_what_they_can_support(simulated):

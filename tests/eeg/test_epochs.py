@@ -8,12 +8,14 @@ import pytest
 
 from pollex.config.eeg import CleaningSettings, EpochSettings, RejectionSettings
 from pollex.eeg.annotations import trial_annotations
-from pollex.eeg.epochs import cut_epochs
+from pollex.eeg.cleaning import clean_files
+from pollex.eeg.epochs import cut_epochs, list_files, write_epochs
 from pollex.eeg.read import PAUSE, read_eeg
+from pollex.eeg.record import read_cleaned
+from pollex.eeg.rejection import select_trials
 from pollex.errors import PollexError
 from pollex.motion.results import Trials
-from pollex.stages.cleaning import clean, cut_clean
-from pollex.stages.epochs import annotate, cut, save_epochs
+from pollex.stages.epochs import annotate
 from pollex.stages.store import save
 
 NO_MOVES = pd.DataFrame(columns=["trial", "onset_s", "offset_s", "eeg_onset_s"], dtype=float)
@@ -60,19 +62,12 @@ def test_runs_with_no_common_channel_are_refused():
         cut_epochs(raws, table([10], run="a"), "eeg_onset_s", (-1, 1))
 
 
-def run_cut(folder, tables):
-    clock().save(folder / "eeg-raw.fif")
-    for run, rows in tables.items():
-        save(folder / f"{run}.npz", Trials(rows, NO_MOVES, np.empty(0)))
-    cut(
-        runs=list(tables),
-        eeg_files=dict.fromkeys(tables, folder / "eeg-raw.fif"),
-        trials_files=[folder / f"{run}.npz" for run in tables],
-        epochs=EpochSettings(),
-        movement_file=folder / "movement-epo.fif",
-        pulse_file=folder / "pulse-epo.fif",
-    )
-    return [mne.read_epochs(folder / f"{name}-epo.fif") for name in ("movement", "pulse")]
+def run_cut(folder, tables, names=("C3", "C4")):
+    trials = pd.concat([rows.assign(run=run) for run, rows in tables.items()])
+    files = folder / "movement-epo.fif", folder / "pulse-epo.fif"
+    raws = dict.fromkeys(tables, clock(names=names))
+    write_epochs(raws, trials[trials["status"] == "ok"], EpochSettings(), *files)
+    return [mne.read_epochs(file) for file in files]
 
 
 def test_two_runs_share_a_file_and_any_name_survives_it(tmp_path):
@@ -85,6 +80,8 @@ def test_two_runs_share_a_file_and_any_name_survives_it(tmp_path):
     assert [names[code] for code in movement.events[:, 2]] == movement.metadata["move"].tolist()
     assert movement.metadata["corrected"].notna().tolist() == [False, True, False]
 
+    clock().save(tmp_path / "eeg-raw.fif")
+    save(tmp_path / "1.npz", Trials(first, NO_MOVES, np.empty(0)))
     annotate(
         eeg_file=tmp_path / "eeg-raw.fif",
         trials_file=tmp_path / "1.npz",
@@ -129,22 +126,14 @@ def test_every_pulse_is_followed_to_its_epoch_or_its_reason(simulated, tmp_path)
     raw.save(tmp_path / "eeg-raw.fif")
     trials.loc[12, "status"] = "early"
     trials.loc[0, "corrected"] = "onset"
-    save(tmp_path / "trials.npz", Trials(trials.drop(columns="run"), NO_MOVES, np.empty(0)))
+    trials = pd.concat([trials, trials.assign(run="without")], ignore_index=True)
 
-    files = {"with": tmp_path / "eeg-raw.fif"}
-    clean(eeg_files=files, cleaning=CleaningSettings(), cleaned_dir=tmp_path / "cleaned")
-    cut_clean(
-        runs=["with", "without"],
-        cleaned_dir=tmp_path / "cleaned",
-        trials_files=[tmp_path / "trials.npz"] * 2,
-        epochs=EpochSettings(),
-        rejection=RejectionSettings(),
-        movement_file=tmp_path / "movement-epo.fif",
-        pulse_file=tmp_path / "pulse-epo.fif",
-        fates_file=tmp_path / "epochs.csv",
-    )
-    fates = pd.read_csv(tmp_path / "epochs.csv")
-    reasons = fates["reason"].dropna().to_dict()
+    clean_files(list_files({"run-1": ([tmp_path / "eeg-raw.fif"], CleaningSettings())}), tmp_path)
+    raws, _ = read_cleaned(tmp_path)
+    fates = select_trials(raws, trials, EpochSettings(), RejectionSettings()).fates
+    files = tmp_path / "movement-epo.fif", tmp_path / "pulse-epo.fif"
+    write_epochs(raws, trials[fates["epoch"].notna()], EpochSettings(), *files)
+    reasons = fates["reason"][fates["reason"] != ""].to_dict()
     assert "peak to peak at O1" in reasons.pop(2)
     assert reasons == {
         4: "marked BAD_missing in the EEG",
@@ -177,7 +166,5 @@ def test_channels_of_mixed_rates_are_cut_true(tmp_path):
 
 
 def test_a_channel_name_that_fif_cannot_hold_is_escaped(tmp_path):
-    raw = clock(names=("C3", "oční"))
-    files = tmp_path / "movement-epo.fif", tmp_path / "pulse-epo.fif"
-    save_epochs({"1": raw}, table([10], run="1"), EpochSettings(), *files)
-    assert mne.read_epochs(files[0]).ch_names == ["C3", "o\\u010dn\\xed"]
+    movement, _ = run_cut(tmp_path, {"1": table([10])}, names=("C3", "oční"))
+    assert movement.ch_names == ["C3", "o\\u010dn\\xed"]

@@ -4,9 +4,9 @@ import pytest
 from pymatreader import read_mat
 
 from pollex.config.eeg import EpochSettings
+from pollex.eeg.epochs import write_epochs
 from pollex.simulate.scenario import Amplifier, Scenario
 from pollex.simulate.subject import simulate_eeg
-from pollex.stages.epochs import save_epochs
 from pollex.stages.export import write_sets
 
 SCENARIO = Scenario(
@@ -20,7 +20,7 @@ def export(tmp_path, count):
     trials = truth.trials.assign(run="run 1")
     trials.loc[1, "corrected"] = "relabel"
     files = [tmp_path / "movement-epo.fif", tmp_path / "pulse-epo.fif"]
-    save_epochs({"run 1": raw}, trials[:count], EpochSettings(tmin_s=-1, tmax_s=0.5), *files)
+    write_epochs({"run 1": raw}, trials[:count], EpochSettings(tmin_s=-1, tmax_s=0.5), *files)
     write_sets(epochs_files=files, simulated=True, export_dir=tmp_path / "sets")
     return raw, trials, tmp_path / "sets"
 

@@ -2,7 +2,7 @@ rule analyse:
     """Potentials, band power, cluster tests and decoding for one subject."""
     input:
         each("run", trials=RESULTS / "{subject}/{run}/work/trials.npz"),
-        cleaning=RESULTS / "{subject}/work/cleaned/cleaning.npz",
+        cleaning=RESULTS / "{subject}/cleaned/cleaning.json",
         changed=changed("analyse"),
     output:
         analysis=RESULTS / "{subject}/work/analysis.npz",

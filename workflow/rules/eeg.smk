@@ -25,9 +25,9 @@ rule clean_eeg:
         sidecars=eeg_sidecars_of,
         changed=changed("clean_eeg"),
     output:
-        cleaning=RESULTS / "{subject}/work/cleaned/cleaning.npz",
+        cleaning=RESULTS / "{subject}/cleaned/cleaning.json",
     params:
-        settings=settings_of("cleaning"),
+        run_settings=settings_of("cleaning", each_run=True),
         code=code_hash("clean_eeg"),
     log:
         RESULTS / "{subject}/logs/clean_eeg.log",
@@ -43,7 +43,7 @@ rule cut_epochs:
     input:
         each("run", trials=RESULTS / "{subject}/{run}/work/trials.npz", eeg=eeg_of),
         sidecars=eeg_sidecars_of,
-        cleaning=RESULTS / "{subject}/work/cleaned/cleaning.npz",
+        cleaning=RESULTS / "{subject}/cleaned/cleaning.json",
         changed=changed("cut_epochs"),
     output:
         movement=RESULTS / "{subject}/movement-epo.fif",
@@ -53,6 +53,7 @@ rule cut_epochs:
         table=RESULTS / "{subject}/epochs.csv",
     params:
         settings=settings_of("epochs", "rejection"),
+        run_settings=settings_of("cleaning", each_run=True),
         code=code_hash("cut_epochs"),
     log:
         RESULTS / "{subject}/logs/cut_epochs.log",

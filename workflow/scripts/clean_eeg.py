@@ -1,8 +1,7 @@
-from pollex.stages.cleaning import clean
+from pollex.eeg.cleaning import clean_files
+from pollex.eeg.epochs import list_files
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    eeg_files = {run: files[0] for run, files in job.input.eeg.items()}
-    clean(
-        eeg_files=eeg_files, cleaning=job.settings.cleaning, cleaned_dir=job.output.cleaning.parent
-    )
+    runs = {run: (paths, job.run_settings[run].cleaning) for run, paths in job.input.eeg.items()}
+    clean_files(list_files(runs), job.output.cleaning.parent)

@@ -50,6 +50,8 @@ class CleaningSettings(Section):
     """Electrodes for channels whose names do not tell, as in {Ch1: C3, Ch2: Cz}."""
     channel_types: dict[str, Literal["eeg", "eog", "emg", "ecg", "misc"]] = Field(default={})
     """Types for channels whose names do not tell, as in {EXG1: eog}: eeg, eog, emg, ecg or misc."""
+    scale: PositiveFloat = 1.0
+    """Multiplies the recording, where its header gives the wrong unit or gain."""
     montage: str = "auto"
     """The name of one of MNE's built-in montages, or auto to find it from the channels."""
     high_pass_hz: Annotated[float, Field(ge=0.01, le=2)] | None = 0.1
@@ -61,7 +63,7 @@ class CleaningSettings(Section):
     max_rate_hz: float = Field(default=512.0, ge=100)
     """Faster recordings are decimated to at most this rate."""
     bad_channels: tuple[str, ...] = ()
-    """Channels to treat as bad in every run, beside those that are found."""
+    """Channels to treat as bad beside those that are found."""
     find_bad_channels: bool = True
     """Look for flat, noisy and unconnected channels in each recording."""
     reference: Literal["average", "recorded"] | Annotated[tuple[str, ...], Field(min_length=1)] = (
@@ -70,6 +72,10 @@ class CleaningSettings(Section):
     """The average of the scalp channels, as recorded, or a list of channels such as [M1, M2]."""
     eyes: Literal["auto", "ica", "regression", "none"] = "auto"
     """How eye artefacts are removed; auto takes ICA from 32 channels up, or if there is no EOG."""
+    drop_components: tuple[NonNegativeInt, ...] = ()
+    """Independent components to remove as well, by their numbers in the report."""
+    keep_components: tuple[NonNegativeInt, ...] = ()
+    """Independent components to keep although they follow the eyes."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Seed of the ICA."""
 

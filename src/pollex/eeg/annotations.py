@@ -10,7 +10,7 @@ from pollex.motion.results import Trials
 
 
 def trial_annotations(raw: BaseRaw, trials: Trials) -> mne.Annotations:
-    """Every pulse, move and pause inside the recording, on the time base of `raw.annotations`.
+    """Every pulse, move and pause inside the recording, undated and so from its first sample.
 
     Pulses are `pulse/<status>`. The move of an ok trial is `move/<from>-<to>`; any other is
     `other_move/<status>`, or `other_move/no_pulse`. A corrected trial's entries end in
@@ -19,14 +19,12 @@ def trial_annotations(raw: BaseRaw, trials: Trials) -> mne.Annotations:
     events = trial_events(trials.table, trials.moves)
     events = events[events["eeg_s"].between(0, last_sample_s(raw))]
     pauses = pauses_s(raw)
-    date = raw.info["meas_date"]
-    # Dated annotations count from the date, and undated ones from the first sample.
-    onsets_s = np.r_[events["eeg_s"], pauses] + (raw.first_time if date else 0.0)
+    onsets_s = np.r_[events["eeg_s"], pauses]
     durations_s = np.r_[events["duration_s"].fillna(0), np.zeros(len(pauses))]
     names = [*events["name"], *[PAUSE] * len(pauses)]
     numbers = [*events["trial"], *[pd.NA] * len(pauses)]
     extras = [None if pd.isna(number) else {"trial": int(number)} for number in numbers]
-    return mne.Annotations(onsets_s, durations_s, names, date, extras=extras)
+    return mne.Annotations(onsets_s, durations_s, names, extras=extras)
 
 
 def trial_events(table: pd.DataFrame, moves: pd.DataFrame) -> pd.DataFrame:

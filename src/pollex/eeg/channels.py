@@ -11,12 +11,14 @@ import pandas as pd
 from pollex.arrays import Floats
 from pollex.config.eeg import CleaningSettings
 from pollex.eeg.names import electrode_key, kind_by_name
-from pollex.eeg.results import Step
+from pollex.eeg.record import Step
 from pollex.eeg.scalp import HEAD_RADIUS_M, standard_directions, standard_names
 from pollex.errors import PollexError
 
 BODY_KINDS = ("eog", "emg", "ecg")
-GAZE = "GAZE"  # the channel that the cleaning adds: right minus left frontal, with the eyes left in
+# The cleaning adds these as controls: frontal EEG as it was before the eyes were removed.
+GAZE = "GAZE"  # right minus left
+BLINKS = "BLINKS"  # above the eyes, where there is no EOG
 EARS = ("a1", "a2", "m1", "m2")
 MIN_PLACED = 3
 BIOSEMI_SIZES = (16, 32, 64, 128, 160, 256)
@@ -32,12 +34,28 @@ class Cap:
 
 @dataclass(frozen=True)
 class Channels:
-    table: pd.DataFrame  # recorded_as, name, type, why: a row for each channel, in order
+    """A recording's channels, as `identify_channels` understood them."""
+
+    table: pd.DataFrame  # in their order: recorded_as, given_as (by the config), name, type, why
     positions_m: dict[str, Floats]  # of all scalp channels, or empty
     step: Step
 
     def named(self, kind: str) -> list[str]:
-        return self.table.loc[self.table["type"] == kind, "name"].tolist()
+        """The standard names of the channels of one type."""
+        names, kinds = self.table["name"].tolist(), self.table["type"].tolist()
+        return [name for name, own in zip(names, kinds, strict=True) if own == kind]
+
+    def rows(self, names: Iterable[str]) -> list[int]:
+        """Where the channels of these standard names lie in the recording."""
+        return list(map(self.table["name"].tolist().index, names))
+
+    def info(self, names: list[str], rate_hz: float) -> mne.Info:
+        """These channels under their standard names, with their types and places."""
+        kinds = self.table["type"].iloc[self.rows(names)].tolist()
+        info = mne.create_info(names, rate_hz, kinds)
+        if self.positions_m:
+            info.set_montage(mne.channels.make_dig_montage(self.positions_m, coord_frame="head"))
+        return info
 
     def find(self, wanted: Iterable[str], setting: str) -> list[str]:
         """The channels that a setting means, by their recorded or their standard names."""
@@ -46,13 +64,17 @@ class Channels:
 
 
 def identify_channels(info: mne.Info, settings: CleaningSettings) -> Channels:
-    """Where a montage is known, only its electrodes count as EEG, whatever the others' names."""
+    """Each channel's standard name, its type and its place.
+
+    Where a montage is known, only its electrodes count as EEG, whatever the others' names.
+    """
     recorded = list(info["ch_names"])
     names = recorded.copy()
     for old, new in settings.rename_channels.items():
         names[_index(old, "rename_channels", recorded)] = new
     if len(set(names)) < len(names):
         raise PollexError("cleaning.rename_channels gives two channels one name. Change one.")
+    given = names.copy()
     stated = list(map(_stated_kind, names, info.get_channel_types()))
     for name, kind in settings.channel_types.items():
         stated[_index(name, "channel_types", recorded, names)] = kind, "set in the config"
@@ -74,7 +96,8 @@ def identify_channels(info: mne.Info, settings: CleaningSettings) -> Channels:
 
     table = pd.DataFrame(stated, columns=["type", "why"])
     table.insert(0, "recorded_as", recorded)
-    table.insert(1, "name", _unique(names, recorded, table["type"].tolist()))
+    table.insert(1, "given_as", given)
+    table.insert(2, "name", _unique(names, recorded, table["type"].tolist()))
     if len(positions_m) < (table["type"] == "eeg").sum():
         positions_m = {}
     return Channels(table, positions_m, _step(table, cap.description if positions_m else ""))
@@ -101,7 +124,7 @@ def _cap(keys: list[str], own: dict[str, tuple[str, Floats]], montage: str) -> C
     if montage != "auto":
         return _chosen_cap(keys, montage)
     own = {key: entry for key, entry in own.items() if np.nan_to_num(entry[1]).any()}
-    in_file = Cap("the positions in the file", own)
+    in_file = Cap("the recording", own)
     if "a3" in keys or "e3" in keys:  # numbered electrodes: here C3 is not the C3 of 10-20
         cap = in_file if own else _numbered_cap(keys)
     else:
@@ -168,16 +191,17 @@ def _index(name: str, setting: str, *spellings: Iterable[str]) -> int:
                 return spelt.index(spell(name))
     raise PollexError(
         f"cleaning.{setting} names {name!r}, but the channels are {', '.join(lists[0])}. "
-        "Correct it, or set it for this subject under overrides."
+        "Correct it, or set it for this subject or run under overrides."
     )
 
 
 def _step(table: pd.DataFrame, cap: str) -> Step:
     scalp = int((table["type"] == "eeg").sum())
     others = ", ".join(table.loc[table["type"] != "eeg", "name"])
-    rest = f" Not counted as EEG, and so kept out of the reference: {others}." if others else ""
+    rest = f" The other channels ({others}) were not counted as EEG." if others else ""
     if cap:
-        return Step("Montage", True, f"{scalp} scalp channels were placed by {cap}.{rest}")
+        text = f"The EEG had {scalp} scalp channels, whose positions were taken from {cap}.{rest}"
+        return Step("Montage", True, text)
     return Step(
         "Montage",
         False,

@@ -1,6 +1,8 @@
-"""Epochs around the times in a table of trials, over any number of runs."""
+"""A subject's EEG files, and epochs around the times in a table of trials over all of them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import mne
 import numpy as np
@@ -8,19 +10,83 @@ import pandas as pd
 from mne.io import BaseRaw
 
 from pollex.arrays import Floats, Ints, Names
-from pollex.eeg.names import electrode_key
+from pollex.config.eeg import CleaningSettings, EpochSettings
+from pollex.eeg import read
+from pollex.eeg.channels import identify_channels
+from pollex.eeg.names import electrode_key, fif_channel, fif_text
 from pollex.eeg.read import last_sample_s, pauses_s
 from pollex.errors import PollexError
 
-Recordings = Mapping[str, BaseRaw]  # by run; several runs may share one recording
+# By run, or by <run>/<file's name> where a run has several files. Runs may share a recording.
+Recordings = Mapping[str, BaseRaw]
+OUTSIDE = "outside the EEG recording"
 SAME_RATE = 1e-4  # rates this close differ by under a sample in any epoch
 
 
-def obstacles(raws: Recordings, runs: pd.Series, start_s: Floats, end_s: Floats) -> Names:
-    """Why each stretch cannot be cut from its run's recording; empty where it can."""
-    reasons = np.full(len(runs), "the run has no EEG", dtype=object)
-    for run, raw in raws.items():
-        rows = (runs == run).to_numpy(dtype=bool)
+@dataclass(frozen=True)
+class EegFile:
+    """One of a subject's EEG files."""
+
+    path: Path
+    settings: CleaningSettings
+    session: str
+    keys: tuple[str, ...]  # in `Recordings`
+    name: str  # for results, which must not show a file's name: it is often the participant's
+
+
+def list_files(runs: Mapping[str, tuple[Sequence[Path], CleaningSettings]]) -> list[EegFile]:
+    """Each file once, from the files and settings by run, such as `run-1` or `ses-1/run-1`."""
+    files: dict[tuple[Path, str, str], EegFile] = {}
+    for run, (paths, settings) in runs.items():
+        for number, path in enumerate(map(Path, paths), start=1):
+            key, name = (
+                (f"{run}/{path.name}", f"{run} (file {number})") if paths[1:] else (run, run)
+            )
+            file = EegFile(path, settings, run.rpartition("/")[0], (key,), name)
+            identity = path, file.session, settings.model_dump_json()
+            if known := files.get(identity):
+                file = replace(known, keys=(*known.keys, key), name=f"{known.name}, {name}")
+            files[identity] = file
+    return list(files.values())
+
+
+def open_recording(file: EegFile) -> BaseRaw:
+    """The file in volts. Raises if its scalp channels are of a size that no EEG has."""
+    raw = read.read_eeg(file.path, scale=file.settings.scale)
+    channels = identify_channels(raw.info, file.settings)
+    scalp = channels.rows(channels.named("eeg"))
+    size_uv = read.size_uv(*read.spectrum(raw, scalp)) if scalp else 0.0
+    if size_uv and not read.PLAUSIBLE_UV[0] <= size_uv < read.PLAUSIBLE_UV[1]:
+        factor = file.settings.scale * 1000 ** np.round(np.log10(read.USUAL_UV / size_uv) / 3)
+        raise PollexError(
+            f"{file.name}: the EEG in {file.path.name} measures {size_uv:.2g} µV at 4 to 30 Hz, "
+            f"where about {read.USUAL_UV:g} is usual. If its header gives the wrong unit, set "
+            f"cleaning.scale to {factor:.1e}."
+        )
+    return raw
+
+
+def open_recordings(files: Sequence[EegFile]) -> Recordings:
+    """As recorded, and not yet loaded."""
+    return {key: raw for file in files for raw in [open_recording(file)] for key in file.keys}
+
+
+def recording_keys(raws: Recordings, trials: pd.DataFrame) -> pd.Series:
+    """The key in `raws` of each trial's recording, if it has one."""
+    runs = trials["run"].astype(object)
+    if "eeg_file" not in trials:
+        return runs
+    return runs.where(
+        runs.isin(list(raws)), runs + "/" + trials["eeg_file"].astype(object).fillna("")
+    )
+
+
+def obstacles(raws: Recordings, keys: pd.Series, start_s: Floats, end_s: Floats) -> Names:
+    """Why each interval cannot be cut from the recording of its key; empty where it can."""
+    between_files = keys.isin([key.rpartition("/")[0] + "/" for key in raws])
+    reasons = np.where(between_files, OUTSIDE, "the run has no EEG").astype(object)
+    for key, raw in raws.items():
+        rows = (keys == key).to_numpy(dtype=bool)
         # An epoch's ends are rounded to samples, and so may reach one further.
         sample_s = 1 / raw.info["sfreq"]
         start, end = start_s[rows] - sample_s, end_s[rows] + sample_s
@@ -31,7 +97,7 @@ def obstacles(raws: Recordings, runs: pd.Series, start_s: Floats, end_s: Floats)
                 (start < 0) | (end > last_sample_s(raw)),
                 np.searchsorted(pauses, start) != np.searchsorted(pauses, end, side="right"),
             ],
-            ["outside the EEG recording", "too near an end of the EEG", "spans a pause in the EEG"],
+            [OUTSIDE, "too near an end of the EEG", "spans a pause in the EEG"],
             "",
         )
     return reasons.astype(str)
@@ -47,8 +113,9 @@ def cut_epochs(
     every run has are kept.
     """
     at_s = trials[anchor].to_numpy(dtype=float)
-    trials = trials[obstacles(raws, trials["run"], at_s + span_s[0], at_s + span_s[1]) == ""]
-    trials = trials.reset_index(drop=True)
+    keys = recording_keys(raws, trials)
+    fits = obstacles(raws, keys, at_s + span_s[0], at_s + span_s[1]) == ""
+    trials, keys = trials[fits].reset_index(drop=True), keys[fits].to_numpy()
     picks = dict(zip(raws, shared_channels(list(raws.values())), strict=True))
     fastest = max(raws, key=lambda run: raws[run].info["sfreq"])
     info = mne.pick_info(raws[fastest].info, picks[fastest])
@@ -57,14 +124,26 @@ def cut_epochs(
     data = np.empty((len(trials), info["nchan"], last - first + 1))
     samples = np.empty(len(trials), dtype=np.int64)
     earlier_samples = 0  # events count on through the runs, as MNE wants each to be unique
-    for run, recorded in raws.items():
+    for key, recorded in raws.items():
         raw = _at_rate(recorded, info["sfreq"])
-        for row, time_s in trials.loc[trials["run"] == run, anchor].items():
+        for row, time_s in trials.loc[keys == key, anchor].items():
             centre = round(time_s * raw.info["sfreq"])
-            data[row] = raw.get_data(picks[run], centre + first, centre + last + 1)
+            data[row] = raw.get_data(picks[key], centre + first, centre + last + 1)
             samples[row] = earlier_samples + raw.first_samp + centre
         earlier_samples += raw.last_samp + 1
     return _labelled(data, info, samples, first / info["sfreq"], trials)
+
+
+@read.quiet()
+def write_epochs(
+    raws: Recordings, trials: pd.DataFrame, settings: EpochSettings, movement: Path, pulse: Path
+) -> None:
+    """Cut around each onset and each pulse, and save with names that FIF can hold."""
+    for anchor, path in (("eeg_onset_s", movement), ("eeg_pulse_s", pulse)):
+        epochs = cut_epochs(raws, trials, anchor, (settings.tmin_s, settings.tmax_s))
+        epochs.event_id = {fif_text(name): code for name, code in epochs.event_id.items()}
+        epochs.rename_channels(fif_channel).save(path, overwrite=True)
+        del epochs  # before the next set is cut: each can take a gigabyte
 
 
 def shared_channels(raws: Sequence[BaseRaw]) -> list[list[int]]:

@@ -1,4 +1,4 @@
-"""Names of channels and events, as amplifiers spell them and as files can hold them."""
+"""Names of channels and events, as amplifiers spell them and as results may hold them."""
 
 import re
 
@@ -16,10 +16,36 @@ _KINDS = {
 }
 
 
+# An annotation made of these words, and at most one code such as `S 12`, names nobody.
+_EVENT_WORDS = re.compile(
+    r"(?<![a-z])(stim|stimulus|response|trig|trigger|ttl|din|event|marker|comment|keypad|keyboard"
+    r"|flash|lamp|led|light|pulse|sync|cue|go|on|off|start|stop|end|new|segment|boundary|edge"
+    r"|trial|block|run|rest|move|left|right|eyes?|open|closed|impedance|bad|pause|missing|size"
+    r"|acq|skip|disconnection|blink|muscle|cough|movement|arte?i?fact|noise|interval)(?![a-z])"
+)
+_EVENT_CODE = re.compile(r"[ _/:-]*[a-z]?[ _]*\d{0,5}[ _]*")
+
+
 def electrode_key(name: str) -> str:
     """One spelling for `C3`, `c3..` and `EEG C3-A1`; `T3` becomes `t7`."""
     key = _REFERENCE.sub("", _PREFIX.sub("", name.casefold().strip(" .")))
     return RENAMED_SINCE_1991.get(key, key)
+
+
+def reference_key(name: str) -> str:
+    """What a name says its channel was recorded against: `a1` for `EEG C3-A1`; else empty."""
+    found = _REFERENCE.search(name.casefold().strip(" ."))
+    return found[1] if found else ""
+
+
+def public_text(annotation: str) -> str:
+    """An annotation's text if it is an event's code. Free text, which may name a person, is `note`.
+
+    MNE leaves out of epochs whatever begins with BAD, so that is kept.
+    """
+    if _EVENT_CODE.fullmatch(_EVENT_WORDS.sub("", annotation.lower())):
+        return annotation
+    return "BAD_note" if annotation.lower().startswith("bad") else "note"
 
 
 def kind_by_name(name: str) -> str | None:

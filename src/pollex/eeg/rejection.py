@@ -9,11 +9,13 @@ from mne.io import BaseRaw
 
 from pollex.arrays import Floats
 from pollex.config.eeg import EpochSettings, RejectionSettings
-from pollex.eeg.epochs import Recordings, obstacles
-from pollex.eeg.results import Step
+from pollex.eeg.epochs import Recordings, obstacles, recording_keys
+from pollex.eeg.names import public_text
+from pollex.eeg.record import Step
 
 AUTO_LIMITS_UV = (100.0, 500.0)
 AUTO_DEVIATIONS = 4.0
+AUTO_LEAST_RATIO = 1.5  # to the median; among few trials the spread can be tiny by chance
 MAD_TO_SD = 1.4826
 FATE_COLUMNS = ["run", "trial", "pulse_s", "status", "move", "corrected"]
 
@@ -32,7 +34,7 @@ def select_trials(
     anchors_s = trials[["eeg_pulse_s", "eeg_onset_s"]].to_numpy(dtype=float)
     ok = (trials["status"] == "ok").to_numpy(dtype=bool)
     start_s, end_s = anchors_s.min(axis=1) + epochs.tmin_s, anchors_s.max(axis=1) + epochs.tmax_s
-    found = inspect(raws, trials["run"][ok], start_s[ok], end_s[ok])
+    found = inspect(raws, recording_keys(raws, trials)[ok], start_s[ok], end_s[ok])
     limit_uv = peak_to_peak_limit_uv(found["peak_to_peak_uv"].dropna().to_numpy(), settings)
 
     fates = trials[FATE_COLUMNS].assign(
@@ -47,20 +49,23 @@ def select_trials(
     return Selection(fates, limit_uv, _step(limit_uv, measured, int(kept.sum()), settings))
 
 
-def inspect(raws: Recordings, runs: pd.Series, start_s: Floats, end_s: Floats) -> pd.DataFrame:
-    """For each stretch: why it is unusable (or ""), else its widest range, and in which channel."""
+def inspect(raws: Recordings, keys: pd.Series, start_s: Floats, end_s: Floats) -> pd.DataFrame:
+    """For each interval: why it is unusable (or ""), else its widest range, and in which channel.
+
+    `keys` are the `recording_keys` of the intervals' trials.
+    """
     rows = [
-        (reason, np.nan, "") if reason else _measure(raws[run], start, end)
-        for reason, run, start, end in zip(
-            obstacles(raws, runs, start_s, end_s).tolist(), runs, start_s, end_s, strict=True
+        (reason, np.nan, "") if reason else _measure(raws[key], start, end)
+        for reason, key, start, end in zip(
+            obstacles(raws, keys, start_s, end_s).tolist(), keys, start_s, end_s, strict=True
         )
     ]
-    table = pd.DataFrame(rows, index=runs.index, columns=["reason", "peak_to_peak_uv", "channel"])
+    table = pd.DataFrame(rows, index=keys.index, columns=["reason", "peak_to_peak_uv", "channel"])
     return table.astype({"peak_to_peak_uv": float})
 
 
 def judge(found: pd.DataFrame, limit_uv: float) -> pd.Series:
-    """The reasons from `inspect`, with one for each stretch that is over the limit."""
+    """The reasons from `inspect`, with one for each interval that is over the limit."""
     over = [f"over {limit_uv:.0f} µV peak to peak at {channel}" for channel in found["channel"]]
     return found["reason"].mask(found["peak_to_peak_uv"] > limit_uv, over)
 
@@ -73,8 +78,7 @@ def peak_to_peak_limit_uv(ranges_uv: Floats, settings: RejectionSettings) -> flo
         return AUTO_LIMITS_UV[1]
     logs = np.log(ranges_uv.clip(min=1e-6))
     spread = MAD_TO_SD * np.median(abs(logs - np.median(logs)))
-    # Among few trials the spread can be tiny by chance.
-    limit_uv = np.exp(np.median(logs) + max(AUTO_DEVIATIONS * spread, np.log(1.5)))
+    limit_uv = np.exp(np.median(logs) + max(AUTO_DEVIATIONS * spread, np.log(AUTO_LEAST_RATIO)))
     return float(np.clip(np.ceil(limit_uv), *AUTO_LIMITS_UV))
 
 
@@ -83,7 +87,7 @@ def _measure(raw: BaseRaw, start_s: float, end_s: float) -> tuple[str, float, st
     onset_s = marks.onset - raw.first_time
     for text in marks.description[(onset_s < end_s) & (onset_s + marks.duration > start_s)]:
         if text.lower().startswith("bad"):
-            return f"marked {text} in the EEG", np.nan, ""
+            return f"marked {public_text(text)} in the EEG", np.nan, ""
     rate_hz, picks = raw.info["sfreq"], mne.pick_types(raw.info, eeg=True)
     data_uv = 1e6 * raw.get_data(picks, round(start_s * rate_hz), round(end_s * rate_hz) + 1)
     ranges_uv = np.ptp(data_uv, axis=1)
@@ -93,10 +97,13 @@ def _measure(raw: BaseRaw, start_s: float, end_s: float) -> tuple[str, float, st
 def _step(limit_uv: float, measured: int, kept: int, settings: RejectionSettings) -> Step:
     if not settings.peak_to_peak_uv:
         return Step("Rejection", False, "Switched off by rejection.peak_to_peak_uv.")
-    how = " (a limit set from the subject's own trials)" * (settings.peak_to_peak_uv == "auto")
-    return Step(
-        "Rejection",
-        True,
-        f"Trials with over {limit_uv:.0f} µV peak to peak in any scalp channel{how} were "
-        f"rejected: {measured - kept} of {measured}.",
+    text = (
+        f"Trials in which any scalp channel spanned more than {limit_uv:.0f} µV were rejected "
+        f"({measured - kept} of {measured})."
     )
+    if settings.peak_to_peak_uv == "auto" and limit_uv not in AUTO_LIMITS_UV:
+        text += (
+            f" That limit lay {AUTO_DEVIATIONS:g} robust SD above the median of the participant's "
+            f"trials on a logarithmic scale, and at least {AUTO_LEAST_RATIO:g} times as high."
+        )
+    return Step("Rejection", True, text)

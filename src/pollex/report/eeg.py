@@ -10,7 +10,6 @@ from pollex.eeg.results import (
     BANDS,
     NO_CHOICE,
     READINESS_WINDOW_S,
-    Cleaning,
     GroupAnalysis,
     Responses,
     Step,
@@ -19,13 +18,13 @@ from pollex.eeg.results import (
     span_text,
 )
 from pollex.report import eeg_maps as maps
-from pollex.report import eeg_panels as panels
 from pollex.report import eeg_statistics as statistics
 from pollex.report import eeg_traces as traces
+from pollex.report.cleaning import cleaning_section
 from pollex.report.eeg_group import layout_chart, score_chart
 from pollex.report.eeg_statistics import FEATURE_TITLES, TASK_TITLES, p_text
-from pollex.report.parts import Chart, Part, Section, Table
-from pollex.report.style import INK, PALE, fixed
+from pollex.report.parts import Part, Section, Table
+from pollex.report.style import fixed
 
 OVER_TIME = (
     "Decoding over time. Each point uses only the EEG up to its time: 0.25 s of the slow "
@@ -36,7 +35,7 @@ OVER_TIME = (
 
 def subject_sections(analysis: SubjectAnalysis) -> list[Section]:
     sections = [
-        Section("EEG cleaning", list(_cleaning_parts(analysis.cleaning))),
+        cleaning_section(analysis.cleaning),
         Section("EEG trials and methods", list(_trial_parts(analysis))),
     ]
     if analysis.responses:
@@ -108,28 +107,6 @@ def _site_table(responses: Responses) -> Table:
             rows.append([name, span_text(window_s), *cells])
     table = pd.DataFrame(rows, columns=["Measure", "From onset", *responses.sites])
     return Table("The average of all moves, against the baseline before the flash.", table)
-
-
-def _cleaning_parts(cleaning: Cleaning) -> Iterator[Part]:
-    yield _steps_table("Each step of the cleaning.", cleaning.steps)
-    if len(cleaning.bad_channels):
-        yield Table("Bad channels.", _headed(cleaning.bad_channels))
-    channels = cleaning.channels
-    spelt = channels["recorded_as"].str.strip(". ").str.casefold()
-    notable = channels[(channels["type"] != "eeg") | (spelt != channels["name"].str.casefold())]
-    if len(notable):
-        yield Table("Channels that were renamed, or are not on the scalp.", _headed(notable))
-    figure, axes = panels.panel_grid(1, 1, 1.8, top_in=0.1)
-    spectra, panel = cleaning.spectra, axes[0, 0]
-    lines = [
-        panel.plot(spectra["frequency_hz"], spectra[column], color=colour, linewidth=1)[0]
-        for column, colour in (("recorded_db", PALE), ("cleaned_db", INK))
-    ]
-    panel.set(xlabel="Frequency (Hz)", ylabel="Power (dB of µV²/Hz)", xlim=(0, None))
-    panel.set_ylim(bottom=np.quantile(spectra["cleaned_db"], 0.1) - 10)
-    panels.add_key(panel, lines, ["as recorded", "cleaned"])
-    caption = "The spectrum of the first recording: the median over the scalp channels."
-    yield Chart("eeg-spectrum", caption, figure, spectra)
 
 
 def _trial_parts(analysis: SubjectAnalysis) -> Iterator[Part]:

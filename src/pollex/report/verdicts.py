@@ -24,7 +24,7 @@ OPEN_KINDS = frozenset(
     {
         *("marker_still", "calibration_unchecked", "sync_limited", "weak_sync", "trigger_jitter"),
         *("order_unclear", "position_unlabelled", "position_not_visited", "hand_shifted"),
-        "eeg_implausible_size",
+        *("eeg_implausible_size", "eeg_amplifier_high_pass", "eeg_references_differ"),
     }
 )
 FEWEST_ANALYSED_TRIALS = 5
