@@ -27,7 +27,8 @@ def test_check_lists_every_fault_at_once(tmp_path, recordings, capsys):
     assert main(["check", str(data)]) == 0
     assert "cam1.dv: 720×576" in capsys.readouterr().out
 
-    link_subject(recordings[0], data / "bad", leave_out=["cam2", "eeg"])
+    link_subject(recordings[0], data / "bad", leave_out=["eeg"])
+    (data / "bad" / "run-1" / "cam2.dv").rename(data / "bad" / "run-1" / "camera2.dv")
     (data / "bad" / "run-1" / "eeg.edf").write_text("not EEG")
     (data / "bad" / "run-1" / "labels.csv").write_text("start_s,end_s,position\n1,two,A\n")
     assert main(["check", str(data)]) == 1
