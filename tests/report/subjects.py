@@ -16,12 +16,12 @@ from pollex.motion.positions import classify_rests, learn_positions
 from pollex.motion.registration import Recorded
 from pollex.motion.trials import cut_trials, tabulate
 from pollex.report.results import RunResults, SubjectResults
+from pollex.report.subject import write_subject_report
 from pollex.simulate.dv import HEIGHT, WIDTH
 from pollex.simulate.optics import aim
 from pollex.simulate.scenario import TINY
 from pollex.simulate.subject import simulate_video
 from pollex.simulate.truth import draw_run
-from pollex.stages.report import write_subject_report
 from pollex.sync.timeline import Timeline
 from pollex.tracking.scan import Scan, Scene
 from pollex.video.source import field_index
@@ -81,7 +81,7 @@ def write_report(subject, folder):
     """The page and the metrics."""
     folder.mkdir(parents=True, exist_ok=True)
     page, metrics = folder / "report.html", folder / "metrics.json"
-    write_subject_report(subject, page, metrics, folder / "figures")
+    write_subject_report(subject, page, metrics)
     return page.read_text("utf-8"), json.loads(metrics.read_bytes(), parse_constant=_refuse)
 
 

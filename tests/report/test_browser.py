@@ -5,7 +5,7 @@ import pytest
 
 from pollex.motion.corrections import apply_corrections, read_corrections
 from pollex.motion.trials import cut_trials, tabulate
-from pollex.stages.report import report_dataset
+from pollex.report.dataset import write_dataset_report
 from tests.report.browsing import choose, column, download
 from tests.report.subjects import POSITIONS, RUN, SUBJECT, TRUTH, with_run, write_report
 
@@ -28,19 +28,12 @@ def corrected(subject, path):
 
 def test_the_datasets_link_leads_to_a_page_whose_names_are_text(tab, report):
     results = report[0].parent
-    report_dataset(
-        simulated=True,
-        subjects=[SUBJECT],
-        failures={"<i>2": "<i>2: no lamp"},
-        metrics_files=[report[0] / "metrics.json"],
-        group_file=results / "missing.npz",
-        report_file=results / "report.html",
-        figures_dir=results / "figures",
-    )
+    failures = {"<i>2": "<i>2: no lamp"}
+    write_dataset_report([report[2]], failures, None, results / "report.html", simulated=True)
     tab.goto((results / "report.html").as_uri())
     assert "<i>2: no lamp" in tab.inner_text(".subjects")
     assert "simulated data" in tab.inner_text("main")
-    tab.get_by_role("link", name=SUBJECT).click()
+    tab.get_by_role("link", name=SUBJECT).first.click()
     tab.wait_for_selector("#trial-list td")
     assert tab.inner_text("h1") == SUBJECT
     assert "simulated data" in tab.inner_text("main")

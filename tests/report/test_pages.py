@@ -9,17 +9,20 @@ import pandas as pd
 import pytest
 from markupsafe import escape
 from PIL import Image
+from scipy.spatial import KDTree
+from scipy.spatial.distance import pdist
 
 from pollex.geometry.result import Quality
 from pollex.motion.trials import tabulate
+from pollex.report import browser, scenes
+from pollex.report.dataset import write_dataset_report
+from pollex.report.metrics import measure
 from pollex.report.pictures import Crop
 from pollex.report.style import position_colours
 from pollex.simulate.truth import draw_run
-from pollex.stages.report import report_dataset
 from tests.report.subjects import (
     POSITIONS,
     SCENARIO,
-    SUBJECT,
     TRUTH,
     browser_data,
     make_subject,
@@ -78,13 +81,56 @@ def test_the_pictures_show_the_marker_at_the_true_positions(report):
 
 
 def test_the_scene_is_taken_while_the_lamp_is_lit(report):
-    first = ElementTree.fromstring(re.search(r'<svg class="video".*?</svg>', report[1], re.S)[0])
-    picture = decode(first.find("image").get("href"))
-    box, ring = first.find("g[@class='lamp']/rect"), first.find("g[@class='marker']/circle")
-    lamp = [float(box.get(a)) + float(box.get(b)) / 2 for a, b in (("x", "width"), ("y", "height"))]
-    for place in (lamp, [float(ring.get("cx")), float(ring.get("cy"))]):
+    views = re.findall(r'<svg class="video".*?</svg>', report[1], re.S)
+    hand, lamp = map(ElementTree.fromstring, views[:2])
+    box, ring = lamp.find("g[@class='lamp']/rect"), hand.find("g[@class='marker']/circle")
+    middle = [
+        float(box.get(a)) + float(box.get(b)) / 2 for a, b in (("x", "width"), ("y", "height"))
+    ]
+    for view, place in ((lamp, middle), (hand, [float(ring.get("cx")), float(ring.get("cy"))])):
+        picture = decode(view.find("image").get("href"))
         x, y = np.multiply(place, len(picture) / 100).astype(int)
         assert picture[y, x] > 150
+
+
+def test_no_picture_shows_more_than_the_surroundings_of_hand_and_lamp(subject, monkeypatch):
+    run = subject.runs[0]
+    around_px = np.r_[run.timeline.points_px[0], run.scans[0].scene.lamp_px.reshape(2, 2)]
+    move_px = pdist(run.timeline.points_px[0, ::20]).max()
+    rows, columns = np.mgrid[:576, :720]
+    distance_px, _ = KDTree(around_px).query(
+        np.stack([columns, rows], -1), distance_upper_bound=move_px
+    )
+    face = np.where(np.isinf(distance_px), 255, 0).astype(np.uint8)
+    for module in (browser, scenes):
+        monkeypatch.setattr(module, "field_pictures", lambda _, at: ((n, face) for n in at))
+    points_px = run.timeline.points_px.copy()
+    points_px[:, :40] = 20  # the hand lay by the face while the cameras were set up
+    scans = tuple(replace(scan, scene=replace(scan.scene, picture=face)) for scan in run.scans)
+    subject = with_run(subject, scans=scans, timeline=replace(run.timeline, points_px=points_px))
+    sections = scenes.scene_section(subject, measure(subject)), browser.browser_section(subject)
+    addresses = set(re.findall(r"data:image/jpeg[^']*", repr(sections)))
+    assert face.mean() > 150 and addresses
+    assert max(decode(address).max() for address in addresses) < 20
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["/home/j.doe/Jane Doe/cam1.dv", r"C:\Users\Jane Doe\cam1.dv"],
+)
+def test_no_absolute_path_reaches_a_page_or_its_files(report, tmp_path, path):
+    cause = f"sub-2/run-1: {path} is missing. It holds 25 frames/s and 3 mm/s."
+    page = dataset_page(tmp_path, [report[2]], {"sub-2": cause})
+    assert "sub-2/run-1: …/cam1.dv is missing. It holds 25 frames/s and 3 mm/s." in page
+    assert not [file for file in tmp_path.rglob("*.*") if b"Jane " in file.read_bytes()]
+
+
+def test_a_position_has_its_colour_whatever_the_others_are():
+    for names in (["A", "B", "C"], ["left", "up", "right"], ["Left", "Middle", "Right"]):
+        colours = position_colours(names)
+        assert len(set(colours.values())) == 3
+        assert all(position_colours([name]) == {name: colours[name]} for name in names)
+    assert len(set(position_colours("tuvwxyz").values())) == 7
 
 
 def test_a_trace_peaks_between_the_true_onset_and_offset(report):
@@ -97,12 +143,12 @@ def test_a_trace_peaks_between_the_true_onset_and_offset(report):
 
 @pytest.mark.parametrize("most_bytes", [600, 2500, 40_000])
 def test_even_a_picture_of_noise_keeps_to_its_share_of_the_page(subject, most_bytes):
-    crop = Crop.whole(subject.runs[0].calibration.rig.cameras[0])
+    crop = Crop.around(subject.runs[0].scans[0], np.array([[0, 0], [719, 575]]))
     noise = np.random.default_rng(0).integers(0, 256, (576, 720), np.uint8)
     address = crop.encode(noise, 300, most_bytes)
     assert len(base64.b64decode(address.partition(",")[2])) <= most_bytes
     height, width = decode(address).shape
-    assert width / height == pytest.approx(720 * 59 / 54 / 576, rel=0.02)
+    assert width / height == pytest.approx(4 / 3, rel=0.02)
 
 
 def test_the_same_results_give_the_same_files(subject, report, tmp_path):
@@ -121,7 +167,7 @@ def test_a_recorded_subject_with_no_pulse_gets_a_page_that_fails_it(subject, tmp
     assert "No trial is ok." in page
     assert "imulated data" not in page
     assert all(str(escape(finding["message"])) in page for finding in metrics["findings"])
-    assert "✕ failed" in dataset_page(tmp_path, [tmp_path / "metrics.json"], {})
+    assert "✕ failed" in dataset_page(tmp_path, [metrics], {})
 
 
 @pytest.mark.filterwarnings("error")
@@ -152,16 +198,8 @@ def test_two_positions_a_board_and_a_doubtful_stretch_are_all_shown(subject, tmp
     assert pd.read_csv(tmp_path / "figures" / "calibration.csv")["used"].sum() == 2
 
 
-def dataset_page(folder, metrics_files, failures):
-    report_dataset(
-        simulated=False,
-        subjects=[SUBJECT] * len(metrics_files),
-        failures=failures,
-        metrics_files=metrics_files,
-        group_file=folder / "missing.npz",
-        report_file=folder / "all.html",
-        figures_dir=folder / "all",
-    )
+def dataset_page(folder, subjects, failures):
+    write_dataset_report(subjects, failures, None, folder / "all.html", simulated=False)
     return (folder / "all.html").read_text("utf-8")
 
 

@@ -11,7 +11,7 @@ from tests.report.browsing import choose, column, download
 def test_a_correction_from_the_browser_is_applied_by_a_rerun(tab, lab):
     def open_subject(name):
         tab.goto((lab.results / "report.html").as_uri())
-        tab.get_by_role("link", name=name, exact=True).click()
+        tab.get_by_role("link", name=name, exact=True).first.click()
         tab.wait_for_selector("#trial-list td")
         assert tab.inner_text("h1") == name
 

@@ -11,6 +11,11 @@ def failure_causes(wildcards):
     return {name: anonymous(text, config) for name, text in causes(plan.failures).items()}
 
 
+def subject_findings(wildcards):
+    """The kind and message of what was noticed about the subject's files."""
+    return [[each.kind, each.message] for each in plan.subject(wildcards).findings]
+
+
 rule report_subject:
     """The subject's page, with its figures beside it, metrics.json and the settings."""
     input:
@@ -43,6 +48,7 @@ rule report_subject:
         settings=settings_of(*REPORTED),
         run_settings=settings_of(*REPORTED, each_run=True),
         simulated=is_simulated,
+        findings=subject_findings,
         code=code_hash("report_subject"),
     log:
         RESULTS / "{subject}/logs/report_subject.log",

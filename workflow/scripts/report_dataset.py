@@ -1,13 +1,15 @@
-from pollex.stages.report import report_dataset
+import json
+
+from pollex.eeg.results import GroupAnalysis
+from pollex.report.dataset import write_dataset_report
+from pollex.stages.store import load
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    report_dataset(
+    write_dataset_report(
+        [json.loads(path.read_bytes()) for path in job.input.metrics.values()],
+        job.params.failures,
+        load(job.input.group, GroupAnalysis) if job.input.group else None,
+        job.output.report,
         simulated=job.params.simulated,
-        subjects=list(job.input.metrics),
-        failures=job.params.failures,
-        metrics_files=list(job.input.metrics.values()),
-        group_file=job.input.group or job.folder / "none",
-        report_file=job.output.report,
-        figures_dir=job.folder / "figures",
     )

@@ -1,28 +1,43 @@
+from pollex.classify.compare import Comparison
 from pollex.config.settings import Settings
+from pollex.eeg.results import SubjectAnalysis
+from pollex.findings import Finding
+from pollex.geometry.calibration import Calibration
+from pollex.motion.results import Layout, Motion, Positions, Trials
+from pollex.report.results import RunResults, SubjectResults
+from pollex.report.subject import write_subject_report
 from pollex.results import write_settings
-from pollex.stages.report import report_subject
+from pollex.stages.store import load
+from pollex.sync.timeline import Timeline
+from pollex.tracking import Scan
+from pollex.work import read_json
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    write_settings(
-        job.output.config, job.wildcards.subject, job.params.settings, job.params.run_settings
+    files, name = job.input, job.wildcards.subject
+    write_settings(job.output.config, name, job.params.settings, job.params.run_settings)
+    calibrations = {path: read_json(path, Calibration) for path in set(files.calibration.values())}
+    runs = tuple(
+        RunResults(
+            name=run,
+            videos=list(files.videos[run].values()),
+            calibration=calibrations[files.calibration[run]],
+            scans=tuple(load(path, Scan) for path in files.scans[run].values()),
+            timeline=load(files.timeline[run], Timeline),
+            motion=load(files.motion[run], Motion),
+            positions=load(files.positions[run], Positions),
+            trials=load(files.trials[run], Trials),
+        )
+        for run in files.trials
     )
-    report_subject(
-        subject=job.wildcards.subject,
+    subject = SubjectResults(
+        name=name,
         simulated=job.params.simulated,
         settings=Settings(**vars(job.settings)),
-        runs=list(job.input.trials),
-        videos={run: list(parts.values()) for run, parts in job.input.videos.items()},
-        calibration_files=list(job.input.calibration.values()),
-        scan_files=[file for scans in job.input.scans.values() for file in scans.values()],
-        timeline_files=list(job.input.timeline.values()),
-        motion_files=list(job.input.motion.values()),
-        positions_files=list(job.input.positions.values()),
-        trials_files=list(job.input.trials.values()),
-        layout_file=job.input.layout,
-        comparison_file=job.input.comparison,
-        analysis_files=[job.input.analysis] if job.input.analysis else [],
-        report_file=job.output.report,
-        metrics_file=job.output.metrics,
-        figures_dir=job.folder / "figures",
+        runs=runs,
+        layout=load(files.layout, Layout),
+        comparison=load(files.comparison, Comparison),
+        analysis=load(files.analysis, SubjectAnalysis) if files.analysis else None,
+        findings=tuple(Finding(*each) for each in job.params.findings),
     )
+    write_subject_report(subject, job.output.report, job.output.metrics)

@@ -77,9 +77,9 @@ def _views(
     subject: SubjectResults, run: RunResults, number: int, instants_s: Floats, most_bytes: float
 ) -> list[dict[str, Any] | None]:
     """One camera's close-up at each instant, with the marker and the classes placed in it."""
-    timeline, camera = run.timeline, run.calibration.rig.cameras[number]
+    timeline = run.timeline
     rest = run.motion.latest_rest
-    crop = Crop.around(camera, timeline.points_px[number])
+    crop = Crop.around(run.scans[number], run.hand_px(number))
     rows = _filmed_rows(run, number, instants_s)
     fields = timeline.field_index[number]
     pictures = {

@@ -38,6 +38,7 @@ def measure(subject: SubjectResults) -> Metrics:
             "speed": median_speed(subject),
             "findings": [
                 {"stage": stage, "run": run, **vars(finding)}
+                | {"trials": _trials_touched(subject, run, finding)}
                 for stage, run, finding in _findings(subject)
             ],
             "versions": {library: version(library) for library in LIBRARIES},
@@ -137,6 +138,17 @@ def _positions(subject: SubjectResults) -> Metrics:
     }
 
 
+def _trials_touched(subject: SubjectResults, run: str | None, finding: Finding) -> list[int] | None:
+    """The trials whose window the finding's time reaches into; None if it has no time."""
+    if run is None or finding.start_s is None:
+        return None
+    table = next(each.trials.table for each in subject.runs if each.name == run)
+    rules, pulse_s = subject.settings.trials, table["pulse_s"].to_numpy()
+    end_s = finding.start_s if finding.end_s is None else finding.end_s
+    touched = (pulse_s - rules.before_s <= end_s) & (pulse_s + rules.after_s >= finding.start_s)
+    return list(table["trial"].to_numpy()[touched])
+
+
 def _findings(subject: SubjectResults) -> Iterator[tuple[str, str | None, Finding]]:
     """Each finding of each stage once, with its stage and, where it has one, its run."""
     for run in subject.runs:
@@ -150,5 +162,7 @@ def _findings(subject: SubjectResults) -> Iterator[tuple[str, str | None, Findin
         own = runs[0] if len(runs) == 1 else None
         yield from (("calibration", own, each) for each in calibration.findings)
     yield from (("positions", None, each) for each in subject.layout.findings)
+    for finding in subject.findings:
+        yield "trials" if finding.kind == "run_failed" else "eeg", None, finding
     if subject.analysis:
         yield from (("eeg", None, each) for each in subject.analysis.findings)

@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from pollex.report.parts import Chart, Part, Section, Table, Widget, anchor, without_folders
+from pollex.report.parts import (
+    Chart,
+    Part,
+    Section,
+    Table,
+    Widget,
+    anchor,
+    quantity,
+    without_folders,
+)
 from pollex.report.pictures import data_address
 from pollex.tables import write_table
 
@@ -24,7 +33,13 @@ _SIGNED = re.compile(r"[-+−]\d+(\.\d+)?")
 _NUMBER = re.compile(r"([<>≤≥] ?)?[-+−]?\d[\d.]*(e[-+]?\d+)?( ?%)?")
 
 
-def save_charts(sections: Sequence[Section], folder: Path, simulated: bool) -> dict[str, str]:
+def write_page(path: Path, title: str, sections: Sequence[Section], simulated: bool) -> None:
+    """Write the page, and its figures and tables into figures/ beside it."""
+    saved = _save_parts(sections, path.parent / "figures", simulated)
+    path.write_text(render_page(title, sections, saved, simulated), encoding="utf-8")
+
+
+def _save_parts(sections: Sequence[Section], folder: Path, simulated: bool) -> dict[str, str]:
     """Write each chart's SVG, and each chart's and table's CSV.
 
     Returns every name that was written, a chart's with its SVG as a data address.
@@ -51,7 +66,7 @@ def render_page(
     simulated: bool,
     head: Widget | None = None,
 ) -> str:
-    """The page as HTML. `saved` is from `save_charts`, and `head` stands under the title."""
+    """The page as HTML. `saved` names the files beside it, and `head` stands under the title."""
     environment = Environment(
         loader=PackageLoader("pollex.report"),
         autoescape=True,
@@ -64,7 +79,7 @@ def render_page(
     environment.filters |= {
         "anchor": anchor,
         "cell": _cell,
-        "figure": _figure,
+        "quantity": quantity,
         "named_parts": _named_parts,
         "numeric_columns": _numeric_columns,
     }
@@ -121,12 +136,6 @@ def _cell(value: Any) -> str:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
     return f"{value:g}" if isinstance(value, float) else str(value)
-
-
-def _figure(value: float, unit: str) -> str:
-    """With three digits, or as few as it has."""
-    decimals = 0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3
-    return f"{round(value, decimals):zg}\N{NO-BREAK SPACE}{unit}".rstrip()
 
 
 def _numeric_columns(table: pd.DataFrame) -> list[bool]:

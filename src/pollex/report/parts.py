@@ -64,6 +64,14 @@ def anchor(title: str) -> str:
     return "-".join(re.findall(r"\w+", title.lower()))
 
 
+def quantity(value: float | None, unit: str) -> str:
+    """With three digits, or as few as it has."""
+    if value is None:
+        return "not measured"
+    decimals = 0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3
+    return f"{round(value, decimals):zg}\N{NO-BREAK SPACE}{unit}".rstrip()
+
+
 def without_folders(text: str) -> str:
     """An absolute path may name a person, so only its last part is shown."""
     return _FOLDERS.sub("…/", text)

@@ -1,20 +1,23 @@
-"""Video pictures, small enough to lie inside the page."""
+"""Video pictures, small enough to lie inside the page.
+
+A whole frame may show a face. So a report has only close-ups of the hand and of the lamp.
+"""
 
 import io
 from base64 import b64encode
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
 from pollex.arrays import Floats, Luma
-
-if TYPE_CHECKING:
-    from pollex.geometry.camera import Camera
+from pollex.tracking import Scan
 
 SHAPE = 4 / 3  # of a close-up, as the eye sees it
 CLOSE_UP_MARGIN = 1.7  # leaves room for the thumb around the marker
+LEAST_SHARE = 1 / 6  # of the picture's shorter side
+STRAY_SHARE = 0.01
+TAPE_SIZES_PX = {(720, 576), (720, 480)}
 # Shares of the full width, and JPEG qualities, tried in turn until a picture is small enough.
 _ECONOMIES = ((1, 75), (1, 45), (0.7, 45), (0.5, 45), (0.35, 40), (0.2, 30))
 
@@ -28,20 +31,15 @@ class Crop:
     shape: float  # width over height, as the eye sees it
 
     @classmethod
-    def whole(cls, camera: "Camera") -> "Crop":
-        width, height = camera.size_px
-        return cls(np.zeros(2), np.array([width, height], float), _aspect(camera) * width / height)
-
-    @classmethod
-    def around(cls, camera: "Camera", points_px: Floats) -> "Crop":
+    def around(cls, scan: Scan, points_px: Floats) -> "Crop":
         """A close-up of (n, 2) points, which a few stray ones do not widen."""
-        picture_px = np.array(camera.size_px, float)
-        low_px, high_px = np.nanquantile(points_px, [0.002, 0.998], axis=0)
-        unit_px = np.array([SHAPE / _aspect(camera), 1])
-        rows = max(CLOSE_UP_MARGIN * ((high_px - low_px) / unit_px).max(), picture_px[1] / 4)
-        size_px = np.minimum(rows * unit_px, picture_px)
+        picture_px, aspect = np.array(scan.size_px, float), _pixel_aspect(scan)
+        low_px, high_px = np.nanquantile(points_px, [STRAY_SHARE, 1 - STRAY_SHARE], axis=0)
+        unit_px = np.array([SHAPE / aspect, 1])
+        rows = CLOSE_UP_MARGIN * ((high_px - low_px) / unit_px).max()
+        size_px = np.minimum(max(rows, LEAST_SHARE * picture_px.min()) * unit_px, picture_px)
         corner_px = ((low_px + high_px - size_px) / 2).clip(0, picture_px - size_px)
-        return cls(corner_px, size_px, _aspect(camera) * size_px[0] / size_px[1])
+        return cls(corner_px, size_px, aspect * size_px[0] / size_px[1])
 
     def place(self, points_px: Floats) -> Floats:
         """(..., 2) pixels as percent of the crop's height, from its top left corner."""
@@ -65,6 +63,7 @@ def data_address(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{b64encode(content).decode()}"
 
 
-def _aspect(camera: "Camera") -> float:
-    """A pixel's width over its height."""
-    return float(camera.matrix[1, 1] / camera.matrix[0, 0])
+def _pixel_aspect(scan: Scan) -> float:
+    """A pixel's width over its height. Only standard-definition tape has oblong ones."""
+    width, height = scan.size_px
+    return 4 / 3 * height / width if scan.size_px in TAPE_SIZES_PX else 1.0

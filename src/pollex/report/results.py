@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pollex.arrays import Bools
+from pollex.arrays import Bools, Floats
 from pollex.classify.compare import Comparison
 from pollex.config.settings import Settings
 from pollex.eeg.results import SubjectAnalysis
+from pollex.findings import Finding
 from pollex.geometry.result import Calibration
 from pollex.motion.results import Layout, Motion, Positions, Trials
 from pollex.sync.timeline import Timeline
@@ -35,6 +36,16 @@ class RunResults:
         time_s = self.timeline.time_s
         return slice(*np.searchsorted(time_s, [start_s, end_s + 1e-9]).tolist())
 
+    def hand_px(self, camera: int) -> Floats:
+        """(m, 2) where that camera saw the marker in the trials; never at set-up, or on leaving."""
+        table, timeline = self.trials.table, self.timeline
+        ok = table[table["status"] == "ok"]
+        times_s = (ok[["onset_s", "offset_s"]] if len(ok) else table["pulse_s"]).to_numpy(float)
+        rows = np.searchsorted(timeline.time_s[:-1], times_s[np.isfinite(times_s)])
+        points_px = timeline.points_px[camera, rows]
+        points_px = points_px[np.isfinite(points_px[:, 0])]
+        return points_px if len(points_px) else self.scans[camera].scene.marker_px[None, :2]
+
     @property
     def moving(self) -> Bools:
         """(n,) measured in transit."""
@@ -55,6 +66,7 @@ class SubjectResults:
     layout: Layout
     comparison: Comparison
     analysis: SubjectAnalysis | None  # None without EEG
+    findings: tuple[Finding, ...] = ()  # about its files, and its runs that failed
 
     @cached_property
     def trials(self) -> pd.DataFrame:

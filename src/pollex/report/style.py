@@ -1,9 +1,9 @@
 """One look for all figures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from itertools import cycle
 from math import ceil, isfinite
+from zlib import crc32
 
 from matplotlib import style
 from matplotlib.axes import Axes
@@ -11,6 +11,10 @@ from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
+_USUAL_NAMES = (  # by colour; yellow is the last resort
+    *("a p1 left flexion", "b p2 up extension", "c p3 right abduction", "d p4 down adduction"),
+    *("e p5 middle mid centre center", "f p6 rest neutral"),
+)
 INK, GREY, PALE = "#222222", "#777777", "#CCCCCC"
 PAGE_WIDTH_IN = 10.0
 RASTER_DPI = 150  # of what is too dense for vectors
@@ -39,9 +43,18 @@ def report_style() -> AbstractContextManager[None]:
     return style.context(_LOOK, after_reset=True)
 
 
-def position_colours(names: Sequence[str]) -> dict[str, str]:
-    """By alphabet, so that a position keeps its colour in every figure."""
-    return dict(zip(sorted(names), cycle(PALETTE), strict=False))
+def position_colours(names: Iterable[str]) -> dict[str, str]:
+    """By the name, so that a position has one colour in every figure and for every subject.
+
+    Only where two names would share a colour does the later one take the next that is free.
+    """
+    usual = {name: slot for slot, own in enumerate(_USUAL_NAMES) for name in own.split()}
+    slots: dict[str, int] = {}
+    for name in sorted(set(names), key=lambda name: (name.lower() not in usual, name)):
+        wanted = usual.get(name.lower(), crc32(name.encode()) % len(_USUAL_NAMES))
+        turn = [(wanted + step) % len(PALETTE) for step in range(len(PALETTE))]
+        slots[name] = next((slot for slot in turn if slot not in slots.values()), wanted)
+    return {name: PALETTE[slots[name]] for name in sorted(slots)}
 
 
 def new_figure(height_in: float, width_in: float = PAGE_WIDTH_IN) -> Figure:

@@ -1,6 +1,11 @@
 """A subject's report: its metrics, and its sections in the order of the page."""
 
+import json
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
 
 from pollex.report import classifiers, eeg
 from pollex.report.browser import browser_section
@@ -8,36 +13,87 @@ from pollex.report.calibration import calibration_section
 from pollex.report.clocks import clock_section
 from pollex.report.methods import methods_section, methods_text
 from pollex.report.metrics import Metrics, measure
-from pollex.report.overview import findings_section, verdict_section
-from pollex.report.parts import Section
+from pollex.report.page import write_page
+from pollex.report.parts import Section, Widget
 from pollex.report.positions import position_section
 from pollex.report.results import SubjectResults
 from pollex.report.scenes import scene_section
+from pollex.report.style import report_style
 from pollex.report.trials import trial_section
-from pollex.report.verdicts import judge
+from pollex.report.verdicts import EVIDENCE, STAGES, doubts, judge
+
+
+def write_subject_report(subject: SubjectResults, page: Path, metrics_file: Path) -> None:
+    """Write a subject's `page` as HTML, with figures/ beside it, and `metrics_file` as JSON."""
+    metrics = subject_metrics(subject)
+    text = json.dumps(metrics, indent=1, ensure_ascii=False, allow_nan=False)
+    metrics_file.write_text(text + "\n", encoding="utf-8")
+    with report_style():
+        write_page(page, subject.name, _sections(subject, metrics), subject.simulated)
 
 
 def subject_metrics(subject: SubjectResults) -> Metrics:
+    """The content of metrics.json: the verdicts, every figure, and the methods text."""
     metrics = measure(subject)
     return judge(metrics, subject.settings) | metrics | {"methods": methods_text(subject, metrics)}
 
 
-def subject_sections(subject: SubjectResults, metrics: Metrics) -> list[Section]:
-    eeg_sections = [Section("EEG", ["No run of this subject has an EEG file."])]
+def _sections(subject: SubjectResults, metrics: Metrics) -> list[Section]:
+    """The summary, then the results, then the diagnostics."""
+    eeg_sections = []
     if subject.analysis:  # a position that no trial names still has its place among the colours
         eeg_sections = eeg.subject_sections(
             replace(subject.analysis, positions=subject.layout.names)
         )
+    cleaning = [section for section in eeg_sections if section.title == EVIDENCE["eeg"]]
     return [
-        verdict_section(metrics),
-        findings_section(metrics),
+        Section("Summary", [_summary(metrics)]),
+        *(section for section in eeg_sections if section.title != EVIDENCE["eeg"]),
+        trial_section(subject, metrics),
+        browser_section(subject),
+        position_section(subject, metrics),
+        _verdict_section(metrics),
+        _findings_section(metrics),
         scene_section(subject, metrics),
         calibration_section(subject, metrics),
         clock_section(subject, metrics),
-        position_section(subject, metrics),
-        trial_section(subject, metrics),
-        browser_section(subject),
+        *cleaning,
         *classifiers.sections(subject.comparison),
-        *eeg_sections,
         methods_section(subject, metrics),
     ]
+
+
+def _summary(metrics: Metrics) -> Widget:
+    data = {"metrics": metrics, "doubts": doubts(metrics), "names": STAGES, "evidence": EVIDENCE}
+    return Widget("subject_summary", data)
+
+
+def _verdict_section(metrics: Metrics) -> Section:
+    stages = metrics["stages"]
+    rows = [{"stage": stage, **check} for stage, own in stages.items() for check in own["checks"]]
+    data = {"stages": stages, "names": STAGES, "evidence": EVIDENCE}
+    return Section("Verdicts", [Widget("verdicts", data, pd.DataFrame(rows))])
+
+
+def _findings_section(metrics: Metrics) -> Section:
+    """One line for each kind, so that a hundred gaps do not bury one dropped frame."""
+    findings = sorted(metrics["findings"], key=lambda each: list(STAGES).index(each["stage"]))
+    if not findings:
+        return Section("Faults handled", ["No stage found a fault."])
+    kinds: dict[tuple[str, str], list[Metrics]] = {}
+    for finding in findings:
+        name = finding["kind"].replace("_", " ").replace("eeg", "EEG")
+        own = finding | {"spans": _spans(finding["trials"] or [])}
+        kinds.setdefault((finding["stage"], name), []).append(own)
+    rows = pd.DataFrame(
+        [each | {"trials": " ".join(map(str, each["trials"] or []))} for each in findings]
+    )
+    data = {"kinds": kinds, "names": STAGES, "evidence": EVIDENCE}
+    introduction = "All that the stages found, and what they did about it. Open a line to see each."
+    return Section("Faults handled", [introduction, Widget("findings", data, rows)])
+
+
+def _spans(numbers: list[int]) -> list[tuple[int, int]]:
+    """The first and last of each unbroken series."""
+    series = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    return [(int(own[0]), int(own[-1])) for own in series if len(own)]

@@ -7,7 +7,7 @@ from typing import Any
 from pollex.config.settings import Settings
 from pollex.geometry.checks import REFERENCE_ROWS
 from pollex.report.metrics import Metrics, percent
-from pollex.report.parts import plain
+from pollex.report.parts import plain, quantity
 
 VERDICTS = ("good", "check", "failed")
 ABSENT = "absent"
@@ -19,10 +19,13 @@ STAGES = {
     "trials": "Trials",
     "eeg": "EEG",
 }
+# The section of a subject's page in which each stage can be judged.
+EVIDENCE = STAGES | {"tracking": "What was found", "eeg": "EEG cleaning"}
 # Findings that a stage could not settle, and leaves to the reader.
 OPEN_KINDS = frozenset(
     {
         *("marker_still", "calibration_unchecked", "sync_limited", "weak_sync", "trigger_jitter"),
+        *("copied_eeg", "not_in_participants", "run_failed"),
         *("order_unclear", "position_unlabelled", "position_not_visited", "hand_shifted"),
         *("eeg_implausible_size", "eeg_amplifier_high_pass", "eeg_references_differ"),
     }
@@ -72,6 +75,19 @@ def judge(metrics: Metrics, settings: Settings) -> Metrics:
 
 def worst(verdicts: Iterable[str]) -> str:
     return max((each for each in verdicts if each != ABSENT), key=VERDICTS.index, default=ABSENT)
+
+
+def doubts(metrics: Metrics) -> list[dict[str, str]]:
+    """What keeps a subject from being good, the worst first: its stage, verdict and text."""
+    found = []
+    for stage, own in metrics["stages"].items():
+        for check in own["checks"]:
+            where = f" in {check['run']}" if check["run"] else ""
+            text = f"{check['name']}{where}: {quantity(check['value'], check['unit'])}."
+            found.append({"stage": stage, "verdict": check["verdict"], "text": text})
+        found += [{"stage": stage, "verdict": "check", "text": text} for text in own["unsettled"]]
+    found = [each for each in found if each["verdict"] != "good"]
+    return sorted(found, key=lambda each: each["verdict"] != "failed")
 
 
 def _stage(stage: str, checks: list[Check], metrics: Metrics) -> dict[str, Any]:
