@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 
 import numpy as np
 
@@ -50,15 +51,17 @@ def find_motion(
     windows_s = move_windows_s(pulse_s, trials)
     task = task_fields(track, windows_s)
     views = () if is_useful(track.measured, track, task) else useful_views(track, task)
-    path, sources = join_views(track, views, task)
-    path = fill_gaps(path, track.period_s, gaps.max_fill_s)
+    seen_path, sources = join_views(track, views, task)
+    path = fill_gaps(seen_path, track.period_s, gaps.max_fill_s)
     per_mm = _per_mm(track, path, task) if views else 1.0
     motion = Motion(track, (), windows_s, views, path, per_mm, moves.min_mm * per_mm)
     rough = find_moves(track.time_s, path, motion.least)
     spans_s = np.c_[rough.start_s, rough.end_s]
     resting = ~intervals.overlaps(spans_s, track.time_s - NEAR_S, track.time_s + NEAR_S)
-    measured, *cameras = (_Source(each, motion, resting, gaps.max_fill_s) for each in sources)
-    timer = _Timer(motion, bridged(path), measured, cameras, moves.onset_share)
+    joined, measured, *cameras = (
+        _Source(points, motion, resting, gaps.max_fill_s) for points in (seen_path, *sources)
+    )
+    timer = _Timer(motion, bridged(path), joined, measured, cameras, moves.onset_share)
     spans = np.rint((spans_s - track.time_s[0]) / track.period_s).astype(int) + np.array([0, 1])
     # Each move may use the rests around it up to their middles.
     bounds = [0, *(spans[:-1, 1] + spans[1:, 0]) // 2, len(path)]
@@ -105,7 +108,7 @@ def _per_mm(track: Track, path_px: Floats, task: Bools) -> float:
 
 @dataclass(frozen=True)
 class _Source:
-    """The path as it was measured, or as one camera tells it."""
+    """The path as it was measured, as one camera tells it, or joined from those."""
 
     points: Floats  # (n, d) NaN where this source has none
     motion: Motion
@@ -155,6 +158,7 @@ class _Source:
 class _Timer:
     motion: Motion
     path: Floats  # with its gaps bridged
+    joined: _Source
     measured: _Source
     cameras: Sequence[_Source]
     onset_share: float
@@ -169,30 +173,54 @@ class _Timer:
         window = np.arange(max(start - lead, lowest), min(stop + lead, highest))
         start, stop, twitching = self._trimmed(start, stop)
         window = np.setdiff1d(window, twitching)
-        extent = reach(self.path, start, stop)
         for source in (self.measured, *self.cameras):
-            fields = window[source.known[window]]
-            fields = fields[:: max(-(-len(fields) // MAX_FIELDS), 1)]
-            # A camera that looks along the move does not see it.
-            if (
-                len(fields) < MIN_FIELDS
-                or reach(source.points[fields], 0, len(fields)) < extent / 2
-            ):
+            if self._loses(source, start, stop):
                 continue
-            fine, path = fit_path(fields, source.points[fields], source.autocovariance)
-            core = (fine >= start - 1) & (fine <= stop)
-            if not core.any():
-                continue
-            move = _along(time_s[0] + fine * period_s, path, core, self.onset_share)
-            if not source.sees(move.onset_s, move.offset_s) or self._loses(source, start, stop):
-                continue
-            if move.path_mm <= self.motion.least:
-                return None
-            views = sum(camera.sees(move.onset_s, move.offset_s) for camera in self.cameras)
-            if source is self.measured and self.motion.unit == "mm":
-                return replace(move, views=views)
-            return Move(move.onset_s, move.offset_s, views=views)
-        return Move(time_s[max(start - 1, 0)], time_s[min(stop, len(time_s) - 1)], hidden=True)
+            move = self._fit(source, window, start, stop)
+            if move and source.sees(move.onset_s, move.offset_s):
+                break
+        else:
+            return Move(time_s[max(start - 1, 0)], time_s[min(stop, len(time_s) - 1)], hidden=True)
+        if move.path_mm <= self.motion.least:
+            return None
+        views = sum(camera.sees(move.onset_s, move.offset_s) for camera in self.cameras)
+        if source is self.measured and self.motion.unit == "mm":
+            return replace(move, views=views)
+        ends_s = [move.onset_s, move.offset_s]
+        if source is not self.measured and (joined := self._fit(self.joined, window, start, stop)):
+            # One camera misses what goes along its line of sight, such as a last correction.
+            for end, better_s in enumerate([joined.onset_s, joined.offset_s]):
+                if self.measured.sees(*sorted([ends_s[end], better_s])):
+                    ends_s[end] = better_s
+        return Move(ends_s[0], ends_s[1], views=views, away_s=move.away_s)
+
+    def _fit(self, source: _Source, window: Ints, start: int, stop: int) -> Move | None:
+        """The move in start:stop as a source tells it, with its sizes in the path's unit."""
+        fields = window[source.known[window]]
+        fields = fields[:: ceil(len(window) / MAX_FIELDS) or 1]
+        if len(fields) < MIN_FIELDS or fields[0] > stop or fields[-1] < start:
+            return None
+        if reach(source.points[fields], 0, len(fields)) < reach(self.path, start, stop) / 2:
+            return None  # it looks along the move
+        fine, path = fit_path(fields, source.points[fields], source.autocovariance)
+        track = self.motion.track
+        time_s, core = track.time_s[0] + fine * track.period_s, (fine >= start - 1) & (fine <= stop)
+        speeds = speed(path, time_s[1] - time_s[0])
+        peak = float(speeds[core].max())
+        # The move is all of the fast parts that reach into its core.
+        spans = true_spans(speeds >= self.onset_share * peak)
+        fast = [(first, end - 1) for first, end in spans if core[first:end].any()]
+        first, last = fast[0][0], fast[-1][1]
+        way = np.vstack([path[0], path[first : last + 1], path[-1]])
+        away = np.linalg.norm(path - path[0], axis=1) > self.motion.least
+        return Move(
+            onset_s=float(time_s[max(first - 1, 0) : first + 1].mean()),
+            offset_s=float(time_s[last : last + 2].mean()),
+            away_s=float(time_s[away.argmax()]),
+            amplitude_mm=float(np.linalg.norm(path[-1] - path[0])),
+            path_mm=float(np.linalg.norm(np.diff(way, axis=0), axis=1).sum()),
+            peak_speed_mm_s=peak,
+        )
 
     def _loses(self, source: _Source, start: int, stop: int) -> bool:
         """Whether a gap in start:stop hides as much as a move, however far from the seen part."""
@@ -221,19 +249,3 @@ class _Timer:
         stays = true_spans(~away[: distance.argmax()])
         left = max((stop for start, stop in stays if start == 0 or stop - start >= halt), default=0)
         return away[:left]
-
-
-def _along(time_s: Floats, path: Floats, core: Bools, onset_share: float) -> Move:
-    """The move along a finely sampled path: all of its fast parts that reach into `core`."""
-    speeds = speed(path, time_s[1] - time_s[0])
-    peak = float(speeds[core].max())
-    fast = [span for span in true_spans(speeds >= onset_share * peak) if core[slice(*span)].any()]
-    first, last = fast[0][0], fast[-1][1] - 1
-    way = np.vstack([path[0], path[first : last + 1], path[-1]])
-    return Move(
-        onset_s=float(time_s[max(first - 1, 0) : first + 1].mean()),
-        offset_s=float(time_s[last : last + 2].mean()),
-        amplitude_mm=float(np.linalg.norm(path[-1] - path[0])),
-        path_mm=float(np.linalg.norm(np.diff(way, axis=0), axis=1).sum()),
-        peak_speed_mm_s=peak,
-    )

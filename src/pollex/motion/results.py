@@ -65,6 +65,7 @@ class Move:
     offset_s: float
     hidden: bool = False  # no camera saw its onset, its end and most of its middle
     views: int = 0  # cameras that did
+    away_s: float = NAN  # when it had gone far enough to count
     amplitude_mm: float = NAN
     path_mm: float = NAN
     peak_speed_mm_s: float = NAN
@@ -107,11 +108,18 @@ class Motion:
 
     @cached_property
     def answers(self) -> list[range]:
-        """For each flash, the moves that begin in its window. A hidden one may begin any time."""
+        """For each flash, the moves that begin in its window. A hidden one may begin any time.
+
+        After the first, one must also get away in time: a twitch may run into a later move.
+        """
         latest_s = [move.offset_s if move.hidden else move.onset_s for move in self.moves]
-        first = np.searchsorted(latest_s, self.windows_s[:, 0])
-        stop = np.searchsorted([move.onset_s for move in self.moves], self.windows_s[:, 1])
-        return list(map(range, first, stop))
+        firsts = np.searchsorted(latest_s, self.windows_s[:, 0])
+        stops = np.searchsorted([move.onset_s for move in self.moves], self.windows_s[:, 1])
+        late = [
+            stop - first > 1 and self.moves[stop - 1].away_s > end_s
+            for first, stop, end_s in zip(firsts, stops, self.windows_s[:, 1], strict=True)
+        ]
+        return list(map(range, firsts, stops - np.array(late, int)))
 
 
 @dataclass(frozen=True)
