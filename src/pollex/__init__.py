@@ -6,6 +6,7 @@ from typing import Any
 # Each is imported when it is first used, since tracking must not wait for MNE or pandas.
 _HOMES = {
     "calibrate": "pollex.geometry.calibrate",
+    "find_trials": "pollex.motion.steps",
     "load": "pollex.results",
     "PollexError": "pollex.errors",
     "track_video": "pollex.tracking",

@@ -24,7 +24,7 @@ OVER_RESTING = 4.0  # a marker is under way at this many times its speed at rest
 UNDER_WAY_PER_S = (0.6, 4.0)
 SLOWLY_UNDER_WAY_PER_S = (0.14, 1.0)
 # Two strokes are two moves if the speed stays under this share of their peak for this long,
-# even if the first one's slow tail never ends. A correction follows sooner.
+# and for half a stroke, even if the first one's slow tail never ends. A correction follows sooner.
 LULL_SHARE, LULL_S = 0.25, 0.25
 BRIDGED_PERIODS = 2.5  # one missing field is no gap
 
@@ -151,7 +151,7 @@ def _lulls(path: Floats, speeds: Floats, period_s: float) -> Ints:
     strokes = [(start, stop) for start, stop in fast if reach(path, start, stop) > 1]
     lulls = [
         stop + speeds[stop:start].argmin()
-        for (_, stop), (start, _) in pairwise(strokes)
-        if (start - stop) * period_s > LULL_S
+        for (first, stop), (start, last) in pairwise(strokes)
+        if start - stop > max(LULL_S / period_s, min(stop - first, last - start) / 2)
     ]
     return np.array(lulls, dtype=int)

@@ -1,4 +1,4 @@
-from pollex.motion.trials import COLUMNS
+from pollex.motion.results import COLUMNS
 from pollex.simulate.scenario import TINY
 from pollex.simulate.truth import draw_run
 

@@ -15,6 +15,7 @@ rule train:
         comparison=RESULTS / "{subject}/work/comparison.npz",
     params:
         settings=settings_of("positions", "classifier"),
+        sessions=lambda wildcards: {run.name: run.session for run in plan.runs(wildcards)},
         code=code_hash("train"),
     log:
         RESULTS / "{subject}/logs/train.log",

@@ -1,6 +1,17 @@
-from pollex.stages.trials import gather
+import pandas as pd
+
+from pollex.motion.results import COLUMNS, DECIMALS, Trials
+from pollex.tables import write_table
+from pollex.work import read_json
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    files = [file for runs in job.input.trials.values() for file in runs.values()]
-    gather(trials_files=files, table_file=job.output.table)
+    tables = {
+        (subject, run): read_json(file, Trials).table
+        for subject, runs in job.input.trials.items()
+        for run, file in runs.items()
+    }
+    whole = pd.DataFrame(columns=["subject", "run", *COLUMNS])
+    if tables:
+        whole = pd.concat(tables, names=["subject", "run", None]).reset_index(["subject", "run"])
+    write_table(whole, job.output.table, DECIMALS)

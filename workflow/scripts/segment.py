@@ -1,24 +1,26 @@
-from pollex.stages.trials import classify, segment
+from pollex.classify.model import read_model
+from pollex.motion.positions import positions_table
+from pollex.motion.results import DECIMALS, Layout, read_motion, write_positions
+from pollex.motion.steps import segment
+from pollex.stages.store import load
+from pollex.sync.timeline import Timeline
+from pollex.tables import write_table
+from pollex.work import read_json, write_json
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    classify(
-        run=job.wildcards.run,
-        motion_file=job.input.motion,
-        model_file=job.input.model,
-        layout_file=job.input.layout,
-        positions_file=job.output.positions,
-        table_file=job.output.positions_csv,
+    motion = read_motion(job.input.motion)
+    positions, trials = segment(
+        job.wildcards.run,
+        motion,
+        load(job.input.timeline, Timeline),
+        read_model(job.input.model),
+        read_json(job.input.layout, Layout),
+        job.settings,
+        job.input.corrections or None,
+        job.wildcards.subject,
     )
-    segment(
-        subject=job.wildcards.subject,
-        run=job.wildcards.run,
-        motion_file=job.input.motion,
-        positions_file=job.output.positions,
-        timeline_file=job.input.timeline,
-        layout_file=job.input.layout,
-        corrections_file=job.input.corrections or None,
-        trials=job.settings.trials,
-        trials_file=job.output.trials,
-        table_file=job.output.trials_csv,
-    )
+    write_positions(job.output.positions, positions)
+    write_json(job.output.trials, trials)
+    write_table(positions_table(motion.track, positions), job.output.positions_csv, DECIMALS)
+    write_table(trials.table, job.output.trials_csv, DECIMALS)

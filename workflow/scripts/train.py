@@ -1,22 +1,24 @@
-from pollex.stages.comparison import compare
-from pollex.stages.training import train
+from pollex.classify.compare import compare_methods
+from pollex.classify.model import write_model
+from pollex.geometry.calibration import Calibration
+from pollex.motion.registration import Recorded
+from pollex.motion.results import read_motion
+from pollex.motion.steps import train
+from pollex.work import read_json, write_json
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    examples_file = job.folder / "work" / "examples.npz"
-    train(
-        runs=list(job.input.motion),
-        motion_files=list(job.input.motion.values()),
-        calibration_files=list(job.input.calibration.values()),
-        labels_files=job.input.labels,
-        positions=job.settings.positions,
-        classifier=job.settings.classifier,
-        model_file=job.output.model,
-        examples_file=examples_file,
-        layout_file=job.output.layout,
-    )
-    compare(
-        examples_file=examples_file,
-        classifier=job.settings.classifier,
-        comparison_file=job.output.comparison,
-    )
+    rigs = {run: read_json(file, Calibration).rig for run, file in job.input.calibration.items()}
+    cameras = {run: rig.cameras[0] for run, rig in rigs.items()}
+    runs = [
+        Recorded(run, read_motion(file), cameras.get(run), job.params.sessions[run])
+        for run, file in job.input.motion.items()
+    ]
+    training = train(runs, job.input.labels, job.settings)
+    write_model(training.model, job.output.model)
+    write_json(job.output.layout, training.layout)
+
+    unit = training.layout.unit
+    right_and_up = runs[0].camera.pose.matrix[:2] * [[1], [-1]] if unit == "mm" else None
+    comparison = compare_methods(training.examples, training.model.settings, unit, right_and_up)
+    write_json(job.output.comparison, comparison)

@@ -36,7 +36,8 @@ class Correction:
 def read_corrections(path: Path, recording: str) -> list[Correction]:
     """The rows of a corrections.csv.
 
-    `recording` is "subject/run". A row may name its own, as the report's download does.
+    `recording` is "subject/run", or empty if unknown. A row may name its own, as the report's
+    download does.
     """
     table = read_table(path, ("pulse_s", "action"), ("value", "reason", "recording", *NEIGHBOURS))
     table["action"] = table["action"].str.casefold()
@@ -54,7 +55,7 @@ def read_corrections(path: Path, recording: str) -> list[Correction]:
     corrections = []
     for (line, row), pulse_s in zip(table.iterrows(), numbers(table, "pulse_s", path), strict=True):
         where = f"{path.name}, line {line}"
-        if row["recording"] and folded(row["recording"]) != folded(recording):
+        if recording and row["recording"] and folded(row["recording"]) != folded(recording):
             raise PollexError(
                 f"{where} was made for {row['recording']}. "
                 "Move the file to that run or, if it was renamed, empty the column recording."

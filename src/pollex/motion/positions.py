@@ -23,7 +23,7 @@ from pollex.motion.registration import (
     leading_motion,
     medians,
 )
-from pollex.motion.results import Alignment, Layout, Motion, Positions, Track
+from pollex.motion.results import XYZ, Alignment, Layout, Motion, Positions, Track
 from pollex.motion.track import regress, useful_views
 
 MAX_STRAY_SHARE = 0.2
@@ -130,7 +130,7 @@ def positions_table(track: Track, positions: Positions) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "time_s": track.time_s,
-            **dict(zip(("x_mm", "y_mm", "z_mm"), track.xyz_mm.round(4).T, strict=True)),
+            **dict(zip(XYZ, track.xyz_mm.round(4).T, strict=True)),
             "reprojection_px": track.reprojection_px.round(3),
             "filled": track.filled.astype(int),
             "position": positions.position,

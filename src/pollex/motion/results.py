@@ -6,13 +6,28 @@ pixels for each of some cameras. Names without a unit are in the path's.
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints, Names, Table
 from pollex.findings import Finding
+from pollex.work import read_json, read_table, write_json, write_table
 
 NAN = float("nan")
+XYZ = ["x_mm", "y_mm", "z_mm"]
+DECIMALS = 5  # in the CSV files
+# Of trials.csv, with their types.
+COLUMNS = {
+    "trial": "int64",
+    **dict.fromkeys(("status", "from_position", "to_position", "move"), "str"),
+    **dict.fromkeys(("confidence", "pulse_s", "onset_s", "offset_s"), "float64"),
+    **dict.fromkeys(("eeg_pulse_s", "eeg_onset_s", "reaction_s", "duration_s"), "float64"),
+    **dict.fromkeys(("amplitude_mm", "path_mm", "peak_speed_mm_s", "rest_before_s"), "float64"),
+    **dict.fromkeys(("previous_move", "corrected", "reason"), "str"),
+    "views": "Int64",
+    **dict.fromkeys(("eeg_file", "trigger"), "str"),
+}
 # A trial has the first of these that holds.
 STATUSES = (
     "excluded",
@@ -182,3 +197,69 @@ class Trials:
     moves: Table
     speed: Floats  # (n,) in the layout's unit a second, lightly smoothed; NaN where unknown
     findings: tuple[Finding, ...] = ()
+
+
+# A Layout and Trials go through `pollex.work.write_json`. What has a row for each field is a
+# Parquet table, with the rest in a JSON file of the same stem.
+
+
+@dataclass(frozen=True)
+class _MotionNotes:
+    moves: tuple[Move, ...]
+    windows_s: Floats
+    views: tuple[str, ...]
+    per_mm: float
+    least: float
+    cameras: tuple[str, ...]
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class _RestNotes:
+    rests: Table
+    places: Floats
+    places_px: Floats
+
+
+def write_motion(path: Path, motion: Motion) -> None:
+    """Write the fields to `path`, a .parquet file, and the moves beside it."""
+    track = motion.track
+    columns = {"time_s": track.time_s, **dict(zip(XYZ, track.xyz_mm.T, strict=True))}
+    columns |= {"reprojection_px": track.reprojection_px}
+    for camera, px in track.views_px.items():
+        columns |= {f"{camera}_x_px": px[:, 0], f"{camera}_y_px": px[:, 1]}
+    write_table(path, {**columns, "filled": track.filled, **_numbered("path", motion.path)})
+    own = motion.moves, motion.windows_s, motion.views, motion.per_mm, motion.least
+    write_json(path.with_suffix(".json"), _MotionNotes(*own, tuple(track.views_px), track.findings))
+
+
+def read_motion(path: Path) -> Motion:
+    """What `write_motion` wrote."""
+    table, notes = read_table(path), read_json(path.with_suffix(".json"), _MotionNotes)
+    track = Track(
+        *(table[columns].to_numpy() for columns in ("time_s", XYZ, "reprojection_px", "filled")),
+        notes.findings,
+        {name: table[[f"{name}_x_px", f"{name}_y_px"]].to_numpy() for name in notes.cameras},
+    )
+    points = table.filter(like="path_").to_numpy()
+    return Motion(
+        track, notes.moves, notes.windows_s, notes.views, points, notes.per_mm, notes.least
+    )
+
+
+def write_positions(path: Path, positions: Positions) -> None:
+    """Write the fields to `path`, a .parquet file, and the rests beside it."""
+    write_table(path, {"position": positions.position, **_numbered("aligned", positions.aligned)})
+    notes = _RestNotes(positions.rests, positions.places, positions.places_px)
+    write_json(path.with_suffix(".json"), notes)
+
+
+def read_positions(path: Path) -> Positions:
+    """What `write_positions` wrote."""
+    table, notes = read_table(path), read_json(path.with_suffix(".json"), _RestNotes)
+    aligned = table.filter(like="aligned_").to_numpy()
+    return Positions(table["position"].to_numpy(str), aligned, **vars(notes))
+
+
+def _numbered(name: str, points: Floats) -> dict[str, Floats]:
+    return {f"{name}_{axis}": values for axis, values in enumerate(points.T, 1)}

@@ -13,21 +13,11 @@ from pollex.config.motion import TrialSettings
 from pollex.errors import PollexError
 from pollex.findings import Finding
 from pollex.motion.kinematics import smooth_speed
-from pollex.motion.results import NAN, Motion, Move, Trials
+from pollex.motion.results import COLUMNS, NAN, Motion, Move, Trials
 from pollex.sync.timeline import Timeline
 
 BLIND_S = 1.5  # a gap this long could hide a move there and back
 PAUSE_OVER_USUAL = 3.0  # an interval between flashes this many times the usual ends a block
-COLUMNS = {
-    "trial": "int64",
-    **dict.fromkeys(("status", "from_position", "to_position", "move"), "str"),
-    **dict.fromkeys(("confidence", "pulse_s", "onset_s", "offset_s"), "float64"),
-    **dict.fromkeys(("eeg_pulse_s", "eeg_onset_s", "reaction_s", "duration_s"), "float64"),
-    **dict.fromkeys(("amplitude_mm", "path_mm", "peak_speed_mm_s", "rest_before_s"), "float64"),
-    **dict.fromkeys(("previous_move", "corrected", "reason"), "str"),
-    "views": "Int64",
-    **dict.fromkeys(("eeg_file", "trigger"), "str"),
-}
 
 MoveNames = Mapping[tuple[str, str], str]
 
@@ -151,8 +141,8 @@ def tabulate(
     table["eeg_pulse_s"] = timeline.to_eeg(pulse_s)
     table["eeg_onset_s"] = np.where(at_onset == files, timeline.to_eeg(onset_s), NAN)
     table = table.mask(table.eq("")).astype(COLUMNS)
-    moves = _moves_table(trials, motion, timeline)
-    return Trials(table, moves, smooth_speed(motion), _findings(table, moves, timeline))
+    moves, speed = _moves_table(trials, motion, timeline), smooth_speed(motion).round(2)
+    return Trials(table, moves, speed, _findings(table, moves, timeline))
 
 
 def _clear_classes(rests: pd.DataFrame, settings: TrialSettings) -> pd.DataFrame:
