@@ -17,7 +17,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from pollex.config.eeg import AnalysisSettings, CleaningSettings, EpochSettings, RejectionSettings
-from pollex.stages.store import load, save
+from pollex.stages.store import load
+from pollex.work import write_json
 
 PEER_PERMUTATIONS = 20
 
@@ -34,12 +35,12 @@ def simulate(folder: Path, options: argparse.Namespace) -> None:
     for run in range(1, options.runs + 1):
         raw, truth = simulate_eeg(scenario, run)
         raw.export(folder / f"run-{run}.vhdr", verbose="error")
-        save(folder / f"run-{run}.npz", Trials(truth.trials, truth.moves, np.empty(0)))
+        write_json(folder / f"run-{run}.json", Trials(truth.trials, truth.moves, np.empty(0)))
 
 
 def inputs(folder: Path) -> tuple[dict, dict]:
     eeg_files = {path.stem: path for path in sorted(folder.glob("*.vhdr"))}
-    trials_files = [folder / f"{run}.npz" for run in eeg_files]
+    trials_files = [folder / f"{run}.json" for run in eeg_files]
     return eeg_files, {
         "runs": list(eeg_files),
         "trials_files": trials_files,

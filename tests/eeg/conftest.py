@@ -11,7 +11,8 @@ from pollex.simulate.scenario import Amplifier, Scenario
 from pollex.simulate.subject import simulate_eeg
 from pollex.stages.analysis import analyse
 from pollex.stages.cleaning import clean
-from pollex.stages.store import load, save
+from pollex.stages.store import load
+from pollex.work import write_json
 
 QUICK = AnalysisSettings(permutations=200, costly_permutations=40)
 
@@ -35,13 +36,15 @@ def analysed(tmp_path_factory):
     def run(raw, table, hand="right", settings=QUICK):
         folder = tmp_path_factory.mktemp("subject")
         raw.save(folder / "eeg-raw.fif", verbose="error")
-        save(folder / "trials.npz", Trials(table.drop(columns="run"), pd.DataFrame(), np.empty(0)))
+        write_json(
+            folder / "trials.json", Trials(table.drop(columns="run"), pd.DataFrame(), np.empty(0))
+        )
         files = {"run-1": folder / "eeg-raw.fif"}
         clean(eeg_files=files, cleaning=CleaningSettings(), cleaned_dir=folder / "cleaned")
         analyse(
             runs=["run-1"],
             cleaned_dir=folder / "cleaned",
-            trials_files=[folder / "trials.npz"],
+            trials_files=[folder / "trials.json"],
             hand=hand,
             epochs=EpochSettings(),
             rejection=RejectionSettings(),

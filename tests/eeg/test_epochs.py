@@ -16,7 +16,7 @@ from pollex.eeg.rejection import select_trials
 from pollex.errors import PollexError
 from pollex.motion.results import Trials
 from pollex.stages.epochs import annotate
-from pollex.stages.store import save
+from pollex.work import write_json
 
 NO_MOVES = pd.DataFrame(columns=["trial", "onset_s", "offset_s", "eeg_onset_s"], dtype=float)
 
@@ -81,7 +81,7 @@ def test_two_runs_share_a_file_and_any_name_survives_it(tmp_path):
     assert movement.metadata["corrected"].notna().tolist() == [False, True, False]
 
     clock().save(tmp_path / "eeg-raw.fif")
-    save(tmp_path / "1.npz", Trials(first, NO_MOVES, np.empty(0)))
+    write_json(tmp_path / "1.npz", Trials(first, NO_MOVES, np.empty(0)))
     annotate(
         eeg_file=tmp_path / "eeg-raw.fif",
         trials_file=tmp_path / "1.npz",

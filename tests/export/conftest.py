@@ -1,6 +1,6 @@
 """Results as the workflow would leave them, made from a simulated truth with no video."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pytest
 from pollex.geometry.camera import Camera
 from pollex.geometry.result import Calibration
 from pollex.geometry.rig import StereoRig
-from pollex.motion.results import Motion, Positions, Track, Trials
+from pollex.motion.results import Motion, Positions, Track, Trials, write_motion, write_positions
 from pollex.simulate.optics import aim
 from pollex.simulate.truth import RunTruth, draw_run
 from pollex.stages.export import RunFiles
@@ -72,10 +72,11 @@ def store_run(folder, scenario, run=1, pieces=None, board_pose=None):
         "trials": Trials(trials, moves, np.zeros(len(time_s))),
     }
     folder.mkdir(parents=True)
-    files = RunFiles(**{name: folder / f"{name}.npz" for name in results})
-    files = replace(files, calibration=folder / "calibration.json")
+    suffixes = {"timeline": "npz", "motion": "parquet", "positions": "parquet"}
+    writers = {"timeline": save, "motion": write_motion, "positions": write_positions}
+    files = RunFiles(**{name: folder / f"{name}.{suffixes.get(name, 'json')}" for name in results})
     for name, result in results.items():
-        (write_json if name == "calibration" else save)(getattr(files, name), result)
+        writers.get(name, write_json)(getattr(files, name), result)
     return Stored(files, truth, track, trials)
 
 

@@ -9,10 +9,13 @@ import pytest
 
 from pollex.errors import PollexError
 from pollex.geometry.pose import Pose
-from pollex.motion.results import Motion, Track
+from pollex.motion.results import (
+    Track,
+    read_motion,
+    write_motion,
+)
 from pollex.simulate.scenario import Scenario
 from pollex.stages.export import write_paths
-from pollex.stages.store import load, save
 
 NAMED = Scenario(
     positions_mm={"=1+1": (-21, 9, -3), "<script>": (1, -15, 6), "né" * 90: (22, 7, -4)},
@@ -114,7 +117,7 @@ def test_the_positions_frame_is_the_same_whatever_the_calibration(tmp_path, stor
     first, moved = (store(tmp_path / name, scenario) for name in ("first", "moved"))
     elsewhere = Pose(np.array([2.0, -1, 0.5]), np.array([100.0, 0, 400]))
     track = replace(moved.track, xyz_mm=elsewhere.apply(moved.track.xyz_mm))
-    save(moved.files.motion, replace(load(moved.files.motion, Motion), track=track))
+    write_motion(moved.files.motion, replace(read_motion(moved.files.motion), track=track))
 
     folder = export(tmp_path, "trc", "positions", first=first, moved=moved)
 
@@ -140,6 +143,8 @@ def test_a_frame_that_the_data_do_not_fix_is_refused(tmp_path, store, frame, pla
 def test_c3d_has_no_event_for_pulses_after_camera_1_stopped(tmp_path, store):
     run = store(tmp_path / "work", replace(NAMED, trials=140))
     track = Track(*(column[:1000] for column in astuple(run.track)[:4]))
-    save(run.files.motion, replace(load(run.files.motion, Motion), track=track))
+    write_motion(
+        run.files.motion, replace(read_motion(run.files.motion), track=track, path=track.xyz_mm)
+    )
     _, _, _, events = read_c3d(export(tmp_path, "c3d", first=run) / "first.c3d")
     assert (events["label"] == "Pulse").sum() == (run.trials["pulse_s"] < 20).sum()

@@ -1,7 +1,7 @@
 rule analyse:
     """Potentials, band power, cluster tests and decoding for one subject."""
     input:
-        each("run", trials=RESULTS / "{subject}/{run}/work/trials.npz"),
+        each("run", trials=RESULTS / "{subject}/{run}/work/trials.json"),
         cleaning=RESULTS / "{subject}/cleaned/cleaning.json",
         changed=changed("analyse"),
     output:
@@ -24,7 +24,7 @@ rule analyse_group:
         each(
             "subject",
             analysis=if_eeg(RESULTS / "{subject}/work/analysis.npz"),
-            layout=if_eeg(RESULTS / "{subject}/work/layout.npz"),
+            layout=if_eeg(RESULTS / "{subject}/work/layout.json"),
         ),
         changed=changed("analyse_group"),
     output:

@@ -1,7 +1,7 @@
 rule annotate:
     """Pulses and moves as annotations, for a lab's own EEG pipeline."""
     input:
-        trials=RESULTS / "{subject}/{run}/work/trials.npz",
+        trials=RESULTS / "{subject}/{run}/work/trials.json",
         eeg=eeg_of,
         sidecars=eeg_sidecars_of,
         changed=changed("annotate"),
@@ -41,7 +41,7 @@ rule clean_eeg:
 rule cut_epochs:
     """The EEG around each onset and each pulse, as recorded and cleaned."""
     input:
-        each("run", trials=RESULTS / "{subject}/{run}/work/trials.npz", eeg=eeg_of),
+        each("run", trials=RESULTS / "{subject}/{run}/work/trials.json", eeg=eeg_of),
         sidecars=eeg_sidecars_of,
         cleaning=RESULTS / "{subject}/cleaned/cleaning.json",
         changed=changed("cut_epochs"),

@@ -9,9 +9,9 @@ paths_to_export = each(
     "run",
     calibration=calibration_of,
     timeline=RESULTS / "{subject}/{run}/work/timeline.npz",
-    motion=RESULTS / "{subject}/{run}/work/motion.npz",
-    positions=RESULTS / "{subject}/{run}/work/positions.npz",
-    trials=RESULTS / "{subject}/{run}/work/trials.npz",
+    motion=RESULTS / "{subject}/{run}/work/motion.parquet",
+    positions=RESULTS / "{subject}/{run}/work/positions.parquet",
+    trials=RESULTS / "{subject}/{run}/work/trials.json",
 )
 
 

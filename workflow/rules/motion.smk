@@ -3,7 +3,7 @@ rule train:
     input:
         each(
             "run",
-            motion=RESULTS / "{subject}/{run}/work/motion.npz",
+            motion=RESULTS / "{subject}/{run}/work/motion.parquet",
             calibration=calibration_of,
             labels=table_of("labels"),
         ),
@@ -11,8 +11,8 @@ rule train:
         changed=changed("train"),
     output:
         model=RESULTS / "{subject}/model.json",
-        layout=RESULTS / "{subject}/work/layout.npz",
-        comparison=RESULTS / "{subject}/work/comparison.npz",
+        layout=RESULTS / "{subject}/work/layout.json",
+        comparison=RESULTS / "{subject}/work/comparison.json",
     params:
         settings=settings_of("positions", "classifier"),
         sessions=lambda wildcards: {run.name: run.session for run in plan.runs(wildcards)},
@@ -30,16 +30,16 @@ rule segment:
     """Give each resting field its position, cut the run into trials, and apply the corrections."""
     input:
         timeline=RESULTS / "{subject}/{run}/work/timeline.npz",
-        motion=RESULTS / "{subject}/{run}/work/motion.npz",
+        motion=RESULTS / "{subject}/{run}/work/motion.parquet",
         model=RESULTS / "{subject}/model.json",
-        layout=RESULTS / "{subject}/work/layout.npz",
+        layout=RESULTS / "{subject}/work/layout.json",
         corrections=table_of("corrections"),
         changed=changed("segment"),
     output:
         positions_csv=RESULTS / "{subject}/{run}/positions.csv",
         trials_csv=RESULTS / "{subject}/{run}/trials.csv",
-        positions=RESULTS / "{subject}/{run}/work/positions.npz",
-        trials=RESULTS / "{subject}/{run}/work/trials.npz",
+        positions=RESULTS / "{subject}/{run}/work/positions.parquet",
+        trials=RESULTS / "{subject}/{run}/work/trials.json",
     params:
         settings=settings_of("trials"),
         code=code_hash("segment"),
@@ -55,7 +55,7 @@ rule segment:
 rule gather_trials:
     """All finished subjects' trials in one table."""
     input:
-        each("subject", "run", trials=RESULTS / "{subject}/{run}/work/trials.npz"),
+        each("subject", "run", trials=RESULTS / "{subject}/{run}/work/trials.json"),
         changed=changed("gather_trials"),
     output:
         table=RESULTS / "trials.csv",

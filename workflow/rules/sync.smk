@@ -8,7 +8,7 @@ rule synchronise:
         changed=changed("synchronise"),
     output:
         timeline=RESULTS / "{subject}/{run}/work/timeline.npz",
-        motion=RESULTS / "{subject}/{run}/work/motion.npz",
+        motion=RESULTS / "{subject}/{run}/work/motion.parquet",
     params:
         settings=settings_of("sync", "eeg", "gaps", "moves", "trials"),
         code=code_hash("synchronise"),

@@ -3,7 +3,7 @@ from pollex.config.settings import Settings
 from pollex.eeg.results import SubjectAnalysis
 from pollex.findings import Finding
 from pollex.geometry.calibration import Calibration
-from pollex.motion.results import Layout, Motion, Positions, Trials
+from pollex.motion.results import Layout, Trials, read_motion, read_positions
 from pollex.report.results import RunResults, SubjectResults
 from pollex.report.subject import write_subject_report
 from pollex.results import write_settings
@@ -24,9 +24,9 @@ with Job(snakemake) as job:
             calibration=calibrations[files.calibration[run]],
             scans=tuple(load(path, Scan) for path in files.scans[run].values()),
             timeline=load(files.timeline[run], Timeline),
-            motion=load(files.motion[run], Motion),
-            positions=load(files.positions[run], Positions),
-            trials=load(files.trials[run], Trials),
+            motion=read_motion(files.motion[run]),
+            positions=read_positions(files.positions[run]),
+            trials=read_json(files.trials[run], Trials),
         )
         for run in files.trials
     )
@@ -35,8 +35,8 @@ with Job(snakemake) as job:
         simulated=job.params.simulated,
         settings=Settings(**vars(job.settings)),
         runs=runs,
-        layout=load(files.layout, Layout),
-        comparison=load(files.comparison, Comparison),
+        layout=read_json(files.layout, Layout),
+        comparison=read_json(files.comparison, Comparison),
         analysis=load(files.analysis, SubjectAnalysis) if files.analysis else None,
         findings=tuple(Finding(*each) for each in job.params.findings),
     )

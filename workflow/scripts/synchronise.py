@@ -1,5 +1,11 @@
+from pollex.geometry.calibration import Calibration
+from pollex.geometry.triangulate import triangulate
+from pollex.motion.results import write_motion
+from pollex.motion.steps import track_motion
+from pollex.stages.store import load
 from pollex.stages.sync import find_triggers, synchronise
-from pollex.stages.triangulation import triangulate
+from pollex.sync.timeline import Timeline
+from pollex.work import read_json
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
@@ -18,11 +24,7 @@ with Job(snakemake) as job:
     for triggers_file in triggers_files:
         triggers_file.unlink()
 
-    triangulate(
-        timeline_file=job.output.timeline,
-        calibration_file=job.input.calibration,
-        gaps=job.settings.gaps,
-        moves=job.settings.moves,
-        trials=job.settings.trials,
-        motion_file=job.output.motion,
-    )
+    timeline = load(job.output.timeline, Timeline)
+    rig = read_json(job.input.calibration, Calibration).rig if job.input.calibration else None
+    points = triangulate(timeline.points, rig)
+    write_motion(job.output.motion, track_motion(points, timeline, job.settings))

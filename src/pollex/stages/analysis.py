@@ -14,6 +14,7 @@ from pollex.motion.results import Layout
 from pollex.stages.cleaned import read_cleaned
 from pollex.stages.epochs import load_trials
 from pollex.stages.store import load, save
+from pollex.work import read_json
 
 
 def analyse(
@@ -63,7 +64,7 @@ def analyse_group(
         subjects, analysis_files, layout_files, strict=True
     ):
         analyses[subject] = load(analysis_file, SubjectAnalysis)
-        layouts[subject] = load(layout_file, Layout)
+        layouts[subject] = read_json(layout_file, Layout)
     save(group_file, analyse_subjects(analyses, layouts, analysis))
 
 

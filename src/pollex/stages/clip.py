@@ -54,7 +54,7 @@ def write_clip(
         path = subject_results / template.format(subject=".", run=run, **names)
         if not path.exists():
             raise PollexError(f"{place} has no results yet: {path} is missing. Run the workflow.")
-        return load(path, kind)
+        return (read_json if path.suffix == ".json" else load)(path, kind)
 
     if output.suffix.lower() != ".mp4" or not output.parent.is_dir():
         raise PollexError(f"{output} cannot be written. Name an .mp4 file in a folder that exists.")

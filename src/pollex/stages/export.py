@@ -16,7 +16,12 @@ from pollex.export.frames import DESCRIPTIONS, board_frame, positions_frame
 from pollex.export.run import SIMULATED, ExportRun
 from pollex.export.trc import write_trc
 from pollex.geometry.result import Calibration
-from pollex.motion.results import Motion, Positions, Track, Trials
+from pollex.motion.results import (
+    Track,
+    Trials,
+    read_motion,
+    read_positions,
+)
 from pollex.stages.store import load
 from pollex.sync.timeline import Timeline
 from pollex.tables import write_table
@@ -107,7 +112,7 @@ def _load_runs(run_files: dict[str, RunFiles], frame: str, simulated: bool) -> l
     tracks = _tracks_in_frame(run_files, frame)
     runs = []
     for name, files in run_files.items():
-        trials, timeline = load(files.trials, Trials), load(files.timeline, Timeline)
+        trials, timeline = read_json(files.trials, Trials), load(files.timeline, Timeline)
         words = DESCRIPTIONS[frame]
         runs.append(
             ExportRun(name, tracks[name], words, trials.table, trials.moves, timeline, simulated)
@@ -117,11 +122,11 @@ def _load_runs(run_files: dict[str, RunFiles], frame: str, simulated: bool) -> l
 
 def _tracks_in_frame(run_files: dict[str, RunFiles], frame: str) -> dict[str, Track]:
     """Runs that share a calibration move as one, so a hand that drifted between them still has."""
-    tracks = {name: load(files.motion, Motion).track for name, files in run_files.items()}
+    tracks = {name: read_motion(files.motion).track for name, files in run_files.items()}
     if frame == "calibration":
         return tracks
     positions = {
-        name: load(files.positions, Positions).position for name, files in run_files.items()
+        name: read_positions(files.positions).position for name, files in run_files.items()
     }
     names = {str(name) for position in positions.values() for name in np.unique(position) if name}
     for calibration_file in dict.fromkeys(files.calibration for files in run_files.values()):
