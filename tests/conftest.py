@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -11,10 +12,9 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session")
 def real():
     """Public recordings that are other people's work, and so are kept outside the project."""
-    folder = Path(__file__).parents[2] / "shared" / "real"
-    if not folder.is_dir():
-        pytest.skip("the folder of real recordings is absent")
-    return folder
+    if not (folder := os.environ.get("POLLEX_REAL_FILES")):
+        pytest.skip("POLLEX_REAL_FILES does not name a folder of real recordings")
+    return Path(folder).resolve(strict=True)
 
 
 @pytest.fixture(scope="session")
@@ -48,7 +48,7 @@ def finished_lab(tmp_path_factory, recordings):
     labels = truth.labels().replace({"position": AWKWARD_POSITIONS})
     labels.to_csv(run / "labels.csv", index=False, sep=";", decimal=",")
     lab.configure(export={"bids": True, "c3d": True, "trc": True, "eeglab": True})
-    lab.run()
+    (lab.folder / "printed.txt").write_text(lab.run(), encoding="utf-8")
     return lab
 
 

@@ -19,6 +19,7 @@ AWKWARD_POSITIONS = {"A": "<script>", "B": "=1+1", "C": "up é"}
 @dataclass(frozen=True)
 class Lab:
     folder: Path
+    python: str | Path = sys.executable
 
     @property
     def data(self):
@@ -29,7 +30,7 @@ class Lab:
         return self.folder / "results"
 
     def command(self, *arguments):
-        return [sys.executable, "-m", "snakemake", *map(str, arguments), "--cores", "2"]
+        return [self.python, "-m", "snakemake", *map(str, arguments), "--cores", "2"]
 
     def run(self, *arguments, fails=False):
         """Run the workflow, and return all that it printed."""
@@ -40,9 +41,11 @@ class Lab:
         assert bool(done.returncode) == fails, printed[-6000:]
         return printed
 
-    def planned(self):
+    def planned(self, *arguments):
         """(rule, subject) of each job that a run would start; the subject is "" for the dataset."""
-        jobs = re.findall(r"^(?:local)?rule (\w+):\n((?:    .*\n)*)", self.run("-n"), re.M)
+        jobs = re.findall(
+            r"^(?:local)?rule (\w+):\n((?:    .*\n)*)", self.run("-n", *arguments), re.M
+        )
         subject = re.compile(r"wildcards: (?:subject|owner)=([^,/\n]*)")
         return {(rule, m[1] if (m := subject.search(text)) else "") for rule, text in jobs}
 
@@ -51,9 +54,9 @@ class Lab:
         merged = merge(yaml.safe_load(path.read_text(encoding="utf-8")), settings)
         path.write_text(yaml.safe_dump(merged), encoding="utf-8")
 
-    def copy(self, folder):
+    def copy(self, folder, copy_file=shutil.copy2):
         """The videos are links, so a copy is cheap and still counts as finished."""
-        shutil.copytree(self.folder, folder, symlinks=True)
+        shutil.copytree(self.folder, folder, symlinks=True, copy_function=copy_file)
         return Lab(folder)
 
 

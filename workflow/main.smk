@@ -24,6 +24,7 @@ include: "rules/motion.smk"
 include: "rules/eeg.smk"
 include: "rules/analysis.smk"
 include: "rules/export.smk"
+include: "rules/look.smk"
 include: "rules/report.smk"
 
 
@@ -33,6 +34,7 @@ def all_results(wildcards):
         *for_each(RESULTS / "{subject}/report.html", "subject"),
         *for_each(if_eeg(RESULTS / "{subject}/{run}/eeg-annot.fif"), "subject", "run"),
         *all_exports(),
+        *look_pages().values(),
         *for_each(RESULTS / "trials.csv"),
         *for_each(RESULTS / "report.html"),
     ]

@@ -3,8 +3,9 @@
 import os
 import shutil
 
-import pandas as pd
+import pytest
 
+import pollex
 from pollex.workflow.fingerprint import PACKAGE_DIR, source_files
 from tests.lab import AWKWARD, WITH_EEG, link_subject
 
@@ -13,25 +14,19 @@ def rules_of(jobs, subject):
     return {rule for rule, own in jobs if own == subject}
 
 
-def test_a_second_run_does_nothing(lab):
-    assert "Nothing to be done" in lab.run()
+def test_a_second_run_does_nothing_but_sum_up(lab):
+    printed = lab.run()
+    assert "Nothing to be done" in printed
+    assert "10 trials: 10 ok" in printed
 
 
-def test_an_override_reruns_its_own_subject_and_stages(lab):
+def test_an_override_or_a_new_subject_reruns_only_its_own_stages(lab, recordings):
+    shutil.rmtree(lab.folder / ".snakemake")
     lab.configure(overrides={WITH_EEG: {"epochs": {"tmin_s": -2.2}}})
-    jobs = lab.planned()
-    assert rules_of(jobs, WITH_EEG) == {
-        "cut_epochs",
-        "analyse",
-        "export_eeglab",
-        "report_subject",
-    }
-    assert not rules_of(jobs, AWKWARD)
-
-
-def test_a_new_subject_leaves_the_others_alone(lab, recordings):
     link_subject(recordings[0], lab.data / "sub-03")
-    assert {subject for _, subject in lab.planned()} == {"sub-03", ""}
+    jobs = lab.planned()
+    assert rules_of(jobs, WITH_EEG) == {"cut_epochs", "analyse", "export_eeglab", "report_subject"}
+    assert {subject for _, subject in jobs} == {WITH_EEG, "sub-03", ""}
 
 
 def test_corrections_and_removed_labels_rerun_only_what_follows(lab):
@@ -44,24 +39,42 @@ def test_corrections_and_removed_labels_rerun_only_what_follows(lab):
     assert not {"track", "synchronise"} & rules_of(jobs, AWKWARD)
 
 
-def test_a_sidecar_replaced_by_an_older_file_counts_as_changed(lab):
+def test_by_mtime_alone_an_input_counts_as_changed_even_if_it_is_older(lab):
     markers = lab.data / WITH_EEG / "run-1" / "eeg.vmrk"
-    source = markers.resolve()
+    text = markers.read_text(encoding="utf-8")
     markers.unlink()
-    shutil.copyfile(source, markers)
+    markers.write_text(text[:-2] + "9\n", encoding="utf-8")
     os.utime(markers, (1e9, 1e9))
-    rules = rules_of(lab.planned(), WITH_EEG)
-    assert "synchronise" in rules
-    assert "track" not in rules
+    with (lab.data / AWKWARD / "run-1" / "labels.csv").open("a") as labels:
+        labels.write("\n")
+    jobs = lab.planned("--rerun-triggers", "mtime")
+    assert {("synchronise", WITH_EEG), ("train", AWKWARD)} <= jobs
+    assert "track" not in {rule for rule, _ in jobs}
 
 
-def test_without_snakemake_s_own_records_only_what_changed_is_made_again(lab):
+def test_a_copy_with_new_timestamps_is_not_tracked_again(finished_lab, tmp_path):
+    lab = finished_lab.copy(tmp_path / "copy", shutil.copyfile)
     shutil.rmtree(lab.folder / ".snakemake")
-    lab.configure(overrides={AWKWARD: {"trials": {"after_s": 2.1}}})
-    jobs = lab.planned()
-    assert "segment" in rules_of(jobs, AWKWARD)
-    assert "track" not in rules_of(jobs, AWKWARD)
-    assert not rules_of(jobs, WITH_EEG)
+    video = lab.data / WITH_EEG / "run-1" / "cam1.dv"
+    source = video.resolve()
+    video.unlink()
+    shutil.copyfile(source, video)
+    assert not {"track", "calibrate", "clean_eeg"} & {rule for rule, _ in lab.planned()}
+    video.unlink()
+
+
+def test_one_target_withdraws_all_that_was_made_from_it(lab):
+    pulse_s = pollex.load(lab.results)[WITH_EEG].trials["pulse_s"][2]
+    corrections = lab.data / WITH_EEG / "run-1" / "corrections.csv"
+    corrections.write_text(f"pulse_s,action\n{pulse_s},exclude\n")
+    lab.run(f"results/{WITH_EEG}/run-1/trials.csv")
+    assert "excluded" in (lab.results / WITH_EEG / "run-1" / "trials.csv").read_text()
+    for stale in (f"{WITH_EEG}/movement-epo.fif", f"{WITH_EEG}/figures", "trials.csv", "bids"):
+        assert not (lab.results / stale).exists()
+        assert (lab.results / "outdated" / stale).exists()
+    assert list(pollex.load(lab.results)) == [AWKWARD]
+    with pytest.raises(pollex.PollexError, match="out of date"):
+        _ = pollex.load(lab.results).trials
 
 
 def test_a_removed_subject_leaves_no_result_standing(lab):
@@ -69,18 +82,17 @@ def test_a_removed_subject_leaves_no_result_standing(lab):
     kept = set((lab.results / AWKWARD).rglob("*"))
     lab.run()
     assert not list((lab.results / WITH_EEG).glob("[!.]*.*"))
-    assert [path.name for path in (lab.results / "outdated").glob("*")] == [WITH_EEG]
-    assert WITH_EEG not in set(pd.read_csv(lab.results / "trials.csv", dtype=str)["subject"])
+    assert (lab.results / "outdated" / WITH_EEG / "report.html").exists()
+    assert not (lab.results / "outdated" / "report.html").exists()
+    assert list(pollex.load(lab.results)) == [AWKWARD]
+    assert len(list((lab.results / "bids").glob("sub-*"))) == 1
     assert set((lab.results / AWKWARD).rglob("*")) == kept
 
 
 def test_a_job_depends_on_the_code_that_it_runs():
-    def files(stage):
-        return {
-            path.relative_to(PACKAGE_DIR).as_posix()
-            for path in source_files(stage)
-            if PACKAGE_DIR in path.parents
-        }
+    def files(script):
+        inside = [path for path in source_files(script) if PACKAGE_DIR in path.parents]
+        return {path.relative_to(PACKAGE_DIR).as_posix() for path in inside}
 
     assert {"video/source.py", "tracking/scan.py"} <= files("track")
     assert not any(name.startswith(("report/", "eeg/")) for name in files("track"))

@@ -1,13 +1,19 @@
 """What one run of the real workflow gives, against the simulator's truth."""
 
 import json
+import os
+import sys
+from pathlib import Path
 
 import mne
 import numpy as np
 import pandas as pd
+import pytest
 from scipy.spatial.transform import Rotation
 
-from tests.lab import AWKWARD, WITH_EEG
+import pollex
+from pollex.config.settings import Settings
+from tests.lab import AWKWARD, AWKWARD_POSITIONS, WITH_EEG
 
 
 def test_trials_have_the_true_labels_and_times(finished_lab, recordings):
@@ -59,3 +65,33 @@ def test_every_report_says_that_it_is_simulated(finished_lab):
     assert len(pages) == 3
     assert all("simulated" in page.read_text(encoding="utf-8").lower() for page in pages)
     assert json.loads((finished_lab.results / WITH_EEG / "metrics.json").read_text("utf-8"))
+
+
+def test_the_terminal_shows_progress_and_one_summary(finished_lab):
+    lines = (finished_lab.folder / "printed.txt").read_text(encoding="utf-8").splitlines()
+    assert len(lines) < 50
+    assert sum(line.endswith("10 trials: 10 ok") for line in lines) == 2
+    assert lines[-1] == "Report: results/report.html"
+    (log,) = (finished_lab.folder / ".snakemake" / "log").iterdir()
+    assert "rule synchronise:" in log.read_text(encoding="utf-8")
+
+
+def test_no_result_names_a_folder_of_this_machine(finished_lab, recordings):
+    folders = [finished_lab.folder.parent, recordings[0], sys.prefix]
+    for path in filter(Path.is_file, finished_lab.results.rglob("*")):
+        assert not any(os.fsencode(folder) in path.read_bytes() for folder in folders), path
+
+
+def test_load_gives_names_as_they_were_typed(finished_lab):
+    study = pollex.load(finished_lab.results)
+    assert set(study) == set(study.subjects["subject"]) == {WITH_EEG, AWKWARD}
+    assert set(study[AWKWARD].trials["to_position"]) == set(AWKWARD_POSITIONS.values())
+    assert set(study[AWKWARD].positions("run-1")["position"].dropna()) == {
+        "<script>",
+        "=1+1",
+        "up é",
+    }
+    assert study[WITH_EEG].settings.epochs == Settings().epochs
+    assert len(study[WITH_EEG].epochs("pulse", clean=False)) >= 9
+    with pytest.raises(KeyError, match="Did you mean 010"):
+        study["01O"]

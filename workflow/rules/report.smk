@@ -8,12 +8,18 @@ REPORTED = set(Settings.model_fields) - {*DATASET_KEYS, "export", "user", "skip"
 
 def failure_causes(wildcards):
     """By subject, with "" for the dataset's own jobs."""
-    return {name: anonymous(text, config) for name, text in causes(plan.failures).items()}
+    found = {name: anonymous(text, config) for name, text in causes(plan.failures).items()}
+    for name, page in look_pages().items():
+        found[name] += f"\nIn the project's folder, {page} shows what the cameras saw."
+    return found
 
 
 def subject_findings(wildcards):
-    """The kind and message of what was noticed about the subject's files."""
-    return [[each.kind, each.message] for each in plan.subject(wildcards).findings]
+    """The kind and message of what no stage can know, such as that another run failed."""
+    lost = [each for each in plan.failures if each.subject == wildcards.subject and each.runs]
+    texts = dict.fromkeys(anonymous(each.cause, config) for each in lost)
+    found = [[each.kind, each.message] for each in plan.subject(wildcards).findings]
+    return found + [["run_failed", f"A run is left out. {text}"] for text in texts]
 
 
 rule report_subject:

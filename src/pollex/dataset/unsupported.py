@@ -6,7 +6,6 @@ from pollex.dataset.subject import Run, Subject
 def refuse_unsupported(subject: Subject) -> None:
     """Add a problem to the subject for each such thing."""
     for run in subject.runs.values():
-        subject.problems.extend(run.problems)  # a run cannot fail alone
         if not run.problems:
             place = f"{subject.name}/{run.name}"
             subject.problems.extend(f"{place}: {each}" for each in _unsupported(run, subject))

@@ -13,10 +13,13 @@ from typing import Any
 
 from pollex import records
 from pollex.config.settings import DATASET_KEYS
-from pollex.dataset.subject import Subject
+from pollex.dataset.faults import file_fault
+from pollex.dataset.subject import Run, Subject
 from pollex.workflow.fingerprint import SCRIPTS_DIR, code_hash, short_hash
 
 FILE = f"{records.FOLDER}/failures"
+# It shows whole frames, so it lies in the project's folder, and not among the results.
+LOOK_PAGE = "look/{name}-failed.html"
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,17 @@ def still_holding(
         if failure.runs_used == runs_used(failure, without(subjects, others)):
             holding.append(failure)
     return holding
+
+
+def runs_to_show(subject: Subject, failures: Iterable[Failure]) -> list[Run]:
+    """Those that failed and have a video, for the subject's page of `pollex look`."""
+    own = [each for each in failures if each.subject == subject.name and not each.files]
+    names = {name for each in own for name in each.runs or subject.runs}
+    return [
+        run
+        for name, run in subject.runs.items()
+        if name in names and any(not file_fault(parts[0]) for parts in run.videos.values() if parts)
+    ]
 
 
 def causes(failures: Iterable[Failure]) -> dict[str, str]:

@@ -67,7 +67,7 @@ class Plan:
         found = failures.problems(subjects.values())
         self.failures = failures.still_holding(known, subjects, found)
         self._subjects = failures.without(subjects, self.failures)
-        self._lost = {f"{settings.results_dir}/{n}" for each in self.failures for n in each.files}
+        self._lost = {name for each in self.failures for name in each.files}
 
     @property
     def subjects(self) -> dict[str, Subject]:
@@ -113,7 +113,8 @@ class Plan:
     def find(self, files: Path | Lookup, wildcards: Wildcards) -> Any:
         """A pattern's file or a lookup's, for these wildcards; none if its job has failed."""
         found = files(wildcards) if callable(files) else str(files).format_map(_names(wildcards))
-        return [] if isinstance(found, str) and found in self._lost else found
+        lost = isinstance(found, str) and found.removeprefix(f"{self.results}/") in self._lost
+        return [] if lost else found
 
     def each(self, *levels: str, **inputs: Path | Lookup) -> Any:
         """Inputs for each "subject", "run" or "camera". A script gets them as dicts by name.
@@ -169,15 +170,14 @@ class Plan:
         """An input that is newer than the job's results unless their record shows them fresh.
 
         Snakemake alone misses an input that was replaced by an older file, and any change of
-        settings once .snakemake is gone. A job whose run has failed gets an input that never comes.
+        settings once .snakemake is gone. In a failed run, the input is one that never comes.
         """
         self.roots[rule] = root or self.results
 
         def marker(wildcards: Wildcards) -> str:
-            if self._has_failed(wildcards):
-                return UNFINISHED
-            fresh = not self.workflow.is_main_process or self._is_fresh(rule, wildcards)
-            return ancient(NOW) if fresh else NOW
+            if not self.workflow.is_main_process or self._is_fresh(rule, wildcards):
+                return ancient(NOW)
+            return UNFINISHED if self._has_failed(wildcards) else NOW
 
         return marker
 
@@ -199,12 +199,14 @@ class Plan:
         if record.key != short_hash(params) or inputs.keys() != record.inputs.keys():
             return False
         outputs = {name: f"{record.root}/{name}" for name in record.outputs}
+        named = [str.format(pattern, **names) for pattern in declared.output]
         for stamps, paths in ((record.inputs, inputs), (record.outputs, outputs)):
             for name, path in paths.items():
                 now = records.confirm(path, stamps[name], is_input=paths is inputs)
-                if not now:
+                # A figure that the user has edited is in nobody's way until the job must run.
+                if not now and (paths is inputs or path in named or not os.path.lexists(path)):
                     return False
-                if now != stamps[name]:
+                if now and now != stamps[name]:
                     stamps[name], self.restamped[record.name] = now, record
         return True
 

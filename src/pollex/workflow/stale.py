@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from snakemake.io import IOFile
+
 from pollex import records
 from pollex.errors import PollexError
 from pollex.records import Record
@@ -24,43 +26,65 @@ def name_of(job: SnakemakeJob) -> str:
 class Sweep:
     """The records under one folder, against the jobs that are planned there."""
 
-    def __init__(
-        self, plan: Plan, root: Path, planned: list[SnakemakeJob], to_run: list[SnakemakeJob]
-    ) -> None:
-        self._plan, self._root, self._to_run = plan, root, to_run
+    def __init__(self, plan: Plan, root: Path, dag: Any) -> None:
+        self._plan, self._root, self._is_results = plan, root, root == plan.results
+        self._to_run = [job for job in dag.needrun_jobs() if plan.roots.get(job.rule.name) == root]
         found = (plan.read_record(root, name) for name in records.record_names(root))
         self._records = {record.name: record for record in found if record}
-        self._orphans = self._no_longer_made(planned) if root == plan.results else []
-        self._rerun = [self._records[n] for n in map(name_of, to_run) if n in self._records]
+        self._rerun = [self._records[n] for n in map(name_of, self._to_run) if n in self._records]
+        self._released = Record(root, records.record_name("", "release-0.1"))
+        self._orphans = self._no_longer_made(set(map(name_of, dag.jobs)))
 
     def check(self) -> None:
         """Raise if a job would replace a file that is not pollex's own, or that is an input."""
-        owners: dict[str, list[Record]] = {}
-        for record in self._records.values():
-            for name in record.outputs:
-                owners.setdefault(name, []).append(record)
-        in_the_way = [path for record in self._rerun for path in record.altered()]
-        for file in filter(os.path.lexists, (f for job in self._to_run for f in job.output)):
-            name = file.removeprefix(f"{self._root}/")
-            if not any(record.owns(name) for record in owners.get(name, ())):
-                in_the_way.append(Path(file))
-        records.refuse_to_replace(in_the_way)
-        if self._root == self._plan.results:
+        if self._foreign():
+            self._released = self._adopt_released()
+        altered = [path for record in self._rerun for path in record.altered()]
+        records.refuse_to_replace([*self._foreign(), *altered])
+        if self._is_results:
             self._check_links()
 
     def withdraw(self) -> list[str]:
         """Set aside all that is stale. Returns the places of the results that no job makes now."""
-        places = [record.place for record in self._orphans if record.withdraw()]
-        for record in self._with_dependents(self._rerun):
+        self._released.delete(filter(records.is_work, self._released.outputs))
+        stale = self._with_dependents(self._rerun)
+        for record in stale:
             record.key = ""
             record.write()
-            if self._root == self._plan.results:
-                record.withdraw()
-        return list(dict.fromkeys(places))
+        if not self._is_results:  # the demo's recordings, and the pages of `pollex look`
+            for record in (*stale, *self._orphans, self._released):
+                record.delete(record.outputs)
+            return []
+        for record in (*stale, self._released):
+            record.withdraw()
+        return list(dict.fromkeys(record.place for record in self._orphans if record.withdraw()))
 
-    def _no_longer_made(self, planned: list[SnakemakeJob]) -> list[Record]:
+    def _foreign(self) -> list[Path]:
+        """The files that Snakemake would delete before a job, and that pollex does not own."""
+        owners = {n: r for r in (self._released, *self._records.values()) for n in r.outputs}
+        names = {f.removeprefix(f"{self._root}/") for job in self._to_run for f in job.output}
+        foreign = [self._root / n for n in names if not (n in owners and owners[n].owns(n))]
+        return list(filter(os.path.lexists, foreign))
+
+    def _adopt_released(self) -> Record:
+        """Release 0.1 kept no records, but Snakemake's show which files its jobs left."""
+        record, unchosen = self._released, self._plan.project.unchosen
+        for path in self._root.rglob("*"):
+            made = self._plan.workflow.persistence.metadata(IOFile(str(path)))
+            if not made or not made.endtime or "'stage':" not in str(made.params):
+                continue
+            for file in filter(Path.is_file, [path, *path.rglob("*")]):
+                name, status = file.relative_to(self._root).as_posix(), file.stat()
+                # Nobody can set a file's ctime, so it shows what was put into a folder later.
+                last = status.st_mtime if file == path else status.st_ctime
+                untouched = last == made.endtime or (file != path and last <= made.endtime + 0.1)
+                if (untouched or records.is_work(name)) and name.partition("/")[0] not in unchosen:
+                    record.outputs[name] = records.stamp(file)
+        return record
+
+    def _no_longer_made(self, names: set[str]) -> list[Record]:
         """Such as those of a removed run. Only where all results were asked for does that show."""
-        plan, names = self._plan, set(map(name_of, planned))
+        plan = self._plan
         if records.record_name("", "report_dataset") not in names:
             return []
         unchosen = plan.project.unchosen

@@ -21,8 +21,10 @@ def summarise(project: Project, known: list[Failure]) -> Iterator[str]:
         yield f"{name:<{width}}  {outcome}"
     if known:
         yield "\nNot finished:"
-        for causes in failures.causes(known).values():
-            yield from (f"  {line}" for line in causes.splitlines())
+        for name, causes in failures.causes(known).items():
+            yield causes
+            if Path(page := failures.LOOK_PAGE.format(name=name)).exists():
+                yield f"  {page} shows what the cameras saw."
     if (report := root / "report.html").exists():
         yield f"\nReport: {report}"
 

@@ -11,7 +11,6 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -37,8 +36,8 @@ PYTHON_LAUNCHER = ".snakemake/pollex/python"
 NOTHING_TO_DO = "Nothing to be done"
 INTERRUPTED = ("Terminating processes on user request", "Will exit after finishing")
 ECHOES = ("because a job execution failed", "At least one job did not complete successfully")
-# The subject is finished even if one of these fails.
-DISPENSABLE = ("export_", "look")
+# A subject is finished even if a rule whose name starts so fails.
+DISPENSABLE = "export_"
 
 
 class Supervisor:
@@ -80,10 +79,7 @@ class Supervisor:
         if self._workflow.touch:
             return
         try:
-            sweeps = [
-                Sweep(plan, root, self._own(dag.jobs, root), self._own(dag.needrun_jobs(), root))
-                for root in dict.fromkeys(plan.roots.values())
-            ]
+            sweeps = [Sweep(plan, root, dag) for root in dict.fromkeys(plan.roots.values())]
             for sweep in sweeps:
                 sweep.check()
             if self._workflow.dryrun:
@@ -103,9 +99,6 @@ class Supervisor:
         for name in {_subject_of(job) for job in self._waiting.values()} & {*plan.subjects}:
             self._circumstances[name] = failures.circumstances(plan.project.subjects[name])
         atexit.register(self._end)
-
-    def _own(self, jobs: Iterable[SnakemakeJob], root: Path) -> list[SnakemakeJob]:
-        return [job for job in jobs if self._plan.roots.get(job.rule.name) == root]
 
     def _quieten(self) -> None:
         """The terminal gets warnings and the user's own messages. The log file still gets all."""
@@ -167,7 +160,7 @@ class Supervisor:
         cause = f"{subject}/{cause}" if blamed else f"{place}: {cause}".removeprefix(": ")
         failure = Failure(subject, cause, rule=rule, lasting=bool(subject and note.get("lasting")))
         if not subject or rule.startswith(DISPENSABLE):
-            files = [os.path.relpath(file, plan.roots[rule]) for file in job.output]
+            files = [file.removeprefix(f"{plan.results}/") for file in job.output]
             failure = replace(failure, files=tuple(files))
         elif "owner" in job.wildcards_dict:
             users = [name for name, run in runs.items() if run.calibration_owner == place]
@@ -197,11 +190,10 @@ class Supervisor:
             return
         known = [*plan.failures, *self._failures]
         with suppress(OSError):  # the disk may be full
-            for root in dict.fromkeys(plan.roots.values()):
-                records.drop_replaced(root)
+            records.drop_replaced(plan.results)
             failures.write_failures(plan.results, known)
             is_command = "snakemake" in Path(sys.argv[0]).parts[-2:]
-            if self._failures and self._waiting and is_command:
+            if is_command and not set(self._failures) <= set(plan.failures):
                 self._finish_the_rest()
                 return
         print("", *summarise(plan.project, known), sep="\n", file=sys.stderr)
