@@ -3,6 +3,7 @@
 Simulated: rests land with an SD of 1.2 mm on each axis, and their fields sway by 0.4 mm.
 """
 
+from importlib import import_module
 from time import process_time
 
 import numpy as np
@@ -46,6 +47,9 @@ def main() -> None:
             subjects = [shares_for_one_subject(apart_mm, trained) for _ in range(SUBJECTS)]
             shares = "".join(f"{share:10.3%}" for share in np.mean(subjects, axis=0))
             print(f"{apart_mm:8}{trained:7}{shares}")
+    start = process_time()
+    import_module("pollex.classify.linear")
+    print(f"Importing scikit-learn: {process_time() - start:.1f} s of CPU")
     examples, start = simulate_rests(400, 30, 250), process_time()
     compare_methods(examples, ClassifierSettings())
     print(f"Comparing all methods on 100,000 fields: {process_time() - start:.1f} s of CPU")

@@ -25,7 +25,7 @@ DEFAULT = ClassifierSettings()
 
 @pytest.fixture(autouse=True)
 def coarse_grid(monkeypatch):
-    monkeypatch.setattr("pollex.classify.compare.GRID", 24)
+    monkeypatch.setattr("pollex.classify.compare.GRID", 25)
 
 
 def parts(comparison, kind):

@@ -69,8 +69,8 @@ def test_videos_with_another_pose_in_each_frame(frames):
 def test_real_videos_of_an_inverted_charuco_board(real):
     board = {"corners": (3, 4), "square_mm": 54, "marker_mm": 40.5, "dictionary": "DICT_4X4_1000"}
     result = calibrated((real / "charuco").glob("*.mp4"), ("cam_0", "cam_1"), board=board)
-    assert result.quality.reprojection_px < 0.3
-    assert result.quality.held_out_mm < 0.3
+    assert result.quality.reprojection_px < 0.2
+    assert result.quality.held_out_mm < 0.2
     assert result.rig.baseline_mm == pytest.approx(1149, rel=0.025)  # Caliscope's
     assert result.rig.cameras[1].matrix[0, 0] == pytest.approx(760, rel=0.02)
 

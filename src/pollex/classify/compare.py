@@ -1,7 +1,7 @@
 """All methods on one set of examples: cross-validated by whole groups, timed, and drawn flat."""
 
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, product
 from time import process_time
 from typing import Any, get_args
 
@@ -18,7 +18,8 @@ COMPARED_POINTS = 1200  # the points of a group are near-copies, so more would s
 TIMING_ROUNDS, ROUND_S = 3, 0.002  # in a round, a fast method is repeated for this long
 ALWAYS_TRAINS = -1
 
-GRID = 72  # cells along each side
+GRID = 73  # cells along each side
+COARSE = 3  # each so many cells are decided first; GRID - 1 is a multiple
 BORDER_SD = 7.5  # shown around the centres: a little more than a class accepts
 
 
@@ -263,7 +264,7 @@ def _plane_of_centres(models: list[Model], examples: Examples, view: Floats) -> 
     borders = BORDER_SD * np.sqrt(np.einsum("ai,kij,aj->ka", axes, covariances, axes))
     across, up = np.linspace((flat - borders).min(axis=0), (flat + borders).max(axis=0), GRID).T
     grid = origin + np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2) @ axes
-    regions = np.array([model.decide(grid) for model in models])
+    regions = np.array([_regions(model, grid) for model in models])
     accepted = np.array([models[0].accepts(grid, chosen) for chosen in regions])
     means, _ = examples.by_group()
     return Plane(
@@ -275,6 +276,19 @@ def _plane_of_centres(models: list[Model], examples: Examples, view: Floats) -> 
         groups=(means.points - origin) @ axes.T,
         targets=means.targets,
     )
+
+
+def _regions(model: Model, grid: Floats) -> Ints:
+    """The method's choice in each cell. Between coarse cells that agree, it is not asked."""
+    cells = grid.reshape(GRID, GRID, -1)
+    coarse = cells[::COARSE, ::COARSE]
+    chosen = model.decide(coarse.reshape(-1, grid.shape[1])).reshape(coarse.shape[:2])
+    sides = np.arange(GRID) // COARSE, -(-np.arange(GRID) // COARSE)
+    corners = np.array([chosen[np.ix_(*pair)] for pair in product(sides, repeat=2)])
+    regions, unsure = corners[0], np.ptp(corners, axis=0) > 0
+    if unsure.any():
+        regions[unsure] = model.decide(cells[unsure])
+    return regions.ravel()
 
 
 def _fisher_projection(model: Model, examples: Examples) -> Projection:

@@ -319,7 +319,8 @@ class _Polynomial(_Wrapper):
         self.scale = scale
 
     def _mapped(self, linear: Any) -> Pipeline:
-        return make_pipeline(PolynomialFeatures(self.degree, include_bias=False), linear)
+        powers = [PolynomialFeatures(self.degree, include_bias=False)] if self.degree > 1 else []
+        return make_pipeline(*powers, linear)
 
 
 class LeastSquares(_Polynomial):

@@ -5,6 +5,7 @@ Only ORB features are kept, never the picture, which may show a person.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import cv2
 import numpy as np
@@ -75,8 +76,12 @@ class Background:
         return cv2.contourArea(outline) / float(np.prod(self.size_px))
 
 
-def _median(pictures: Sequence[np.ndarray]) -> Luma:
-    return np.asarray(np.sort(pictures, axis=0, kind="stable")[len(pictures) // 2], np.uint8)
+def _median(pictures: list[np.ndarray]) -> Luma:
+    """By exchanges of whole pictures, as sorting each pixel's few values is slow."""
+    for i, j in combinations(range(len(pictures)), 2):
+        pair = pictures[i], pictures[j]
+        pictures[i], pictures[j] = np.minimum(*pair), np.maximum(*pair)
+    return pictures[len(pictures) // 2]
 
 
 def spread_over(count: int) -> list[int]:

@@ -179,7 +179,8 @@ def _check_picture(
             f"calibration is for {width} × {height}. Calibrate with the same camera settings or, "
             "for a file that states no size, set calibration.picture_px."
         )
-    if footage.widescreen == (width * fy / (height * fx) < WIDE_ASPECT):
+    aspect = width * fy / (height * fx)
+    if footage.widescreen == (max(aspect, 1 / aspect) < WIDE_ASPECT):
         now, then = ("16:9", "4:3") if footage.widescreen else ("4:3", "16:9")
         raise MisfitError(
             f"{camera.name} filmed this run in {now}, but was calibrated in {then}, which makes "
