@@ -18,10 +18,10 @@ NAMES = ("A", "B", "C")
 SETTINGS = Settings()
 
 
-def camera(rotation=(0, 0, 0), focal_px=1400.0):
+def camera(rotation=(0, 0, 0), focal_px=1400.0, name="cam1"):
     matrix = np.array([[focal_px, 0, 360], [0, 1.07 * focal_px, 288], [0, 0, 1]])
     pose = np.array(rotation, float), np.array([0.0, 0, 600])
-    return Camera("cam1", (720, 576), matrix, np.zeros(5), *pose)
+    return Camera(name, (720, 576), matrix, np.zeros(5), *pose)
 
 
 def least_jerk(share):

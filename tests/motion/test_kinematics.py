@@ -1,11 +1,9 @@
-from itertools import pairwise
-
 import numpy as np
-import pandas as pd
 import pytest
-from scipy import signal
+from scipy import special
 
 from tests.motion.paths import PERIOD_S, least_jerk, observe, path_mm, true_span_s
+from tests.motion.strokes import real_strokes
 
 TIME_S = np.arange(0, 8, PERIOD_S)
 STEP_MM = np.array([24.0, -18, 5])
@@ -16,6 +14,8 @@ SHAPES = {
     "creeping": ([(1.5, 5.0, STEP_MM / 3)], least_jerk, 25),
     "cosine": ([(2.011, 0.4, STEP_MM)], lambda share: (1 - np.cos(np.pi * share)) / 2, 3),
     "cycloid": ([(2.004, 0.4, STEP_MM)], lambda u: u - np.sin(2 * np.pi * u) / (2 * np.pi), 3),
+    "damped": ([(2.0, 0.6, STEP_MM)], lambda u: special.gammainc(3, 14 * u), 3),
+    "lognormal": ([(2.0, 0.7, STEP_MM)], lambda u: special.ndtr(3 * np.log(3 * u + 1e-9)), 3),
     "overshoot": ([(2.0, 0.35, 1.25 * STEP_MM), (2.3, 0.3, -0.25 * STEP_MM)], least_jerk, 5),
     "corrected": ([(2.0, 0.35, STEP_MM), (2.42, 0.3, np.array([4.0, 6, 0]))], least_jerk, 5),
 }
@@ -120,30 +120,50 @@ def test_a_marker_that_never_rests_is_not_taken_to_rest():
     assert (observe(TIME_S, circle_mm).rest[2:-2] == -1).all()
 
 
-def real_strokes_mm(real):
-    """A real thumb's paths at 100 Hz from one halt to the next, scaled to 30 mm."""
-    lines = (real / "motion" / "hand.tsv").read_text().splitlines()
-    header = next(n for n, line in enumerate(lines) if line.startswith("Frame"))
-    table = pd.read_csv(real / "motion" / "hand.tsv", sep="\t", skiprows=header, index_col=False)
-    xyz = table[[f"thumb_tip {axis}" for axis in "XYZ"]].replace(0, np.nan)
-    xyz_mm = xyz.interpolate("cubic").to_numpy()
-    speed = 100 * np.linalg.norm(np.gradient(xyz_mm, axis=0), axis=1)
-    halts = signal.find_peaks(-speed, height=-20, distance=100)[0]
-    strokes = [xyz_mm[a:b] - xyz_mm[a] for a, b in pairwise(halts) if b - a < 300]
-    return [stroke * 30 / np.linalg.norm(stroke, axis=1).max() for stroke in strokes]
+def natural_strokes(start_s, step_mm, rng):
+    """A throw that misses, a correction and a slow tail."""
+    duration_s, miss_mm = rng.uniform(0.28, 0.55), 0.15 * step_mm + rng.normal(0, 1, 3)
+    return [
+        (start_s, duration_s, 0.95 * step_mm - miss_mm),
+        (start_s + 0.8 * duration_s, 0.25, miss_mm),
+        (start_s + 0.5 * duration_s, 1.0, 0.05 * step_mm),
+    ]
 
 
-def test_onsets_of_real_speed_profiles(real):
-    """Seen at half the rate with noise added, against the speed of the whole recording."""
-    errors_s = []
-    for stroke_mm in real_strokes_mm(real):
-        xyz_mm = np.pad(stroke_mm, ((500, 500), (0, 0)), "edge")
-        time_s = np.arange(len(xyz_mm)) / 100
-        steady_mm = signal.sosfiltfilt(signal.butter(2, 14, fs=100, output="sos"), xyz_mm, axis=0)
-        speed = np.linalg.norm(np.gradient(steady_mm, axis=0), axis=1)
-        first = np.argmax(speed >= 0.1 * speed.max())
-        around = slice(first - 1, first + 1)
-        true_s = np.interp(0.1 * speed.max(), speed[around], time_s[around])
-        errors_s.append(observe(time_s[::2], xyz_mm[::2]).moves[0].onset_s - true_s)
-    assert len(errors_s) >= 5
-    assert np.median(np.abs(errors_s)) < 0.008
+def test_natural_moves_of_a_trembling_thumb_are_timed_without_bias():
+    rng, time_s = np.random.default_rng(0), np.arange(0, 66, PERIOD_S)
+    moves = [natural_strokes(2 + 4.003 * n, (-1) ** n * STEP_MM, rng) for n in range(16)]
+    xyz_mm = path_mm(time_s, 0, [stroke for move in moves for stroke in move])
+    xyz_mm += 0.08 * np.sin(2 * np.pi * 9 * time_s[:, None] + [0, 1, 2])
+    found = observe(time_s, xyz_mm, noise_mm=0.03).moves
+    errors_s = np.array([(m.onset_s, m.offset_s) for m in found]) - list(map(true_span_s, moves))
+    assert abs(errors_s[:, 0].mean()) < 0.001
+    assert (np.sqrt(np.mean(errors_s**2, axis=0)) < [0.002, 0.004]).all()
+
+
+def test_a_second_move_that_begins_in_the_tail_of_the_first_is_one_of_its_own():
+    rng = np.random.default_rng(1)
+    first, second = natural_strokes(2, STEP_MM, rng), natural_strokes(3, -STEP_MM, rng)
+    moves = observe(TIME_S, path_mm(TIME_S, 0, first + second)).moves
+    onsets_s = [true_span_s(first)[0], true_span_s(second)[0]]
+    assert [move.onset_s for move in moves] == pytest.approx(onsets_s, abs=0.005)
+
+
+def test_a_twitch_that_runs_into_a_later_shift_of_the_hand_is_no_second_answer():
+    twitch, shift = (3.8, 0.4, np.array([0, 2.0, 0])), (4.02, 0.7, np.array([8.0, 0, 0]))
+    xyz_mm = path_mm(TIME_S, 0, [(1.4, 0.4, STEP_MM), twitch, shift])
+    motion = observe(TIME_S, xyz_mm, pulse_s=[1.0])
+    assert motion.moves[1].onset_s < 4
+    assert motion.answers == [range(1)]
+
+
+@pytest.mark.parametrize(("faster", "tolerance_ms"), [(1, 7), (3, 3), (5, 2)])
+def test_onsets_of_a_real_thumbs_strokes(real, faster, tolerance_ms):
+    """As recorded they last 1.3 s or more; the task's moves are three to five times as quick."""
+    time_s, errors_s = np.arange(0, 9, PERIOD_S), []
+    for number, stroke in enumerate(real_strokes(real / "motion" / "hand.tsv", faster)):
+        start_s = 3 + 0.0037 * number
+        (move,) = observe(time_s, stroke.at(time_s - start_s), noise_mm=0.03, seed=number).moves
+        errors_s.append(move.onset_s - start_s - stroke.onset_s)
+    assert len(errors_s) > 25
+    assert np.sqrt(np.mean(np.square(errors_s))) < tolerance_ms / 1000

@@ -104,6 +104,24 @@ def test_a_rest_that_fits_either_side_of_a_jolt_gets_no_label():
     assert "hand_shifted" in [finding.kind for finding in training.layout.findings]
 
 
+def test_where_the_hand_lies_before_and_after_the_task_is_no_position():
+    aside_mm = rests_at(np.zeros(6, int)) + np.tile([[-45, 30, -10], [-80, 60, 0]], (3, 1))
+    chain = np.arange(8) % 2 + 1
+    run = recorded(np.vstack([aside_mm, rests_at(chain), aside_mm]), cued=slice(6, 13))
+    _, (rests,) = classified([run])
+    assert list(rests["position"]) == [""] * 6 + names_of(chain - 1, ("P1", "P2")) + [""] * 6
+
+
+def test_the_message_blames_tracking_where_it_lost_the_marker():
+    gaps_s = [(1.5 * rest, 1.5 * rest + 1.7) for rest in np.flatnonzero(CHAIN[:-1])]
+    with pytest.raises(
+        PollexError, match=r"Tracking lost the marker in \d\d% of the task in run-1"
+    ):
+        classified([recorded(rests_at(CHAIN), gaps_s=gaps_s)])
+    with pytest.raises(PollexError, match="Tracking may follow the wrong spot"):
+        classified([recorded(rests_at(0 * CHAIN, scatter_mm=0))])
+
+
 def test_two_single_visits_make_no_position():
     with pytest.raises(PollexError, match="do not form 3 positions"):
         classified([recorded(rests_at(CHAIN[:4]))])

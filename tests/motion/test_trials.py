@@ -1,12 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pollex.config.motion import TrialSettings
 from pollex.errors import PollexError
 from pollex.motion.corrections import apply_corrections, read_corrections
 from pollex.motion.registration import Recorded
-from pollex.motion.trials import cut_trials, tabulate
+from pollex.motion.trials import cut_trials, move_names, tabulate
 from pollex.sync.clock import Clock
 from tests.motion.paths import (
     NAMES,
@@ -115,7 +117,7 @@ def test_a_move_and_its_return_within_one_gap_are_both_lost():
 def test_corrections_change_the_status_and_are_marked(table):
     trials = table(
         "2.3,Exclude,,sneezed,s/r",
-        "14,onset,14.25,",
+        "14.01234,onset,14.25,,s/r,8.01234,20.01234",
         "26,onset,26.45,seen in the clip",
         "26,relabel,b - c,",
         "32,relabel,A,",
@@ -133,6 +135,10 @@ def test_corrections_change_the_status_and_are_marked(table):
     [
         (["5,exclude,,"], "line 2: no pulse lies within 0.5 s of 5 s"),
         (["2,exclude,,,s/other"], "was made for s/other"),
+        (["8.2,exclude,,,,2.2,14.2"], "made for a video with a pulse at 2.20 s"),
+        (["2,exclude,,,,,7.1"], "made for a video with a pulse at 7.10 s"),
+        (["2,exclude,,,,0.5,8"], "If the tape was captured again"),
+        (["8.20000,exclude,,,s/r"], "made for a video with a pulse at 8.20 s"),
         (["2,exlude,,"], "Did you mean exclude"),
         (["2,relabel,A-D,"], "does not name one move"),
         (["2,relabel,A,"], "does not name one move"),
@@ -144,3 +150,22 @@ def test_corrections_change_the_status_and_are_marked(table):
 def test_a_correction_that_cannot_hold_is_an_error(table, rows, message):
     with pytest.raises(PollexError, match=message):
         table(*rows)
+
+
+def test_moves_between_positions_with_hyphens_have_names_of_their_own(run, tmp_path):
+    assert move_names(["up-left", "down"])["up-left", "down"] == "up-left-down"
+    assert move_names(["up", "left", "up-left"])["up", "left"] == "up to left"
+    names = ("up", "up-left", "left-up")
+    motion, rests = run[0], classified([Recorded("run-1", run[0])], names=names)[1][0]
+    path = tmp_path / "corrections.csv"
+    path.write_text("pulse_s,action,value\n2,relabel,up-left to up\n68,relabel,left-up\n")
+    trials = cut_trials(motion, rests, TIMELINE, TrialSettings())
+    trials = apply_corrections(trials, read_corrections(path, ""), names)
+    moves = tabulate(trials, motion, rests, TIMELINE, names, TrialSettings()).table["move"]
+    assert list(moves[[0, 11]]) == ["up-left to up", "up to left-up"]
+
+
+@given(st.lists(st.text("ab- ", min_size=1, max_size=4), min_size=2, max_size=5, unique=True))
+def test_no_name_means_two_moves_or_a_move_and_a_position(positions):
+    names = [*move_names(positions).values(), *positions]
+    assert len(set(names)) == len(positions) ** 2
