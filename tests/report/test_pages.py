@@ -136,7 +136,7 @@ def test_a_position_has_its_colour_whatever_the_others_are():
 def test_a_trace_peaks_between_the_true_onset_and_offset(report):
     trial, true = browser_data(report[1])["trials"][1], TRUTH.trials.iloc[1]
     speed = trial["speed"]
-    fast = np.flatnonzero(np.array(speed["mm_s"]) > 0.1 * true["peak_speed_mm_s"])
+    fast = np.flatnonzero(np.array(speed["values"]) > 0.1 * true["peak_speed_mm_s"])
     span_s = speed["start_s"] + speed["step_s"] * fast[[0, -1]]
     assert span_s == pytest.approx([true["onset_s"], true["offset_s"]], abs=0.025)
 

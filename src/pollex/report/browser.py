@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pollex.arrays import Floats, Ints
+from pollex.config.motion import TrialSettings
 from pollex.motion.kinematics import move_windows_s
 from pollex.motion.results import STATUSES
 from pollex.motion.trials import move_names
@@ -17,16 +18,17 @@ from pollex.video import field_pictures
 
 CLOSE_UP_WIDTH_PX = 300
 ALL_PICTURES_BYTES = 5_000_000  # a third more inside the page
-PICTURES_PER_TRIAL = 4
 SETTLED_S = 0.2  # between a move and its pictures
 FARTHEST_PICTURE_S = 0.15  # from the instant wanted, where a camera has no field of it
 TAIL_S = 0.5  # of speed after a move that outlasts its window
 
 
 def browser_section(subject: SubjectResults) -> Section:
-    most_bytes = ALL_PICTURES_BYTES / (PICTURES_PER_TRIAL * max(len(subject.trials), 1))
+    pictures = sum(2 * len(run.scans) * len(run.trials.table) for run in subject.runs)
+    most_bytes = ALL_PICTURES_BYTES / max(pictures, 1)
     data = {
         "subject": subject.name,
+        "unit": subject.layout.unit,
         "runs": [run.name for run in subject.runs],
         "statuses": [status for status in STATUSES if status in set(subject.trials["status"])],
         "moves": list(move_names(subject.layout.names).values()),
@@ -37,9 +39,9 @@ def browser_section(subject: SubjectResults) -> Section:
         "trials": [trial for run in subject.runs for trial in _trials(subject, run, most_bytes)],
     }
     introduction = (
-        "Doubtful trials come first. Choose a row to see it; grey in its trace is a gap in the "
-        "track, and rings in its pictures are the positions. To correct a trial, mark it and "
-        "download corrections.csv; put it beside the run's videos, and run the workflow again."
+        "Doubtful trials come first. Choose a row, or step with the arrow keys; rings in the "
+        "pictures are the positions. To correct a trial, mark it and download corrections.csv; put "
+        "it beside the run's videos, and run the workflow again."
     )
     return Section("Trial browser", [introduction, Widget("browser", plain(data))])
 
@@ -52,7 +54,7 @@ def _trials(subject: SubjectResults, run: RunResults, most_bytes: float) -> list
     before_s = table["onset_s"].fillna(table["pulse_s"]) - SETTLED_S
     after_s = (table["offset_s"] + SETTLED_S).fillna(pd.Series(spans_s[:, 1]))
     instants_s = np.c_[before_s, after_s].ravel()
-    views = [_views(subject, run, camera, instants_s, most_bytes) for camera in (0, 1)]
+    views = [_views(run, camera, instants_s, most_bytes) for camera in range(len(run.scans))]
     around_s = {
         "previous_pulse_s": table["pulse_s"].shift(),
         "next_pulse_s": table["pulse_s"].shift(-1),
@@ -63,18 +65,63 @@ def _trials(subject: SubjectResults, run: RunResults, most_bytes: float) -> list
         trial |= {
             "run": run.name,
             "window_s": span_s,
+            "cameras": run.timeline.cameras,
+            "why": _why(trial, span_s, run, subject.settings.trials),
             "speed": {
                 "start_s": rows.start * run.motion.track.period_s,
                 "step_s": run.motion.track.period_s,
-                "mm_s": run.trials.speed[rows].round(1),
+                "values": run.trials.speed[rows].round(1),
+                "unseen": np.flatnonzero(~run.motion.track.seen[rows]),
             },
             "views": [own[2 * row + turn] for own in views for turn in (0, 1)],
         }
     return trials
 
 
+def _why(trial: dict[str, Any], span_s: Floats, run: RunResults, rules: TrialSettings) -> str:
+    """Why a trial is not ok, and which correction could settle it."""
+    match trial["status"]:
+        case "excluded":
+            return "corrections.csv excludes it. Clear the mark to take it back."
+        case "timing_uncertain":
+            return (
+                "A recorder lost time here, at an instant that is not known (see Faults handled). "
+                "No correction can settle that."
+            )
+        case "tracking_lost":
+            unseen = ~run.motion.track.seen[run.rows_within(*span_s)]
+            return (
+                f"The marker went unseen for {unseen.sum() * run.motion.track.period_s:.2f} s, "
+                "or the video ends, so the move's onset or course is not known. If `pollex clip` "
+                "shows it, set the onset, and relabel if the move is missing."
+            )
+        case "no_move":
+            return (
+                f"No move began from {span_s[0]:.2f} to {span_s[1]:.2f} s. If the thumb did move, "
+                "set the onset and relabel."
+            )
+        case "multiple":
+            moves = run.trials.moves
+            onsets_s = moves["onset_s"][moves["onset_s"].between(*span_s)]
+            return (
+                f"More than one move began, at {', '.join(f'{s:.2f}' for s in onsets_s)} s. "
+                "No correction can make them one."
+            )
+        case "early":
+            return (
+                f"The move began {trial['onset_s'] - trial['pulse_s']:.2f} s after the flash, and "
+                f"trials.early_s is {rules.early_s:g}. If that onset is wrong, set the right one."
+            )
+        case "uncertain":
+            return (
+                "The rests before and after the move are not clearly at two different positions. "
+                "If the pictures show which they are, relabel."
+            )
+    return ""
+
+
 def _views(
-    subject: SubjectResults, run: RunResults, number: int, instants_s: Floats, most_bytes: float
+    run: RunResults, number: int, instants_s: Floats, most_bytes: float
 ) -> list[dict[str, Any] | None]:
     """One camera's close-up at each instant, with the marker and the classes placed in it."""
     timeline = run.timeline

@@ -40,3 +40,37 @@ function correctionsCsv(trials) {
   const header = "pulse_s,action,value,reason,recording,previous_pulse_s,next_pulse_s";
   return [header, ...trials.flatMap(correctionRows), ""].join("\n");
 }
+
+// The browser keeps the marks that are not yet in force, so that a later download has them all.
+// Each is kept with the marks that it changed, and lapses once the report is made with others.
+
+const SAME_PULSE_S = 0.05; // the same flash, after the run was tracked again
+const storeKey = () => `pollex ${location.pathname} ${subject}`;
+const sameMarks = (trial, first, second) =>
+  correctionsCsv([{ ...trial, marks: first }]) === correctionsCsv([{ ...trial, marks: second }]);
+const isPending = (trial) => !sameMarks(trial, trial.marks, marksInForce(trial));
+
+// Sets each trial's marks, and returns by run the file that was last downloaded.
+function recallMarks(trials) {
+  let stored = { pending: [], downloaded: {} };
+  try {
+    stored = JSON.parse(localStorage.getItem(storeKey())) ?? stored;
+  } catch {} // the browser allows no storage
+  for (const trial of trials) {
+    const own = stored.pending.find(({ run, pulse_s }) => run === trial.run && Math.abs(pulse_s - trial.pulse_s) < SAME_PULSE_S);
+    trial.marks = own && sameMarks(trial, own.before, marksInForce(trial)) ? own.marks : marksInForce(trial);
+  }
+  return stored.downloaded;
+}
+
+// Returns whether the browser kept them.
+function keepMarks(trials, downloaded) {
+  const pending = trials.filter(isPending).map((trial) => (
+    { run: trial.run, pulse_s: trial.pulse_s, marks: trial.marks, before: marksInForce(trial) }));
+  try {
+    localStorage.setItem(storeKey(), JSON.stringify({ pending, downloaded }));
+    return true;
+  } catch {
+    return false;
+  }
+}

@@ -1,20 +1,19 @@
-// One trial: its speed trace, and both cameras' pictures before and after the move.
+// One trial: its speed trace, and each camera's pictures before and after the move.
 
 const PLOT = { left: 48, right: 470, top: 34, bottom: 290 };
-const LEAST_TOP_SPEED_MM_S = 20; // or a resting thumb's noise would look like moves
-const VIEW_NAMES = ["Camera 1, before", "Camera 1, after", "Camera 2, before", "Camera 2, after"];
+const LEAST_TOP_SPEED = 20; // in mm/s or px/s; or a resting thumb's noise would look like moves
 
 function speedScales({ speed, window_s }) {
   const first = window_s[0];
-  const last = Math.max(window_s[1], speed.mm_s.length && speed.start_s + speed.step_s * speed.mm_s.length);
-  const top = 1.05 * Math.max(LEAST_TOP_SPEED_MM_S, ...speed.mm_s);
+  const last = Math.max(window_s[1], speed.values.length && speed.start_s + speed.step_s * speed.values.length);
+  const top = 1.05 * Math.max(LEAST_TOP_SPEED, ...speed.values);
   const perSecond = (PLOT.right - PLOT.left) / (last - first);
   return {
     first,
     last,
     top,
     x: (seconds) => PLOT.left + (seconds - first) * perSecond,
-    y: (mmPerSecond) => PLOT.bottom - (mmPerSecond / top) * (PLOT.bottom - PLOT.top),
+    y: (value) => PLOT.bottom - (value / top) * (PLOT.bottom - PLOT.top),
     seconds: (x) => first + (x - PLOT.left) / perSecond,
   };
 }
@@ -28,21 +27,29 @@ function speedAxes({ first, last, top, x, y }) {
       svg("text", { x: x(s), y: PLOT.bottom + 17, ...middle }, s),
     ]),
     ...ticks(0, top).map((v) => svg("text", { x: PLOT.left - 6, y: y(v) + 4, "text-anchor": "end" }, v)),
-    svg("text", { x: (PLOT.left + PLOT.right) / 2, y: 326, ...middle }, "Time on camera 1's clock (s)"),
-    svg("text", { transform: "translate(12 162) rotate(-90)", ...middle }, "Speed (mm/s)"),
+    svg("text", { x: (PLOT.left + PLOT.right) / 2, y: 326, ...middle }, "Time on the first camera's clock (s)"),
+    svg("text", { transform: "translate(12 162) rotate(-90)", ...middle }, `Speed (${unit}/s)`),
   ];
 }
 
-function speedTrace({ start_s, step_s, mm_s }, { x, y }) {
-  const gaps = [];
-  const steps = mm_s.map((speed, field) => {
-    const at = x(start_s + field * step_s);
-    if (speed !== null) return `${(mm_s[field - 1] ?? null) === null ? "M" : "L"}${at} ${y(speed)}`;
-    const half = (x(step_s) - x(0)) / 2;
-    gaps.push(`M${at - half} ${PLOT.top}H${at + half}V${PLOT.bottom}H${at - half}Z`);
-    return "";
+// Fields in which no camera saw the marker are shaded, and what was interpolated there is dashed.
+function speedTrace({ start_s, step_s, values, unseen }, { x, y }) {
+  const at = (field) => x(start_s + field * step_s);
+  const lines = { measured: "", interpolated: "" };
+  let last = null;
+  values.forEach((value, field) => {
+    const known = value !== null && (values[field - 1] ?? null) !== null;
+    const kind = known && (unseen.includes(field) || unseen.includes(field - 1) ? "interpolated" : "measured");
+    if (kind) lines[kind] += `${kind === last ? "" : `M${at(field - 1)} ${y(values[field - 1])}`}L${at(field)} ${y(value)}`;
+    last = kind;
   });
-  return [svg("path", { class: "gap", d: gaps.join("") }), svg("path", { class: "trace", d: steps.join("") })];
+  const gaps = unseen.map((field) => `M${at(field - 0.5)} ${PLOT.top}H${at(field + 0.5)}V${PLOT.bottom}H${at(field - 0.5)}Z`);
+  const key = `grey: marker unseen${lines.interpolated && "; dashed: interpolated"}`;
+  return [
+    svg("path", { class: "gap", d: gaps.join("") }),
+    ...Object.entries(lines).map(([kind, d]) => svg("path", { class: `trace ${kind}`, d })),
+    svg("text", { x: PLOT.right, y: PLOT.top + 12, "text-anchor": "end" }, unseen.length ? key : ""),
+  ];
 }
 
 function speedEvents(trial, { x }) {
@@ -68,7 +75,7 @@ function speedPlot(trial) {
 
 function closeUp(view, name, positions) {
   if (!view) return html("figure", {}, html("div", { class: "video none" }, "no picture"), html("figcaption", {}, name));
-  const classes = view.positions.flatMap(([x, y], index) => [
+  const classes = view.positions.flatMap(([x, y], index) => x === null ? [] : [
     svg("circle", { cx: x, cy: y, r: 8, style: `stroke: ${positions[index].colour}` }),
     svg("text", { x, y: y - 10, style: `fill: ${positions[index].colour}` }, positions[index].name),
   ]);
@@ -86,5 +93,6 @@ function closeUp(view, name, positions) {
 }
 
 function closeUps(trial, positions) {
-  return trial.views.map((view, index) => closeUp(view, VIEW_NAMES[index], positions));
+  const names = trial.cameras.flatMap((camera) => [`${camera}, before`, `${camera}, after`]);
+  return trial.views.map((view, index) => closeUp(view, names[index], positions));
 }
