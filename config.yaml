@@ -59,11 +59,11 @@ eeg:                              # The EEG's trigger and clock.
   latency_s: 0.0                  # How long after the lamp lights the amplifier gets its trigger; negative if before.
   first_flash_s: null             # Only where the alignment is ambiguous: EEG time of the first filmed flash, within 1 s; one value, or {run: value}.
 
-gaps:                             # Gaps in the 3-D track.
+gaps:                             # Gaps in the marker's path.
   max_fill_s: 0.1                 # Longest gap that is interpolated, and marked as filled.
 
 moves:                            # What counts as a move.
-  min_mm: 5.0                     # A move displaces the marker by more than this.
+  min_mm: 5.0                     # A move displaces the marker by more than this. With no scale, the usual move is 35 mm.
   onset_share: 0.1                # Onset and offset are where the speed crosses this share of the move's peak.
 
 classifier:                       # The classifier that gives each field its position.

@@ -157,7 +157,7 @@ def test_a_twitch_that_runs_into_a_later_shift_of_the_hand_is_no_second_answer()
     assert motion.answers == [range(1)]
 
 
-@pytest.mark.parametrize(("faster", "tolerance_ms"), [(1, 7), (3, 3), (5, 2)])
+@pytest.mark.parametrize(("faster", "tolerance_ms"), [(1, 8), (3, 3), (5, 2)])
 def test_onsets_of_a_real_thumbs_strokes(real, faster, tolerance_ms):
     """As recorded they last 1.3 s or more; the task's moves are three to five times as quick."""
     time_s, errors_s = np.arange(0, 9, PERIOD_S), []

@@ -1,4 +1,4 @@
-"""Settings for the 3-D track and its trials."""
+"""Settings for the marker's path and its trials."""
 
 from pydantic import Field
 
@@ -6,7 +6,7 @@ from pollex.config.section import Section
 
 
 class GapSettings(Section):
-    """Gaps in the 3-D track."""
+    """Gaps in the marker's path."""
 
     max_fill_s: float = Field(default=0.1, ge=0, le=0.5)
     """Longest gap that is interpolated, and marked as filled."""
@@ -16,7 +16,7 @@ class MoveSettings(Section):
     """What counts as a move."""
 
     min_mm: float = Field(default=5.0, ge=1)
-    """A move displaces the marker by more than this."""
+    """A move displaces the marker by more than this. With no scale, the usual move is 35 mm."""
     onset_share: float = Field(default=0.1, ge=0.02, le=0.5)
     """Onset and offset are where the speed crosses this share of the move's peak."""
 
