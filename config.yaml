@@ -52,12 +52,12 @@ calibration:                      # Calibrating the cameras, or importing a cali
   max_epipolar_px: 1.0            # How far two views of a point may disagree at 576 rows, beyond what its size explains.
 
 sync:                             # Synchronising the cameras.
-  cam2_start_s: null              # Only where the offset is ambiguous: camera 1's time when camera 2 starts, within 1 s; one value, or {run: value}.
+  cam2_start_s: null              # Only where the offset is ambiguous: camera 1's time when camera 2 starts, within 1 s; one value, or by run or camera: {run-1: 2, cam3: -1}.
 
 eeg:                              # The EEG's trigger and clock.
   trigger: null                   # An annotation's text, a channel, or "channel, code 1"; null: whichever matches the lamp.
   latency_s: 0.0                  # How long after the lamp lights the amplifier gets its trigger; negative if before.
-  first_flash_s: null             # Only where the alignment is ambiguous: EEG time of the first filmed flash, within 1 s; one value, or {run: value}.
+  first_flash_s: null             # Only where the alignment is ambiguous: EEG time of the first filmed flash, within 1 s; one value, or by run or file: {run-1: 9, eeg-2.edf: -110}.
 
 gaps:                             # Gaps in the marker's path.
   max_fill_s: 0.1                 # Longest gap that is interpolated, and marked as filled.

@@ -9,6 +9,8 @@ _HOMES = {
     "find_trials": "pollex.motion.steps",
     "load": "pollex.results",
     "PollexError": "pollex.errors",
+    "read_triggers": "pollex.eeg.triggers",
+    "synchronise": "pollex.sync",
     "track_video": "pollex.tracking",
     "triangulate": "pollex.geometry.triangulate",
 }

@@ -5,25 +5,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from pollex.config.sync import EegSettings, SyncSettings
-from pollex.geometry.rig import Camera, StereoRig
-from pollex.pulses.edges import before_samples
-from pollex.pulses.triggers import Train, Triggers
-from pollex.sync.run import build_timeline
+from pollex.geometry.camera import Camera
+from pollex.geometry.triangulate import Rig
+from pollex.sync import synchronise
+from pollex.sync.triggers import Train, Triggers, before_samples
 from pollex.tracking.scan import Scan, Scene
 
 PLACES_MM = np.array([[-20.0, 8, 2], [0, -16, -5], [21, 8, 4]])
 LENS = np.array([[1300.0, 0, 360], [0, 1400, 288], [0, 0, 1]])
-RIG = StereoRig(
+RIG = Rig(
     tuple(
         Camera(
             f"cam{n}",
             (720, 576),
             LENS,
             np.array([-0.2]),
-            np.array([0.1, yaw, 0]),
+            np.array([pitch, yaw, 0]),
             np.r_[0, 0, 620.0],
         )
-        for n, yaw in enumerate((-0.5, 0.5), 1)
+        for n, (pitch, yaw) in enumerate([(0.1, -0.5), (0.1, 0.5), (0.7, 0)], 1)
     )
 )
 
@@ -75,6 +75,7 @@ class Lab:
         self.cam1 = Recorder(rng.uniform(0, 5), ppm=rng.uniform(-90, 90))
         self.cam2 = Recorder(rng.uniform(0, 5), ppm=rng.uniform(-90, 90))
         self.eeg = Recorder(rng.uniform(0, 5), ppm=rng.uniform(-120, 120), period_s=1 / 256)
+        self.cam3, self.rig = Recorder(1.2345, ppm=33), RIG
 
     def marker_mm(self, true_s):
         k = (np.searchsorted(self.onset_s, true_s) - 1).clip(0)
@@ -85,7 +86,7 @@ class Lab:
 
     def scan(self, n, things=None):
         """`things` are functions of true time that give millimetres; by default, the marker."""
-        camera = (self.cam1, self.cam2)[n]
+        camera = (self.cam1, self.cam2, self.cam3)[n]
         file_s = np.arange(0, camera.local(min(self.end_s, camera.stop_s)), camera.period_s)
         true_s, breaks = camera.true(file_s), []
         for start_s, length_s, shown in sorted(camera.losses):
@@ -127,31 +128,35 @@ class Lab:
     def train(self, true_s, name="flash"):
         time_s = self.eeg.in_file(np.sort(true_s))
         samples = np.ceil(time_s[np.isfinite(time_s)] / self.eeg.period_s).astype(int)
-        return Train(name, "", before_samples(samples, 1 / self.eeg.period_s))
+        edges = before_samples(samples, 1 / self.eeg.period_s)
+        return Train(name, "", edges, np.full(len(edges), name))
 
     def triggers(self, *trains):
         eeg = self.eeg
         pauses_s = [eeg.in_file([t - 1e-9])[0] for t, _, shown in eeg.losses if shown == "break"]
         stop_s = eeg.stop_s if np.isfinite(eeg.stop_s) else self.end_s
         trains = trains or (self.train(self.pulse_s),)
-        return Triggers("eeg.bdf", eeg.in_file([stop_s])[0], np.array(pauses_s), trains)
+        return Triggers("eeg.bdf", eeg.in_file([stop_s])[0], np.array(pauses_s), trains, 0)
 
     def timeline(self, triggers="usual", scans=None, cam2_start_s=None, **eeg):
-        return build_timeline(
-            scans or (self.scan(0), self.scan(1)),
-            RIG,
-            self.triggers() if triggers == "usual" else triggers,
+        scans = scans or (self.scan(0), self.scan(1))
+        triggers = self.triggers() if triggers == "usual" else triggers or []
+        return synchronise(
+            {f"cam{n}": scan for n, scan in enumerate(scans, 1)},
+            triggers if isinstance(triggers, list) else [triggers],
+            self.rig,
             SyncSettings(cam2_start_s=cam2_start_s),
             EegSettings(**eeg),
         )
 
     def errors(self, timeline):
-        """For each trial: whether it is marked, and its errors (ms, ms, mm); NaN for no value.
+        """For each trial: whether it is marked, and its errors; NaN for no value.
 
         The path and the EEG are judged from the pulse on, as a trial's results would be.
         """
         assert len(timeline.pulse_s) == len(self.pulse_s), "a pulse is missing or made up"
-        xyz_mm = RIG.triangulate(timeline.points_px)[0]
+        rig = RIG.select(timeline.cameras)
+        xyz_mm = rig.triangulate(timeline.points_px)[0]
         rows = []
         for k, (got_s, true_s) in enumerate(zip(timeline.pulse_s, self.pulse_s, strict=True)):
             moved_s = self.onset_s[k] + self.duration_s[k] - true_s
@@ -173,5 +178,8 @@ class Lab:
             fields_s = self.cam1.true(timeline.time_s[fields] - shift_s)
             apart_mm = np.linalg.norm(xyz_mm[fields] - self.marker_mm(fields_s), axis=1)
             path_mm = np.sqrt(np.nanmean(apart_mm**2)) if np.isfinite(apart_mm).any() else np.nan
-            rows.append((marked, clock_ms, eeg_ms, path_mm))
-        return np.rec.fromrecords(rows, names="marked,clock_ms,eeg_ms,path_mm")
+            apart_px = timeline.points_px[:, fields] - rig.project(self.marker_mm(fields_s))
+            views = np.isfinite(apart_px).all(axis=(1, 2)).sum() if len(fields) else 0
+            worst_px = np.nanmax(np.abs(apart_px), initial=0)
+            rows.append((marked, clock_ms, eeg_ms, path_mm, views, worst_px))
+        return np.rec.fromrecords(rows, names="marked,clock_ms,eeg_ms,path_mm,views,worst_px")

@@ -17,13 +17,15 @@ def kinds(timeline):
     return [finding.kind for finding in timeline.findings]
 
 
-def assert_right(lab, timeline, marked=(), clock_ms=6, path_mm=0.04):
+def assert_right(lab, timeline, marked=(), fewer_views=(), clock_ms=6, path_mm=0.04):
     """No trial but those named is in doubt, and all that are not in doubt are right."""
     errors = lab.errors(timeline)
     assert set(np.flatnonzero(errors.marked)) <= set(marked)
     sure = errors[~errors.marked]
     assert np.abs(sure.clock_ms).max() < clock_ms
-    assert np.nanmax(sure.path_mm) < path_mm
+    assert not (sure.path_mm > path_mm).any()
+    assert sure.worst_px.max() < max(0.3, 10 * path_mm)
+    assert set(np.flatnonzero(errors.views < len(timeline.cameras))) <= {*marked, *fewer_views}
     assert not (sure.eeg_ms > 10).any()
 
 
@@ -64,12 +66,23 @@ def test_a_drop_that_the_file_hides_is_placed_while_the_thumb_rests(camera, fram
 @pytest.mark.parametrize("camera", ["cam1", "cam2"])
 @pytest.mark.parametrize("trial", [8, 19])
 @pytest.mark.parametrize("share", [0.15, 0.5])
-def test_a_hidden_drop_within_a_move_marks_that_trial(camera, trial, share):
+def test_a_hidden_drop_within_a_move_costs_that_view_of_it(camera, trial, share):
     lab = Lab(6)
     at_s = lab.onset_s[trial] + share * lab.duration_s[trial]
     timeline = changed(lab, camera, losses=((at_s, 0.08, "nothing"),)).timeline()
-    assert_right(lab, timeline, marked=[trial])
-    assert lab.errors(timeline).marked[trial]
+    # After the last move no anchor tells which camera lost the frames.
+    assert_right(lab, timeline, marked=[19], fewer_views=[trial])
+    assert lab.errors(timeline).views[trial] < 2
+
+
+@pytest.mark.parametrize("with_eeg", [True, False])
+def test_without_a_timecode_it_takes_the_eeg_to_vouch_for_the_other_view(with_eeg):
+    lab = Lab(6)
+    changed(lab, "cam2", losses=((lab.onset_s[8] + 0.2, 0.08, "nothing"),))
+    scans = replace(lab.scan(0), counts_frames=False), lab.scan(1)
+    timeline = lab.timeline("usual" if with_eeg else None, scans)
+    assert_right(lab, timeline, marked=[8], fewer_views=[8], clock_ms=10)
+    assert lab.errors(timeline).marked[8] != with_eeg
 
 
 @pytest.mark.parametrize("camera", [0, 1])
@@ -149,7 +162,8 @@ def test_many_hidden_drops_leave_no_trial_wrong(seed):
         changed(lab, camera, losses=losses)
     timeline = lab.timeline()
     assert_right(lab, timeline, marked=range(20), clock_ms=10)
-    assert lab.errors(timeline).marked.sum() <= 6
+    errors = lab.errors(timeline)
+    assert (errors.marked | (errors.views < 2)).sum() <= 6
 
 
 @pytest.mark.parametrize("camera", ["cam1", "cam2"])
@@ -157,7 +171,7 @@ def test_many_hidden_drops_leave_no_trial_wrong(seed):
 def test_the_other_camera_measures_a_pause(camera, trial):
     lab = Lab(8)
     timeline = changed(lab, camera, losses=((lab.pulse_s[trial] + 2, 11.313, "break"),)).timeline()
-    assert_right(lab, timeline, path_mm=0.06)
+    assert_right(lab, timeline, fewer_views=[trial + 1, trial + 2], path_mm=0.06)
     assert kinds(timeline) == ["pause"]
 
 
@@ -177,10 +191,11 @@ def test_parts_that_follow_on_are_joined():
     assert_right(lab, lab.timeline())
 
 
-def test_an_end_that_cannot_be_placed_is_marked():
+def test_an_end_that_cannot_be_placed_is_left_to_the_other_camera():
     lab = Lab(11)
     timeline = changed(lab, "cam2", losses=((lab.pulse_s[-1] - 1, 3, "break"),)).timeline()
-    assert lab.errors(timeline).marked.tolist() == [False] * 19 + [True]
+    assert_right(lab, timeline, fewer_views=[19])
+    assert np.isnan(timeline.points_px[1, timeline.time_s > timeline.pulse_s[-1]]).all()
 
 
 @pytest.mark.parametrize("camera", ["cam1", "cam2"])
@@ -189,7 +204,7 @@ def test_a_camera_without_the_lamp_follows_the_motion(camera):
     changed(lab, "cam2", losses=((lab.pulse_s[5] - 2, 0.12, "nothing"),))
     timeline = lab.timeline()
     assert_right(lab, timeline)
-    assert kinds(timeline) == ["no_lamp", "hidden_drop"]
+    assert kinds(timeline) == ["hidden_drop", "no_lamp"]
 
 
 def test_another_blinking_light_is_not_the_lamp():
@@ -210,10 +225,44 @@ def test_videos_of_two_runs():
         Lab(0).timeline(scans=(Lab(0).scan(0), Lab(1).scan(1)))
 
 
-def test_swapped_cameras():
+def test_a_calibration_that_does_not_fit_spoils_no_clock():
     lab = Lab(0)
-    with pytest.raises(PollexError, match="swapped"):
-        lab.timeline(scans=(lab.scan(1), lab.scan(0)))
+    timeline = lab.timeline(scans=(lab.scan(1), lab.scan(0)))
+    assert timeline.clocks.offset_s[1] == pytest.approx(lab.cam1.local(lab.cam2.start_s), abs=0.002)
+    assert not timeline.findings
+
+
+@pytest.mark.parametrize("lamp", [True, False])
+@pytest.mark.parametrize("seed", range(2))
+def test_cameras_without_a_calibration(seed, lamp):
+    lab = Lab(seed)
+    lab.rig = None
+    changed(lab, "cam2", lamp=lamp, losses=((lab.pulse_s[5] - 2, 0.04, "nothing"),))
+    assert_right(lab, lab.timeline(), path_mm=0.15)
+
+
+def test_one_camera():
+    lab = Lab(26)
+    losses = (lab.pulse_s[4] + 0.5, 0.2, "nothing"), (lab.pulse_s[11] + 3, 7.77, "break")
+    timeline = changed(lab, "cam1", losses=losses).timeline(scans=[lab.scan(0)])
+    # Nothing tells on which side of its move the drop lies, or that none follows the last flash.
+    assert_right(lab, timeline, marked=[4, 11, 12, 13, 19], clock_ms=15, path_mm=0.3)
+    assert lab.errors(timeline).marked[[4, 12, 19]].all()
+
+
+def test_one_camera_without_eeg():
+    lab = Lab(27)
+    assert_right(lab, lab.timeline(None, [lab.scan(0)]), clock_ms=10)
+
+
+@pytest.mark.parametrize("losers", [["cam1"], ["cam3"], ["cam1", "cam2"]])
+def test_three_cameras(losers):
+    lab = Lab(28)
+    for camera in losers:
+        changed(lab, camera, losses=((lab.onset_s[7] + 0.2, 0.12, "nothing"),))
+    timeline = lab.timeline(None, [lab.scan(n) for n in range(3)])
+    assert_right(lab, timeline, fewer_views=[7], clock_ms=10)
+    assert lab.errors(timeline).views[7] == 3 - len(losers)
 
 
 def test_an_even_lamp_is_settled_by_the_moves_or_by_hand():
@@ -237,7 +286,9 @@ def test_moves_along_the_epipolar_lines_do_not_pull_the_clock():
 @pytest.mark.parametrize("late_s", [0.1, 0.5, 8])
 def test_a_run_that_begins_in_a_trial_keeps_its_pulse(late_s):
     lab = Lab(16)
-    assert_right(lab, changed(lab, "cam1", start_s=lab.pulse_s[0] + late_s).timeline())
+    assert_right(
+        lab, changed(lab, "cam1", start_s=lab.pulse_s[0] + late_s).timeline(), fewer_views=[0, 1]
+    )
 
 
 def test_flashes_of_one_field():
@@ -250,7 +301,7 @@ def test_a_flash_within_a_drop_comes_from_the_other_recorders():
     changed(lab, "cam1", losses=[(lab.pulse_s[k] - 0.1, 0.4, "count") for k in (4, 9)])
     changed(lab, "cam2", losses=[(lab.pulse_s[9] - 0.1, 0.4, "count")])
     timeline = lab.timeline()
-    assert_right(lab, timeline)
+    assert_right(lab, timeline, fewer_views=[4, 9])
     assert kinds(timeline) == ["unfilmed_flash"]
 
 

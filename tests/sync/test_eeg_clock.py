@@ -1,10 +1,15 @@
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from pollex.errors import PollexError
-from tests.sync.lab import Lab
+from pollex.intervals import overlaps
+from pollex.sync import compare_runs
+from tests.sync.lab import RIG, Lab
+
+MISREAD = [0, 0.02, 0.1, 0.9, 0.98, 1], [0, 0.02, 0.4, 0.6, 0.98, 1]
 
 
 def kinds(timeline):
@@ -42,7 +47,7 @@ def test_samples_lost_without_a_mark_put_their_trials_in_doubt(trial, lost_s):
     lab = Lab(3)
     lab.eeg = replace(lab.eeg, losses=((lab.pulse_s[trial] + 0.3, lost_s, "nothing"),))
     errors = lab.errors(lab.timeline())
-    assert np.flatnonzero(errors.marked).tolist() == [trial, trial + 1]
+    assert np.flatnonzero(errors.marked).tolist() == sorted({trial, trial + 1, 19})
     assert errors.eeg_ms[~errors.marked].max() < 5
 
 
@@ -56,12 +61,22 @@ def test_samples_lost_near_an_end_pass_neither_for_jitter_nor_for_a_stray(trial,
     assert errors.eeg_ms[~errors.marked].max() < 6
 
 
-@pytest.mark.parametrize("strays_s", [[], [-2.5, -40]])
-def test_a_lost_last_trigger_is_no_step_if_the_stray_beside_it_has_another_cause(strays_s):
-    """No loss of samples delays a trigger; and where strays occur, one may come anywhere."""
+@pytest.mark.parametrize("strays_s", [[], [1.2], [-2.5, -40]])
+def test_samples_may_have_been_lost_with_the_last_trigger(strays_s):
     lab = Lab(14)
-    trigger_s = np.r_[lab.pulse_s[:-1], lab.pulse_s[-1] + (strays_s or [1.2])]
-    assert_aligned(lab, lab.timeline(lab.triggers(lab.train(trigger_s))), within_ms=9)
+    lab.eeg = replace(lab.eeg, losses=((lab.pulse_s[-1] - 0.1, 0.3, "nothing"),), stop_s=lab.end_s)
+    errors = lab.errors(
+        lab.timeline(lab.triggers(lab.train(np.r_[lab.pulse_s, lab.pulse_s[-1] + strays_s])))
+    )
+    assert np.flatnonzero(errors.marked).tolist() == [18, 19]
+    assert errors.eeg_ms[~errors.marked].max() < 5
+
+
+@pytest.mark.parametrize("end", [0, 19])
+def test_an_outermost_trigger_is_merely_lost_if_others_are_too(end):
+    lab = Lab(14)
+    timeline = lab.timeline(lab.triggers(lab.train(np.delete(lab.pulse_s, [8, end]))))
+    assert_aligned(lab, timeline, within_ms=9)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -157,3 +172,91 @@ def test_triggers_that_jitter():
     timeline = lab.timeline(lab.triggers(lab.train(lab.pulse_s + lab.rng.normal(0, 0.004, 40))))
     assert_aligned(lab, timeline, within_ms=12)
     assert kinds(timeline) == ["trigger_jitter"]
+
+
+@pytest.mark.parametrize("cameras", [1, 2])
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("fault", ["lamp_misread", "trigger_jitter"])
+def test_the_right_one_is_blamed_where_lamp_and_trigger_differ(fault, seed, cameras):
+    lab = Lab(seed, trials=30)
+    lab.cam1, lab.cam2 = (replace(camera, exposure_s=0.02) for camera in (lab.cam1, lab.cam2))
+    scans, trigger_s = [lab.scan(n) for n in range(cameras)], lab.pulse_s
+    if fault == "trigger_jitter":
+        trigger_s = trigger_s + lab.rng.normal(0, 0.005, 30)
+    else:  # the level hardly tells how much of a field was lit
+        scans = [replace(s, lamp=np.interp(s.lamp, *MISREAD)) for s in scans]
+    timeline = lab.timeline(lab.triggers(lab.train(trigger_s)), scans)
+    assert set(kinds(timeline)) - {"outvoted", "undated_flash"} == {fault}
+    assert lab.errors(timeline).clock_ms.std() < 2
+
+
+def test_a_trigger_that_two_cameras_outvote_is_named():
+    lab = Lab(15)
+    timeline = lab.timeline(lab.triggers(lab.train(lab.pulse_s + 0.05 * (np.arange(20) == 9))))
+    assert_aligned(lab, timeline, within_ms=9)
+    assert [f.message[:24] for f in timeline.findings] == ["eeg.bdf has this flash +"]
+
+
+def on_one_tape(labs, marked):
+    """Each camera's scans of several runs, end to end."""
+    tapes = []
+    for scans in zip(*((lab.scan(0), lab.scan(1)) for lab in labs), strict=True):
+        lamp = np.concatenate([scan.lamp for scan in scans])
+        rows, joints = np.arange(len(lamp)), np.cumsum([len(s.lamp) for s in scans[:-1]])
+        whole = {"time_s": 0.02 * rows, "field_index": rows, "lamp": lamp, "counts_frames": marked}
+        spots_px = np.concatenate([scan.candidates_px for scan in scans])
+        tapes.append(
+            replace(scans[0], **whole, candidates_px=spots_px, breaks=joints[: 9 * marked])
+        )
+    return tapes
+
+
+@pytest.mark.parametrize("marked", [True, False])
+@pytest.mark.parametrize("seeds", [(1, 2), (5, 3, 4)])
+def test_runs_on_one_tape_give_the_same_trials_as_apart(seeds, marked):
+    labs = [Lab(seed, trials=12) for seed in seeds]
+    for lab in labs:  # the amplifier runs on after the cameras stop
+        lab.eeg = replace(lab.eeg, stop_s=lab.end_s + 30)
+        lab.cam1, lab.cam2 = replace(lab.cam1, ppm=18), replace(lab.cam2, ppm=-27)
+    files = [replace(lab.triggers(), name=f"eeg-{n}.bdf") for n, lab in enumerate(labs)]
+    tape = labs[0].timeline(files[::-1], on_one_tape(labs, marked))
+    pulses = tape.pulses
+    assert pulses.eeg_file.tolist() == [file.name for file in files for _ in range(12)]
+    true_s = np.concatenate([lab.eeg.local(lab.pulse_s) for lab in labs])
+    assert pulses.eeg_pulse_s.to_numpy() == pytest.approx(true_s, abs=0.004)
+    assert not overlaps(tape.uncertain_s, tape.pulse_s - 1, tape.pulse_s + 3).any()
+    rows = np.searchsorted(tape.time_s, tape.pulse_s)[:, None] + np.arange(-50, 100)
+    assert np.abs(RIG.select(tape.cameras).epipolar_px(tape.points_px[:, rows.ravel()])).max() < 0.3
+
+
+def test_a_sequence_that_is_twice_on_a_tape_needs_each_files_place():
+    labs = Lab(1, trials=12), Lab(2, trials=12)
+    labs[1].onset_s += labs[0].pulse_s - labs[1].pulse_s
+    labs[1].pulse_s, labs[1].end_s = labs[0].pulse_s, labs[0].end_s
+    files = [
+        replace(lab.triggers(), name=f"eeg-{n}.bdf", checksum=n) for n, lab in enumerate(labs, 1)
+    ]
+    scans = on_one_tape(labs, True)
+    with pytest.raises(PollexError, match=r"eeg-1\.bdf fits the video in two ways") as error:
+        labs[0].timeline(files, scans[:1])
+    early_s, late_s = map(float, re.findall(r"at (-?[\d.]+) s", str(error.value)))
+    shift_s = labs[1].eeg.local(0) - labs[0].eeg.local(0)
+    hints = {"eeg-1.bdf": late_s, "eeg-2.bdf": early_s + shift_s}
+    tape = labs[0].timeline(files, scans, first_flash_s=hints)
+    assert tape.pulses.eeg_file.tolist() == ["eeg-1.bdf"] * 12 + ["eeg-2.bdf"] * 12
+    assert [finding.kind for finding in compare_runs({"run-1": tape})] == ["repeated_flashes"]
+
+
+def test_two_files_cannot_have_the_same_flashes():
+    lab = Lab(1)
+    with pytest.raises(PollexError, match="both fit the flashes"):
+        lab.timeline([lab.triggers(), replace(lab.triggers(), name="copy.bdf")])
+
+
+def test_one_stretch_of_eeg_never_serves_two_runs():
+    first, other = Lab(1).timeline(), Lab(2).timeline()
+    with pytest.raises(PollexError, match="run-1 and run-2 both fit the same EEG"):
+        compare_runs({"run-1": first, "run-2": first})
+    again, other = (replace(t, eeg_checksums={"eeg.bdf": n}) for n, t in ((1, first), (2, other)))
+    (finding,) = compare_runs({"run-1": first, "run-2": other, "run-3": again})
+    assert "run-1 (eeg.bdf) and run-3" in finding.message

@@ -3,8 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pollex.errors import PollexError
-from tests.sync.lab import Lab
+from tests.sync.lab import RIG, Lab
 
 
 def ring(lab, share):
@@ -44,24 +43,20 @@ def test_a_camera_without_the_lamp_that_prefers_the_wrong_spot():
     assert_marker(lab, (lab.scan(0), lab.scan(1, [other_hand, lab.marker_mm])))
 
 
-def with_nail(lab, share, radius_px, contrast):
-    looks = np.array([[radius_px, contrast], [7, 150]])
-    things = [ring(lab, share), lab.marker_mm]
-    return tuple(replace(lab.scan(n, things), looks=looks) for n in (0, 1))
-
-
-@pytest.mark.parametrize("look", [(7, 150), (6, 130), (12, 80)])
-def test_two_things_that_move_alike_are_both_named(look):
-    lab = Lab(3)
-    with pytest.raises(PollexError, match=r"near \(\d+, \d+\) and \(\d+, \d+\)"):
-        lab.timeline(scans=with_nail(lab, 0.9, *look))
-
-
 @pytest.mark.parametrize("share", [0.9, 1.1])
-@pytest.mark.parametrize("look", [(4, 150), (9, 80)])
-def test_a_smaller_or_dimmer_nail_is_not_the_marker(share, look):
+@pytest.mark.parametrize("order", [1, -1])
+def test_of_spots_that_move_alike_both_views_take_the_first_ones_choice(share, order):
     lab = Lab(3)
-    assert_marker(lab, with_nail(lab, share, *look))
+    things = [lab.marker_mm, ring(lab, share)]
+    timeline = assert_marker(lab, (lab.scan(0, things), lab.scan(1, things[::order])))
+    assert "marker_at" in timeline.findings[0].message
+
+
+def test_one_camera_takes_the_spot_that_answers_the_flashes():
+    lab = Lab(3)
+    lab.rig = None
+    timeline = lab.timeline(scans=[lab.scan(0, [other_hand, lab.marker_mm])])
+    assert lab.errors(timeline).worst_px.max() < 0.2
 
 
 def test_the_ring_does_not_stand_in_for_a_hidden_marker():
@@ -78,14 +73,5 @@ def test_a_stretch_that_one_camera_follows_as_another_spot():
     second = lab.scan(1, [lab.marker_mm, ring(lab, 0.5)])
     second.candidates_px[2000:3000] = second.candidates_px[2000:3000, ::-1].copy()
     timeline = assert_marker(lab, (lab.scan(0), second))
-    assert np.isnan(timeline.epipolar_px[500:-500]).sum() < 8
-
-
-def test_a_false_detection_counts_as_missing():
-    lab = Lab(6)
-    first = lab.scan(0)
-    first.candidates_px[1000:1005] += [2, 3]
-    timeline = lab.timeline(scans=(first, lab.scan(1)))
-    assert (500 + np.flatnonzero(np.isnan(timeline.epipolar_px[500:-500]))).tolist() == [
-        *range(1000, 1005)
-    ]
+    error_px = RIG.select(timeline.cameras).epipolar_px(timeline.points_px[:, 500:-500])
+    assert np.sum(~(np.abs(error_px) < 1)) < 16

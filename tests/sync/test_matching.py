@@ -1,9 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pollex.pulses.edges import Edges
-from pollex.sync.matching import match_trains
+from pollex.sync.match import Edges, match_times, match_trains
 
 SEEDS = st.integers(0, 10**6)
 
@@ -42,9 +42,30 @@ def test_a_sequence_that_is_played_twice_has_two_readings():
     twice = edges(np.r_[time_s + 10, time_s + 500])
     match = match_trains(edges(time_s), twice)
     assert sorted(np.round([match.offset_s, match.rival_offset_s])) == [10, 500]
-    assert match_trains(edges(time_s), twice, anchor_s=499.5).second.tolist() == [*range(20, 40)]
+    assert match_trains(edges(time_s), twice, hint_s=499.5).second.tolist() == [*range(20, 40)]
 
 
 def test_a_list_of_intervals_that_repeats_has_two_readings():
     time_s = np.cumsum(np.tile(np.random.default_rng(2).uniform(5, 7, 8), 5))
     assert match_trains(edges(time_s[:32]), edges(time_s[8:])).rival_offset_s is not None
+
+
+@pytest.mark.parametrize("others", [0, 1])
+def test_long_trains_are_matched_across_losses_and_a_pause(others):
+    rng = np.random.default_rng(3)
+    true_s = train(rng, 700)
+    seen = np.delete(np.arange(150, 650), rng.choice(500, 20, replace=False))
+    other_s = 1.0001 * true_s[seen] - 500 - 41.3 * (seen > 400)
+    seen, other_s = (each[(seen < 393) | (seen > 400)] for each in (seen, other_s))
+    mixed_s = np.sort(np.r_[other_s, (other_s + rng.uniform(1, 3, len(seen)))[: 999 * others]])
+    i, j = match_times(true_s, mixed_s)
+    right = set(zip(i, mixed_s[j], strict=True)) & set(zip(seen, other_s, strict=True))
+    assert len(right) >= max(len(seen) - 4, len(i) - 1)
+    assert match_times(train(rng, 700), mixed_s) is None
+
+
+def test_a_long_sequence_that_is_played_twice_is_ambiguous_either_way():
+    time_s = train(np.random.default_rng(4), 300)
+    twice_s = np.r_[time_s, time_s + 2000]
+    assert match_times(time_s, twice_s) is None
+    assert match_times(twice_s, time_s) is None

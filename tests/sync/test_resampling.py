@@ -1,6 +1,6 @@
 import numpy as np
 
-from pollex.sync.resampling import resample
+from pollex.sync.recorder import resample
 
 TIME_S = np.arange(100) * 0.02
 

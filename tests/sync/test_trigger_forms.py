@@ -5,17 +5,14 @@ import mne
 import numpy as np
 import pytest
 
-from pollex.config.sync import EegSettings, SyncSettings
+import pollex
+from pollex.config.sync import EegSettings
+from pollex.eeg.triggers import read_triggers
 from pollex.errors import PollexError
-from pollex.geometry.result import Calibration
-from pollex.pulses.edges import Edges
-from pollex.pulses.triggers import Triggers
-from pollex.stages.store import load, save
-from pollex.stages.sync import find_triggers, synchronise
-from pollex.sync.timeline import Timeline
-from pollex.sync.trigger_choice import Lamp, choose_trigger
-from pollex.work import write_json
-from tests.sync.lab import RIG, Lab
+from pollex.sync.match import Edges
+from pollex.sync.recorder import Recorder
+from pollex.sync.trigger_choice import choose_trigger
+from tests.sync.lab import Lab
 
 RATE_HZ = 250
 LAB = Lab(1)
@@ -27,13 +24,9 @@ def lit(width_s=0.2, pulse_s=LAB.pulse_s):
     return ((TIME_S[:, None] >= pulse_s) & (TIME_S[:, None] < pulse_s + width_s)).any(axis=1) * 1.0
 
 
-def triggers_of(path, tmp_path):
-    find_triggers(eeg_file=path, triggers_file=tmp_path / "triggers.npz")
-    return load(tmp_path / "triggers.npz", Triggers)
-
-
 def chosen(triggers, flash_s, width_s):
-    lamp = Lamp(Edges(flash_s - 0.005, flash_s + 0.005).later(-3.21), width_s, np.empty(0))
+    edges, span_s = Edges(flash_s - 0.005, flash_s + 0.005).later(-3.21), np.array([0, 200])
+    lamp = Recorder("cam1", "cam1.dv", span_s, np.empty(0), edges, span_s[None], width_s)
     choice = choose_trigger(triggers, lamp, None, None)
     return choice.train.name, choice.train.edges[choice.match.second]
 
@@ -83,7 +76,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_channels(tmp_path, form):
     label, values, name = FORMS[form]
-    triggers = triggers_of(write_bdf(tmp_path / "eeg.bdf", label, values), tmp_path)
+    triggers = read_triggers(write_bdf(tmp_path / "eeg.bdf", label, values))
     found, edges = chosen(triggers, LAB.pulse_s, 0.2)
     assert found == name
     assert np.all((edges.early_s <= LAB.pulse_s) & (LAB.pulse_s <= edges.late_s))
@@ -91,59 +84,54 @@ def test_channels(tmp_path, form):
 
 @pytest.mark.parametrize("label", ["Status", "Aux"])
 def test_a_lamp_that_is_lit_for_most_of_the_time(tmp_path, label):
-    triggers = triggers_of(write_bdf(tmp_path / "eeg.bdf", label, lit(4)), tmp_path)
+    triggers = read_triggers(write_bdf(tmp_path / "eeg.bdf", label, lit(4)))
     assert chosen(triggers, LAB.pulse_s, 4)[1].time_s == pytest.approx(LAB.pulse_s, abs=0.002)
 
 
 def test_a_file_without_any_trigger(tmp_path):
-    triggers = triggers_of(write_bdf(tmp_path / "eeg.bdf", "Status", 0 * NOISE), tmp_path)
+    triggers = read_triggers(write_bdf(tmp_path / "eeg.bdf", "Status", 0 * NOISE))
     with pytest.raises(PollexError, match="holds no trigger"):
         chosen(triggers, LAB.pulse_s, 0.2)
 
 
-def test_the_stage_from_files_to_a_timeline(tmp_path):
-    raw = mne.io.RawArray(
-        NOISE[None], mne.create_info(["Cz"], RATE_HZ, "eeg"), 999, verbose="error"
-    )
-    raw.set_annotations(mne.Annotations(LAB.pulse_s, 0, "flash"))
-    raw.save(tmp_path / "eeg.fif", verbose="error")
-    triggers_of(tmp_path / "eeg.fif", tmp_path)
-    for name, result in (("1", LAB.scan(0)), ("2", LAB.scan(1))):
-        save(tmp_path / name, result)
-    write_json(tmp_path / "rig", Calibration(RIG, "test"))
-    synchronise(
-        scan_files=[tmp_path / "1", tmp_path / "2"],
-        calibration_file=tmp_path / "rig",
-        triggers_files=[tmp_path / "triggers.npz"],
-        sync=SyncSettings(),
-        eeg=EegSettings(first_flash_s={"run-1": 500, "run-2": LAB.pulse_s[0]}),
-        run="run-2",
-        timeline_file=tmp_path / "timeline",
-    )
-    timeline = load(tmp_path / "timeline", Timeline)
-    assert timeline.to_eeg(timeline.pulse_s) == pytest.approx(LAB.pulse_s, abs=0.002)
+def write_fif(path, onset_s, texts):
+    info = mne.create_info(["Cz"], RATE_HZ, "eeg")
+    raw = mne.io.RawArray(NOISE[None], info, 999, verbose="error")
+    raw.set_annotations(mne.Annotations(onset_s, 0, texts))
+    raw.save(path, verbose="error")
+    return path
 
 
-def test_the_stage_names_a_calibration_that_does_not_fit(tmp_path):
-    calibration = Calibration(RIG, "file old.toml")
-    for name, result in (("1", LAB.scan(1)), ("2", LAB.scan(0))):
-        save(tmp_path / name, result)
-    write_json(tmp_path / "rig", calibration)
-    with pytest.raises(PollexError, match=r"swapped.*from the file old\.toml"):
-        synchronise(
-            scan_files=[tmp_path / "1", tmp_path / "2"],
-            calibration_file=tmp_path / "rig",
-            triggers_files=[],
-            sync=SyncSettings(),
-            eeg=EegSettings(),
-            run="run-1",
-            timeline_file=tmp_path / "timeline",
-        )
+def test_a_script_synchronises_one_camera_with_an_eeg_file(tmp_path):
+    triggers = pollex.read_triggers(write_fif(tmp_path / "eeg.fif", LAB.pulse_s, "flash"))
+    hints = EegSettings(first_flash_s={"run-1": 500, "run-2": LAB.pulse_s[0]})
+    pulses = pollex.synchronise({"cam2": LAB.scan(1)}, [triggers], eeg=hints, run="run-2").pulses
+    assert pulses.eeg_pulse_s.to_numpy() == pytest.approx(LAB.pulse_s, abs=0.003)
+    assert set(pulses.eeg_file) == {"eeg.fif"}
 
 
-def test_real_photodiode(real, tmp_path):
+def test_each_flash_keeps_the_code_of_its_trigger(tmp_path):
+    codes = np.random.default_rng(2).integers(1, 4, 20)
+    codes[7] = 0
+    port = 0x1C0000 + lit() * codes[(np.searchsorted(LAB.pulse_s, TIME_S, "right") - 1)]
+    triggers = read_triggers(write_bdf(tmp_path / "eeg.bdf", "Status", port))
+    assert LAB.timeline(triggers).trigger.tolist() == [str(code or "") for code in codes]
+    texts = [f"Stimulus/S {n}" for n in range(20)]
+    triggers = read_triggers(write_fif(tmp_path / "eeg.fif", LAB.pulse_s, texts))
+    assert LAB.timeline(triggers).trigger.tolist() == texts
+
+
+def test_a_remark_is_not_kept(tmp_path):
+    path = write_fif(tmp_path / "eeg.fif", [1, *LAB.pulse_s], ["Ada is dizzy"] + ["flash"] * 20)
+    trains = read_triggers(path).trains
+    assert {text for train in trains for text in (train.name, *train.codes)} == {
+        *("flash", "annotation", "any annotation")
+    }
+
+
+def test_real_photodiode(real):
     samples = np.array([47900, 55953, 73458, 81293, 99415, 107467, 125972, 134108, 152030, 160482])
-    triggers = triggers_of(real / "eeg" / "pd_data2-raw.fif", tmp_path)
+    triggers = read_triggers(real / "eeg" / "pd_data2-raw.fif")
     name, edges = chosen(triggers, samples / 999.412109375, 2.8)
     assert name == "pd, rising edge"
     assert edges.late_s * 999.412109375 == pytest.approx(samples, abs=1.01)
@@ -157,7 +145,7 @@ def test_real_photodiode(real, tmp_path):
         ("S001R03.edf", "any annotation", 30, 0),
     ],
 )
-def test_real_codes_and_annotations(real, tmp_path, file, name, count, first_s):
-    trains = {train.name: train for train in triggers_of(real / "eeg" / file, tmp_path).trains}
+def test_real_codes_and_annotations(real, file, name, count, first_s):
+    trains = {train.name: train for train in read_triggers(real / "eeg" / file).trains}
     assert len(trains[name].edges) == count
     assert trains[name].edges.late_s[0] == pytest.approx(first_s)

@@ -1,30 +1,28 @@
+from dataclasses import replace
+
+from pollex.eeg.triggers import read_triggers
 from pollex.geometry.calibration import Calibration
+from pollex.geometry.checks import Footage, check_calibration
 from pollex.geometry.triangulate import triangulate
 from pollex.motion.results import write_motion
 from pollex.motion.steps import track_motion
-from pollex.stages.store import load
-from pollex.stages.sync import find_triggers, synchronise
-from pollex.sync.timeline import Timeline
+from pollex.stages.store import load, save
+from pollex.sync import synchronise
+from pollex.tracking.scan import Scan
 from pollex.work import read_json
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    triggers_files = [job.folder / f"triggers{n}.npz" for n, _ in enumerate(job.input.eeg)]
-    for eeg_file, triggers_file in zip(job.input.eeg, triggers_files, strict=True):
-        find_triggers(eeg_file=eeg_file, triggers_file=triggers_file)
-    synchronise(
-        scan_files=list(job.input.scans.values()),
-        calibration_file=job.input.calibration,
-        triggers_files=triggers_files,
-        sync=job.settings.sync,
-        eeg=job.settings.eeg,
-        run=job.wildcards.run,
-        timeline_file=job.output.timeline,
-    )
-    for triggers_file in triggers_files:
-        triggers_file.unlink()
+    scans = {camera: load(path, Scan) for camera, path in job.input.scans.items()}
+    calibration = read_json(job.input.calibration, Calibration) if job.input.calibration else None
+    triggers = [read_triggers(path) for path in job.input.eeg]
+    settings, rig = job.settings, calibration.rig if calibration else None
+    timeline = synchronise(scans, triggers, rig, settings.sync, settings.eeg, job.wildcards.run)
 
-    timeline = load(job.output.timeline, Timeline)
-    rig = read_json(job.input.calibration, Calibration).rig if job.input.calibration else None
+    if calibration:
+        footage = {camera: Footage.of(scan) for camera, scan in scans.items()}
+        agreement = check_calibration(calibration, timeline.points, footage)
+        timeline = replace(timeline, findings=timeline.findings + agreement.findings)
     points = triangulate(timeline.points, rig)
-    write_motion(job.output.motion, track_motion(points, timeline, job.settings))
+    save(job.output.timeline, replace(timeline, epipolar_px=points["epipolar_px"].to_numpy()))
+    write_motion(job.output.motion, track_motion(points, timeline, settings))

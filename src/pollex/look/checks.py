@@ -12,13 +12,11 @@ from typing import Literal
 import numpy as np
 
 from pollex.arrays import Floats, Luma
-from pollex.config.sync import for_run
 from pollex.dataset.subject import Run
 from pollex.errors import PollexError
 from pollex.moves import find_moves
-from pollex.pulses.lamp import Flashes, find_flashes
-from pollex.pulses.triggers import Triggers, find_trains
-from pollex.sync.trigger_choice import Lamp, choose_trigger
+from pollex.sync.recorder import Recorder
+from pollex.sync.trigger_choice import choose_trigger
 from pollex.tracking import Scan, track_video
 from pollex.video import field_pictures, open_video
 from pollex.video.source import PARITIES, field_index
@@ -47,14 +45,14 @@ class CameraLook:
     name: str
     scan: Scan | None = None
     pictures: list[tuple[float, Luma]] = field(default_factory=list)  # with their times
-    flashes: Flashes | None = None
+    lamp: Recorder | None = None
     move_s: Floats = field(default_factory=lambda: np.empty(0))  # when each move began
     rests_s: Floats = field(default_factory=lambda: np.empty((0, 2)))  # start and end of each
     trigger_s: Floats = field(default_factory=lambda: np.empty(0))  # the flashes that have one
 
     @property
     def flash_s(self) -> Floats:
-        return self.flashes.edges.time_s if self.flashes else np.empty(0)
+        return self.lamp.flashes.time_s if self.lamp else np.empty(0)
 
 
 @dataclass
@@ -106,7 +104,7 @@ def _check_camera(look: RunLook, camera: CameraLook) -> None:
     with look.checking(f"{camera.name} marker"):
         settings = run.settings
         scan = track_video(run.videos[camera.name], camera.name, settings.tracking, settings.video)
-        camera.scan, camera.flashes = scan, _find_flashes(scan)
+        camera.scan, camera.lamp = scan, Recorder.of(camera.name, scan).sharp()
         moves = find_moves(scan.time_s, scan.candidates_px[:, 0])
         camera.move_s = moves.start_s
         if np.isfinite(scan.candidates_px[:, 0]).any():
@@ -116,10 +114,6 @@ def _check_camera(look: RunLook, camera: CameraLook) -> None:
         camera.pictures = _pictures(camera, run)
         look.note(f"{camera.name} picture", _judge_pictures(camera.pictures))
     look.verdicts.insert(first, look.verdicts.pop())
-
-
-def _find_flashes(scan: Scan) -> Flashes:
-    return find_flashes(scan.time_s, scan.lamp, scan.period_s, scan.breaks)
 
 
 def _pictures(camera: CameraLook, run: Run) -> list[tuple[float, Luma]]:
@@ -192,22 +186,18 @@ def _judge_lamp(camera: CameraLook, best: CameraLook) -> str:
 
 
 def _check_trigger(look: RunLook, path: Path, camera: CameraLook | None) -> None:
-    from pollex.eeg.read import last_sample_s, pauses_s, read_eeg  # MNE is slow to import
+    from pollex.eeg.triggers import read_triggers  # MNE is slow to import
 
     part, eeg = f"{path.name} trigger", look.run.settings.eeg
-    raw = read_eeg(path, whole_stim=False)
-    triggers = Triggers(path.name, last_sample_s(raw), pauses_s(raw), find_trains(raw))
+    triggers = read_triggers(path)
     look.events += [(path.name, train.name, len(train.edges)) for train in triggers.trains]
-    if not (camera and camera.scan and camera.flashes and len(camera.flash_s) > 1):
+    if not (camera and camera.lamp and len(camera.flash_s) > 1):
         look.note(part, "There are no flashes to match its events with.", "not checked")
         return
     flash_s = camera.flash_s
-    lamp = Lamp(
-        camera.flashes.edges, camera.flashes.width_s, camera.scan.time_s[camera.scan.breaks]
-    )
     try:
         choice = choose_trigger(
-            triggers, lamp, eeg.trigger, for_run(eeg.first_flash_s, look.run.name)
+            triggers, camera.lamp, eeg.trigger, eeg.first_flash_in(look.run.name, path.name)
         )
     except PollexError:
         alike = [each.name for each in triggers.trains if _lines_up(flash_s, each.edges.time_s)]

@@ -24,8 +24,8 @@ EVIDENCE = STAGES | {"tracking": "What was found", "eeg": "EEG cleaning"}
 # Findings that a stage could not settle, and leaves to the reader.
 OPEN_KINDS = frozenset(
     {
-        *("marker_still", "calibration_unchecked", "sync_limited", "weak_sync", "trigger_jitter"),
-        *("copied_eeg", "not_in_participants", "run_failed"),
+        *("marker_still", "calibration_unchecked", "weak_sync", "trigger_jitter"),
+        *("lamp_misread", "repeated_flashes", "copied_eeg", "not_in_participants", "run_failed"),
         *("order_unclear", "position_unlabelled", "position_not_visited", "hand_shifted"),
         *("eeg_implausible_size", "eeg_amplifier_high_pass", "eeg_references_differ"),
     }

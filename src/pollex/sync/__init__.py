@@ -1,1 +1,8 @@
-"""From trains and tracks to clock maps. Only here does a field get its final time."""
+"""Put a run's cameras and EEG files on one clock. `docs/clocks.md` leads through the modules."""
+
+from pollex.sync.match import match_times
+from pollex.sync.run import synchronise
+from pollex.sync.timeline import Timeline, compare_runs
+from pollex.sync.triggers import Triggers, find_triggers
+
+__all__ = ["Timeline", "Triggers", "compare_runs", "find_triggers", "match_times", "synchronise"]

@@ -1,158 +1,209 @@
-"""One list of flashes from all recorders: each narrows the others' bounds, and none is dropped."""
+"""When the lamp lit: in one video, and by all recorders together.
 
-from collections.abc import Callable
+A field that is partly lit dates the edge within its exposure. Between a dark and a wholly lit field
+the edge lies somewhere in the time that the shutter was closed. Each recorder thus bounds a flash,
+and the flash is where the bounds of most recorders overlap (Marzullo's algorithm).
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints
-from pollex.findings import Finding
-from pollex.pulses.edges import Edges, nearest
-from pollex.sync.view import SHARP_PERIODS, View, within
+from pollex.sync.clock import EDGE_NOISE_S, negative_log_likelihood
+from pollex.sync.match import Edges, nearest
 
-CAMERAS_AGREE_S = 0.003  # by which bounds may miss each other
-TRIGGER_AGREES_S = 0.008
-SAME_TRIGGER_S = 0.15  # a trigger further from a flash is a stray
+LIT = 0.3  # of the full level
+PEAK = 0.45  # a flash of one field that is split over two still reaches half
+LEAST_NOISE = 0.03
+NOISE_MARGIN = 2.0  # times the noise's outer quantile, and beyond it: hundreds of flashes must fit
+MARGINS = (0.08, 0.15)  # least and most; a codec leaks some of a lit field into a dark one
+LONGEST_FLASH_GAP_S = 1.0  # lit fields further apart belong to two flashes
+SAME_WIDTH_SHARE = 0.7  # of flashes within a field of the median, for the width to count as fixed
 SAME_FLASH_S = 0.5  # edges further apart are two flashes
-IN_RHYTHM = 0.7  # of the short intervals: no real flash comes sooner after another
-FALSE_FLASH = "There is a light that no other recorder saw, out of rhythm: ignored."
-STRAY_TRIGGER = "There is an EEG trigger with no flash: ignored."
-UNFILMED_FLASH = "There is a flash that no camera could see: timed by the EEG."
+AGREE_SIGMAS = 4  # by which each recorder's bounds are widened before the vote
 
 
 @dataclass(frozen=True)
-class Sightings:
-    """Flashes, and which edge of each recorder belongs to each."""
+class Flashes:
+    """The flashes of r recorders, in one list of n."""
 
     edges: Edges
-    index: Ints  # (recorders, n); -1 where that recorder has none
+    index: Ints  # (r, n) each recorder's own edge; -1 where it has none
+    agrees: Bools  # (r, n) that edge belongs to the majority
 
-    def __getitem__(self, which: Bools | Ints) -> "Sightings":
-        return Sightings(self.edges[which], self.index[:, which])
+    def __getitem__(self, which: Bools | Ints) -> "Flashes":
+        return Flashes(self.edges[which], self.index[:, which], self.agrees[:, which])
 
 
-def filmed(views: tuple[View, View]) -> Sightings:
-    """Every flash that either camera saw."""
-    own = Sightings(views[0].flashes, np.arange(len(views[0].flashes))[None])
-    intervals_s = np.diff(max((view.flashes.late_s for view in views), key=len))
+def combine(trains: Sequence[Edges], errors_s: Sequence[float], lamps: int) -> Flashes:
+    """Every flash that any recorder has, from their edges on one clock.
+
+    `errors_s` are their standard errors beyond the bounds. The first `lamps` are cameras, and the
+    rest triggers. Of two cameras the earlier is right, since what covers a lamp can only delay it.
+    Between one camera and one trigger nothing decides, and the flash is that much in doubt.
+    """
+    index = _grouped(trains)
+    early_s, late_s = np.stack(
+        [
+            np.c_[[e.early_s, e.late_s], [np.nan] * 2][:, i]
+            for e, i in zip(trains, index, strict=True)
+        ],
+        axis=1,
+    )
+    sigma_s = np.hypot(errors_s, EDGE_NOISE_S)[:, None]
+    low_s, high_s = early_s - AGREE_SIGMAS * sigma_s, late_s + AGREE_SIGMAS * sigma_s
+    holds = (low_s <= high_s[:, None]) & (high_s[:, None] <= high_s)  # candidate, recorder, flash
+    votes = np.where(np.arange(len(trains)) < lamps, 1, 0.9) @ holds
+    winner = np.lexsort((high_s, -votes), axis=0)[0]
+    agrees = holds[winner, :, np.arange(len(winner))].T
+
+    # The mean and spread of each flash's likelihood, on a grid over the time that is left.
+    first_s = np.max(low_s, axis=0, where=agrees, initial=-np.inf)
+    grid_s = np.linspace(first_s, np.min(high_s, axis=0, where=agrees, initial=np.inf), 64)
+    middle_s, half_s = (early_s + late_s) / 2, (late_s - early_s) / 2
+    error_s = np.nan_to_num(grid_s[:, None] - middle_s)
+    cost = negative_log_likelihood(error_s, np.nan_to_num(half_s), sigma_s).sum(1, where=agrees)
+    weights = np.exp(cost.min(axis=0) - cost)
+    time_s = np.average(grid_s, axis=0, weights=weights)
+    bound_s = np.sqrt(3 * np.average((grid_s - time_s) ** 2, axis=0, weights=weights))
+    contested = (index[lamps:] >= 0) & ~agrees[lamps:] & (agrees.sum(axis=0) == 1)
+    bound_s += np.max(np.abs(middle_s[lamps:] - time_s), axis=0, where=contested, initial=0)
+    edges = Edges(time_s - bound_s, time_s + bound_s)
+    return Flashes(edges, index, agrees)[np.argsort(time_s, kind="stable")]
+
+
+def _grouped(trains: Sequence[Edges]) -> Ints:
+    """(r, n) which edge of each train belongs to each flash; -1 for none."""
+    intervals_s = np.diff(max(trains, key=len).late_s)
     within_s = min(SAME_FLASH_S, np.median(intervals_s) / 3) if len(intervals_s) else SAME_FLASH_S
-    return _merged(own, views[1].flashes, within_s, _by_both_cameras)
+    known, index = Edges(np.empty(0), np.empty(0)), np.empty((0, 0), int)
+    for train in trains:
+        i, j = coinciding(known, train, float(within_s))
+        alone = np.setdiff1d(np.arange(len(train)), j)
+        index = np.pad(index, ((0, 1), (0, len(alone))), constant_values=-1)
+        index[-1, np.r_[i, len(known) + np.arange(len(alone))]] = np.r_[j, alone]
+        known = Edges(
+            np.r_[known.early_s, train.early_s[alone]], np.r_[known.late_s, train.late_s[alone]]
+        )
+    return index
 
 
-def is_sharp(edges: Edges, views: tuple[View, View]) -> Bools:
-    """Whether the bounds are narrow enough to date a flash."""
-    period_s = max(view.period_s for view in views if len(view.flashes))
-    return 2 * edges.half_s <= SHARP_PERIODS * period_s
+def coinciding(first: Edges, second: Edges, within_s: float) -> tuple[Ints, Ints]:
+    """The indices of the edges whose bounds come within `within_s`, each with its closest.
 
-
-def settle(
-    views: tuple[View, View], uncertain_s: Floats, triggers: Edges | None
-) -> tuple[Sightings, tuple[Finding, ...]]:
-    """Add the EEG's triggers, and leave out what is no flash."""
-    seen = filmed(views)
-    if triggers is not None:
-        seen = _merged(seen, triggers, SAME_TRIGGER_S, _by_film_and_trigger)
-    time_s, witnesses = seen.edges.time_s, (seen.index >= 0).sum(axis=0)
-    on_film = (seen.index[0] >= 0) | (seen.index[1] >= 0)
-    fits = _in_rhythm(seen.edges, witnesses > 1, on_film) | (on_film & within(time_s, uncertain_s))
-    width_s = max(np.nanmax([0.0, *(view.flash_width_s for view in views)]) / 2, views[0].period_s)
-    watching = np.array([view.watches(time_s, time_s + width_s) for view in views])
-    during = (time_s > views[0].time_s[0]) & (time_s < views[0].time_s[-1])
-    real = (witnesses > 1) | (fits & (on_film | (during & ~watching.any(axis=0))))
-
-    findings = (
-        *_at_each("false_flash", FALSE_FLASH, time_s[on_film & ~real]),
-        *_at_each("stray_trigger", STRAY_TRIGGER, time_s[during & ~on_film & ~real]),
-        *_at_each("unfilmed_flash", UNFILMED_FLASH, time_s[real & ~on_film]),
-    )
-    for n, missed in enumerate(real & watching & (seen.index[:2] < 0)):
-        if missed_s := time_s[missed & ~within(time_s, uncertain_s)].tolist():
-            message = f"Camera {n + 1} shows a dark lamp at {len(missed_s)} of the flashes."
-            findings += (Finding("covered_lamp", message, missed_s[0], missed_s[-1]),)
-    return seen[real], findings
-
-
-def _at_each(kind: str, message: str, time_s: Floats) -> list[Finding]:
-    return [Finding(kind, message, at_s, at_s) for at_s in time_s.tolist()]
-
-
-def _by_both_cameras(first: Edges, second: Edges) -> tuple[Floats, Floats]:
-    """Where the cameras disagree the earlier is right: what covers a lamp can only delay it."""
-    earlier = first.late_s < second.late_s
-    bounds_s = np.where(earlier, [first.early_s, first.late_s], [second.early_s, second.late_s])
-    return _common(first, second, CAMERAS_AGREE_S, bounds_s)
-
-
-def _by_film_and_trigger(first: Edges, second: Edges) -> tuple[Floats, Floats]:
-    """Where lamp and trigger disagree, the flash keeps the lamp's time and is that doubtful."""
-    doubt_s = np.abs(second.time_s - first.time_s) + second.half_s
-    return _common(first, second, TRIGGER_AGREES_S, first.time_s + np.array([-doubt_s, doubt_s]))
-
-
-def _common(
-    first: Edges, second: Edges, miss_s: float, otherwise_s: Floats
-) -> tuple[Floats, Floats]:
-    """The time that both allow, or the point between bounds that just miss each other."""
-    early_s, late_s = (
-        np.maximum(first.early_s, second.early_s),
-        np.minimum(first.late_s, second.late_s),
-    )
-    middle_s = (early_s + late_s) / 2
-    common_s = np.minimum(early_s, middle_s), np.maximum(late_s, middle_s)
-    early_s, late_s = np.where(early_s - late_s < miss_s, common_s, otherwise_s)
-    return early_s, late_s
-
-
-def _merged(
-    known: Sightings,
-    new: Edges,
-    within_s: float,
-    combine: Callable[[Edges, Edges], tuple[Floats, Floats]],
-) -> Sightings:
-    """Add one more recorder's edges."""
-    i, j = _partners(known.edges, new, within_s)
-    early_s, late_s = known.edges.early_s.copy(), known.edges.late_s.copy()
-    early_s[i], late_s[i] = combine(known.edges[i], new[j])
-    alone = np.setdiff1d(np.arange(len(new)), j)
-    index = np.full((len(known.index) + 1, len(early_s) + len(alone)), -1)
-    index[:-1, : len(early_s)] = known.index
-    index[-1, np.r_[i, len(early_s) + np.arange(len(alone))]] = np.r_[j, alone]
-    edges = Edges(np.r_[early_s, new.early_s[alone]], np.r_[late_s, new.late_s[alone]])
-    return Sightings(edges, index)[np.argsort(edges.time_s, kind="stable")]
-
-
-def _partners(first: Edges, second: Edges, within_s: float) -> tuple[Ints, Ints]:
-    """Pairs of edges, the closest first. Wide bounds are those of a flash before or after a gap."""
+    A flash beside a drop has wide bounds and lies at one of them, so bounds are compared.
+    """
     if not len(first) or not len(second):
         return np.empty(0, int), np.empty(0, int)
-    order = [np.argsort(edges.time_s) for edges in (first, second)]
-    pairs = [
-        (np.arange(len(own)), order[1 - n][nearest(other.time_s[order[1 - n]], at_s)])[:: 1 - 2 * n]
-        for n, (own, other) in enumerate(((first, second), (second, first)))
-        for at_s in (own.early_s, own.time_s, own.late_s)
-    ]
-    i, j = np.unique(np.concatenate(pairs, axis=1), axis=1)
+    order = np.argsort(first.time_s)
+    i = order[nearest(first.time_s[order], np.r_[second.early_s, second.time_s, second.late_s])]
+    j = np.tile(np.arange(len(second)), 3)
     a, b = first[i], second[j]
-    near = np.abs(a.time_s - b.time_s) - a.half_s - b.half_s < within_s
+    near = np.flatnonzero(np.abs(a.time_s - b.time_s) - a.half_s - b.half_s < within_s)
     apart_s = np.minimum(np.abs(a.early_s - b.early_s), np.abs(a.late_s - b.late_s))
-    chosen: dict[int, int] = {}
-    taken = set()
-    for n in np.flatnonzero(near)[np.argsort(apart_s[near], kind="stable")]:
-        if i[n] not in chosen and j[n] not in taken:
-            chosen[i[n]] = j[n]
-            taken.add(j[n])
-    return np.array(list(chosen), int), np.array(list(chosen.values()), int)
+    for index in (i, j):
+        near = near[np.argsort(apart_s[near], kind="stable")]
+        near = near[np.unique(index[near], return_index=True)[1]]
+    return i[near], j[near]
 
 
-def _in_rhythm(edges: Edges, confirmed: Bools, on_film: Bools) -> Bools:
-    """Whether there is room for each flash between those that are surer than it."""
-    fits = np.ones(len(edges), bool)
-    intervals_s = np.diff(edges.time_s[confirmed])
-    if len(intervals_s) < 2:
-        return on_film
-    shortest_s = IN_RHYTHM * np.quantile(intervals_s, 0.05)
-    for judged, surer in ((on_film & ~confirmed, confirmed), (~on_film, on_film)):
-        surer_s, time_s = edges.time_s[surer & fits], edges.time_s[judged]
-        room_s = np.abs(surer_s[nearest(surer_s, time_s)] - time_s) + edges.half_s[judged]
-        fits[judged] = room_s > shortest_s
-    return fits
+def find_flashes(
+    time_s: Floats, lamp: Floats, period_s: float, breaks: Ints
+) -> tuple[Edges, float]:
+    """The bounds of each rising edge in one video, and a flash's usual length (or NaN).
+
+    `lamp` is the lit share of each field's exposure, or NaN; `breaks` are rows after a pause.
+    """
+    known = np.flatnonzero(np.isfinite(lamp))
+    time_s, level = time_s[known], lamp[known]
+    # Whether each field is cut off from the one before it; one more entry ends the video.
+    cut = np.ones(len(known) + 1, bool)
+    cut[1:-1] = np.diff(np.searchsorted(breaks, known, "right")) > 0
+    cut[1:-1] |= np.diff(time_s) > LONGEST_FLASH_GAP_S
+    first, stop = _lit_spans(level, cut)
+    if not len(first):
+        return Edges(np.empty(0), np.empty(0)), np.nan
+    dark, full = _noise_limits(level, first, stop)
+    first = first - (~cut[first] & (level[first - 1] > dark) & (level[first - 1] <= LIT))
+    before_s = np.where(cut[first], -np.inf, time_s[first - 1])
+    after_s = np.where(cut[stop], np.inf, time_s[stop % len(time_s)])
+
+    rise_seen = time_s[first] - before_s < 1.5 * period_s
+    fall_seen = after_s - time_s[stop - 1] < 1.5 * period_s
+    fall_s = time_s[stop - 1] + period_s / 2
+    edges = _rises(time_s, level, first, before_s, period_s, (dark, full))
+    edges = _bound_by_width(edges, fall_s, rise_seen, fall_seen, period_s)
+    whole = rise_seen & fall_seen
+    width_s = float(np.median((fall_s - edges.time_s)[whole])) if whole.any() else np.nan
+    # A break within a flash, as between the parts of a capture, does not make it two.
+    goes_on = ~rise_seen & (edges.early_s <= np.r_[-np.inf, edges.late_s[:-1]])
+    return edges[np.isfinite(edges.early_s) & ~goes_on], width_s
+
+
+def _lit_spans(level: Floats, cut: Bools) -> tuple[Ints, Ints]:
+    lit = np.r_[False, level > LIT, False]
+    first = np.flatnonzero(lit[1:] & (~lit[:-1] | cut))
+    stop = np.flatnonzero(lit[:-1] & (~lit[1:] | cut))
+    bright = np.r_[0, np.cumsum(level > PEAK)]
+    real = bright[stop] > bright[first]
+    return first[real], stop[real]
+
+
+def _noise_limits(level: Floats, first: Ints, stop: Ints) -> tuple[float, float]:
+    """The levels between which a field is surely lit in part."""
+    just_before = level[(first[:, None] - np.arange(2, 8)).clip(0)]
+    just_before = just_before[just_before < LIT]
+    dark = np.quantile(just_before, 0.98) if len(just_before) else 0.0
+    inner = np.concatenate([level[a + 1 : b - 1] for a, b in zip(first, stop, strict=True)])
+    full = np.quantile(inner, 0.03) if len(inner) else 0.9
+    margins = np.clip(NOISE_MARGIN * np.array([dark, 1 - full]), *MARGINS)
+    return float(dark + margins[0]), float(full - margins[1])
+
+
+def _rises(
+    time_s: Floats,
+    level: Floats,
+    first: Ints,
+    before_s: Floats,
+    period_s: float,
+    limits: tuple[float, float],
+) -> Edges:
+    (dark, full), share = limits, level[first]
+    following, third = (np.r_[level, 0, 0][first + step] for step in (1, 2))
+    partly = share < full
+    # Flashes fall anywhere in a field, so the share of partly lit ones is the shutter's duty.
+    duty = min(float(partly.mean()) / max(full - dark, 0.5), 1)
+    doubt = np.sqrt((duty * (1 - duty) + 0.1) / len(first))
+    exposure_s, least_exposure_s = duty * period_s, max(duty - 1.5 * doubt, 0) * period_s
+    within_s = time_s[first] + exposure_s * (0.5 - share)
+    # A field that is nearly dark or nearly lit may yet hold the edge, at one end of its exposure.
+    early_s = np.where(partly, within_s, before_s + least_exposure_s * (0.5 - level[first - 1]))
+    late_s = np.where(partly, within_s, time_s[first] + least_exposure_s * (0.5 - share))
+    # One dim field may be a whole short flash; two in a row, a lamp that warms up slowly.
+    vague = partly & ((following < LEAST_NOISE) | ((following < full) & (third > following)))
+    early_s[vague], late_s[vague] = before_s[vague], time_s[first][vague]
+    return Edges(early_s, late_s)
+
+
+def _bound_by_width(
+    rises: Edges, fall_s: Floats, rise_seen: Bools, fall_seen: Bools, period_s: float
+) -> Edges:
+    """Date a flash whose beginning was lost by its end. A short flash may have lost it, too."""
+    widths_s = (fall_s - rises.late_s)[rise_seen & fall_seen]
+    if not len(widths_s):
+        return rises
+    usual_s = np.median(widths_s)
+    fixed = np.mean(np.abs(widths_s - usual_s) < 1.1 * period_s) >= SAME_WIDTH_SHARE
+    longest_s = (usual_s if fixed else widths_s.max()) + 1.5 * period_s
+    early_s, late_s = rises.early_s.copy(), rises.late_s.copy()
+    # A lamp that burns for longer than any flash, with no beginning, is no flash: it stays -inf.
+    lost = ~rise_seen & (fall_s - late_s < longest_s)
+    early_s[lost] = np.maximum(early_s, fall_s - longest_s)[lost]
+    if fixed:
+        short = rise_seen & fall_seen & (fall_s - late_s < usual_s - 1.5 * period_s)
+        early_s[short] = fall_s[short] - longest_s
+        latest_s = np.maximum(fall_s - usual_s + period_s, early_s + 2 * period_s)
+        late_s[lost & fall_seen] = np.minimum(late_s, latest_s)[lost & fall_seen]
+    return Edges(early_s, late_s)

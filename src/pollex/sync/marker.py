@@ -1,169 +1,133 @@
-"""Which moving spot is the marker, and which of its positions to believe, by the second view."""
+"""Which of each view's moving spots is the marker, by the other views and by the flashes."""
 
-from dataclasses import dataclass, replace
-from itertools import product
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations, product
 
 import numpy as np
 
+from pollex import intervals
 from pollex.arrays import Bools, Floats, true_spans
-from pollex.errors import PollexError
 from pollex.findings import Finding
-from pollex.geometry.rig import StereoRig
-from pollex.pulses.edges import nearest
-from pollex.sync.lags import SAME_POINT_PX
-from pollex.sync.links import Links
-from pollex.sync.pairing import is_placed, roughly_on_second
-from pollex.sync.resampling import resample
-from pollex.sync.view import View
-from pollex.tracking.scan import Scan
+from pollex.sync.anchors import SAME_POINT_PX, Epipolar
+from pollex.sync.recorder import Recorder
+from pollex.sync.trust import Run, spans_of
+
+Calibrated = Mapping[tuple[str, str], Epipolar]  # for each ordered pair of cameras
 
 GLANCE_S = 0.1  # spots are compared at this spacing
-FITTING_SHARE = 0.7  # of the time that both cameras see them, for two spots to be one thing
-RESPONSE_S = 2.0  # after a flash, in which the thumb moves; as long before it, it rests
-LEAST_PATH_S = 1.0  # a shorter spot may lie on the epipolar line by chance
-JUMP_PX = 10.0  # change of step from one field to the next
+AGREEING_SHARE = 0.7  # of the time that both cameras see them, for two spots to be one thing
 CLEARLY_MORE = 1.4
-ABOUT_AS_MUCH = (0.7, 0.9)  # in radius and in contrast: a nail may be somewhat the wider
-GATE_SIGMAS = 6
+JUMP_PX = 10.0  # a change of step from one field to the next, which parts two tracklets
+KNOCK_S = 0.3  # within which a knocked camera comes to rest
+LEAST_KNOCK_PX = 2.0
+OTHER_VIEW_SHARE = 0.04  # of a knock; a thumb hardly ever moves so exactly towards a camera
 
 
-@dataclass(frozen=True)
-class _Thing:
-    """A spot in each camera, which may be two views of one object."""
+def choose_spots(
+    views: Sequence[Recorder], flash_s: Floats, calibrated: Calibrated
+) -> tuple[int, ...]:
+    """A spot of each view: together one point in space, which moves after the flashes.
 
-    columns: tuple[int, int]
-    points_px: Floats  # (2, n, 2)
-    fitting: Bools  # (n,)
-    response_px: float  # how much further it travels after a flash than before one
-    looks: Floats  # (2, 2) radius and contrast in each camera
-
-    @property
-    def solid(self) -> bool:
-        seen = np.isfinite(self.points_px).all(axis=(0, 2))
-        return bool(self.fitting.sum() > FITTING_SHARE * seen.sum())
-
-    def outshines(self, other: "_Thing") -> bool:
-        """Clearly larger or brighter in each camera, and about as much in the other."""
-        ratios = self.looks / other.looks
-        return bool((ratios > ABOUT_AS_MUCH).all() and (ratios > CLEARLY_MORE).any(axis=1).all())
-
-    def __str__(self) -> str:
-        x_px, y_px = np.median(self.points_px[0, self.fitting], axis=0)
-        return f"({x_px:.0f}, {y_px:.0f})"
-
-
-def choose_marker(
-    scans: tuple[Scan, Scan], views: tuple[View, View], rough: Links, rig: StereoRig
-) -> tuple[tuple[View, View], tuple[Finding, ...]]:
-    """The pair of spots that is one point in space and that answers the flashes.
-
-    Raises
-    ------
-    PollexError
-        If two things do so alike, and look alike.
+    Tracking's order stands, unless its first choices disagree or others move clearly more.
     """
-    if all(scan.candidates_px.shape[1] == 1 for scan in scans):
-        return views, ()
-    things = [thing for thing in _things(scans, views, rough, rig) if thing.solid]
-    if not things:  # the calibration is at fault, and its check says how
-        return views, ()
-    longest = max(thing.fitting.sum() for thing in things)
-    best, *others = sorted(
-        (thing for thing in things if thing.fitting.sum() > longest / 4),
-        key=lambda thing: -thing.response_px,
+    time_s = np.arange(0, views[0].span_s[1], GLANCE_S)
+    spots_px = {
+        (view.name, spot): view.points_at(time_s, spot)
+        for view in views
+        for spot in range(view.spots_px.shape[1])
+    }
+    errors_px = {
+        (a, b): np.abs(calibrated[a[0], b[0]](np.stack([spots_px[a], spots_px[b]])))
+        for a, b in combinations(spots_px, 2)
+        if (a[0], b[0]) in calibrated
+    }
+    responses_px = {spot: _response_px(time_s, px, flash_s) for spot, px in spots_px.items()}
+    choices = list(product(*([spot for spot in spots_px if spot[0] == v.name] for v in views)))
+    agree = np.array(
+        [all(_agree(errors_px[p]) for p in combinations(c, 2) if p in errors_px) for c in choices]
     )
-    rivals = [thing for thing in others if (thing.fitting & best.fitting).any()]
-    why = "moves most after the flashes" if rivals else "is the one that both cameras agree on"
-    if alike := [t for t in rivals if best.response_px <= CLEARLY_MORE * max(t.response_px, 0)]:
-        best = _clearest([best, *alike], scans[0].name)
-        why = "is the clearest of those that move alike"
-    first, second = (
-        replace(view, points_px=scan.candidates_px[:, column].astype(float))
-        for scan, view, column in zip(scans, views, best.columns, strict=True)
+    # If none agree the calibration is at fault, and its own check will say how.
+    eligible = agree | ~agree.any()
+    response_px = np.array([[responses_px[spot] for spot in choice] for choice in choices])
+    share = (response_px / response_px[eligible].max(axis=0).clip(1e-9)).min(axis=1) * eligible
+    best = choices[int(np.argmax(eligible & (share >= share.max() / CLEARLY_MORE)))]
+    return tuple(spot for _, spot in best)
+
+
+def _agree(error_px: Floats) -> bool:
+    return bool(np.sum(error_px < SAME_POINT_PX) > AGREEING_SHARE * np.isfinite(error_px).sum())
+
+
+def _response_px(time_s: Floats, points_px: Floats, flash_s: Floats) -> float:
+    """How much further a spot travels in the third of a trial after each flash than before it."""
+    third_s = np.median(np.diff(flash_s)) / 3 if len(flash_s) > 1 else 0.0
+    rows = np.searchsorted(time_s, flash_s + np.array([[-third_s], [0], [third_s]]))
+    before_px, after_px = np.linalg.norm(
+        np.diff(points_px[rows.clip(max=len(time_s) - 1)], axis=0), axis=-1
     )
-    message = f"More than one bright thing moves. The marker, near {best} in camera 1, {why}."
-    return _completed(scans, (first, second), rough, rig), (Finding("second_object", message),)
+    return max(float(np.nansum(after_px - before_px)), 0)
 
 
-def _clearest(things: list[_Thing], video: str) -> _Thing:
-    """A nail moves as the marker does, but is no match for a reflector."""
-    for thing in things:
-        if all(thing.outshines(other) for other in things if other is not thing):
-            return thing
-    raise PollexError(
-        f"Both cameras see two bright things that move alike after the flashes, near {things[0]} "
-        f"and {things[1]} in {video}. Say which is the marker under tracking.cam1: "
-        "marker_region_px, marker_radius_px or ignore_px."
-    )
-
-
-def _things(
-    scans: tuple[Scan, Scan], views: tuple[View, View], rough: Links, rig: StereoRig
-) -> list[_Thing]:
-    own_s = np.arange(0, scans[0].time_s[-1], GLANCE_S)
-    times_s = own_s, roughly_on_second(own_s, rough)
-    spots = [
-        [
-            resample(scan.time_s, points_px, scan.period_s, time_s)
-            for points_px in scan.candidates_px.swapaxes(0, 1)
-        ]
-        for scan, time_s in zip(scans, times_s, strict=True)
-    ]
-    lit = int(len(views[1].flashes) > len(views[0].flashes))
-    flash = nearest(np.maximum.accumulate(times_s[lit]), views[lit].flashes.late_s)
-    steps = np.array([-1, 0, 1])[:, None] * round(RESPONSE_S / GLANCE_S)
-    around = (flash + steps).clip(0, len(own_s) - 1)
-    things = []
-    for i, j in product(range(len(spots[0])), range(len(spots[1]))):
-        points_px = np.stack([spots[0][i], spots[1][j]])
-        points_px[:, ~is_placed(own_s, rough)] = np.nan
-        fitting = np.abs(rig.epipolar_px(points_px)) < SAME_POINT_PX
-        before_px, after_px = np.linalg.norm(np.diff(points_px[:, around], axis=1), axis=-1).mean(0)
-        gain_px = (after_px - before_px)[np.isfinite(after_px + before_px)]
-        response_px = gain_px.sum() / max(len(gain_px), 3)
-        looks = np.stack([scans[0].looks[i], scans[1].looks[j]])
-        things.append(_Thing((i, j), points_px, fitting, response_px, looks))
-    return things
-
-
-def _completed(
-    scans: tuple[Scan, Scan], views: tuple[View, View], rough: Links, rig: StereoRig
-) -> tuple[View, View]:
-    """Take over the stretches in which one camera followed the marker as another spot."""
-    backwards = rough.shifted(rough.offset_s, -rough.offset_s)
-    completed = list(views)
-    for n, (scan, links) in enumerate(zip(scans, (rough, backwards), strict=True)):
-        other_px = completed[1 - n].points_at(roughly_on_second(scan.time_s, links))
-        points_px = completed[n].points_px.copy()
-        own, *spots = (
-            np.abs(rig.epipolar_px(np.stack([spot_px, other_px][:: 1 - 2 * n])))
-            for spot_px in (points_px, *scan.candidates_px.swapaxes(0, 1))
+def with_tracklets(views: Sequence[Recorder], calibrated: Calibrated) -> tuple[Recorder, ...]:
+    """Take over each tracklet of another spot that agrees with a second view, if ours does not."""
+    views = list(views)
+    for n, m in product(range(len(views)), repeat=2):
+        view, epipolar = views[n], calibrated.get((views[n].name, views[m].name))
+        if epipolar is None or view.spots_px.shape[1] == 1:
+            continue
+        other_px, spots_px = views[m].points_at(view.time_s), view.spots_px.copy()
+        own, *others = (
+            np.abs(epipolar(np.stack([px, other_px]))) for px in spots_px.swapaxes(0, 1)
         )
-        for spot_px, error_px in zip(scan.candidates_px.swapaxes(0, 1), spots, strict=True):
-            for rows in _unbroken_paths(spot_px):
-                seen = np.isfinite(error_px[rows]).sum()
-                fitting = (error_px[rows] < SAME_POINT_PX / 2).sum()
-                needless = (own[rows] < SAME_POINT_PX).sum() > (1 - FITTING_SHARE) / 3 * seen
-                enough = max(FITTING_SHARE * seen, LEAST_PATH_S / scan.period_s)
-                if fitting > enough and not needless:
-                    points_px[rows] = spot_px[rows]
-        completed[n] = replace(completed[n], points_px=points_px)
-    return completed[0], completed[1]
+        for spot, error_px in enumerate(others, 1):
+            for start, stop in true_spans(_unbroken(spots_px[:, spot])):
+                rows = slice(start, stop)
+                # For less than a second, any spot may lie on the epipolar line by chance.
+                lasts = np.isfinite(error_px[rows]).sum() * view.period_s > 1
+                if lasts and _agree(2 * error_px[rows]) and not (own[rows] < SAME_POINT_PX).any():
+                    spots_px[rows, 0] = spots_px[rows, spot]
+        views[n] = replace(view, spots_px=spots_px)
+    return tuple(views)
 
 
-def _unbroken_paths(spot_px: Floats) -> list[slice]:
-    """The stretches in which a spot is seen and makes no jump."""
-    jerk_px = np.pad(np.hypot(*np.diff(spot_px, 2, axis=0).T), 1)
-    return [slice(*span) for span in true_spans(np.isfinite(spot_px[:, 0]) & ~(jerk_px > JUMP_PX))]
+def _unbroken(points_px: Floats) -> Bools:
+    jerk_px = np.pad(np.hypot(*np.diff(points_px, 2, axis=0).T), 1)
+    return np.isfinite(points_px[:, 0]) & ~(jerk_px > JUMP_PX)
 
 
-def false_detections(epipolar_px: Floats, tolerance_px: float) -> Bools:
-    """The fields in which the two cameras cannot both have measured the marker."""
-    known = np.isfinite(epipolar_px)
-    if not known.any():
-        return known
-    size_px = np.abs(epipolar_px - np.median(epipolar_px[known]))
-    usual_px, often_px = np.quantile(size_px[known], [0.5, 0.85])
-    # A calibration's error differs between positions, and must not cost the whole of one.
-    gate_px = max(tolerance_px, GATE_SIGMAS * 1.48 * usual_px) + min(often_px, tolerance_px)
-    return size_px > gate_px
+def without_knocked_ends(run: Run) -> Run:
+    """Leave out a view at an end of the run where the marker shifts in that view alone.
+
+    With a few moves on both sides of a knock, the calibration's check can see it; here it cannot.
+    """
+    views, findings, moves_s = list(run.views), run.findings, run.views[0].moves_s
+    if len(views) < 2 or len(moves_s) < 5:
+        return run
+    time_s = views[0].time_s
+    shifts_px = np.stack([v.points_at(time_s + KNOCK_S) - v.points_at(time_s) for v in views])
+    shifts_px[:, intervals.overlaps(spans_of(run.suspects), time_s, time_s + KNOCK_S)] = np.nan
+    sizes_px = np.linalg.norm(shifts_px, axis=-1)
+    for n, view in enumerate(views):
+        # From one field before each shift to one after it: it counts only if it was seen whole.
+        others_px = np.fmax.reduce(np.delete(sizes_px, n, axis=0)) + 0 * sizes_px[n]
+        others_px = np.r_[np.nan, others_px, np.nan]
+        rows = [
+            start + sizes_px[n, start:stop].argmax()
+            for start, stop in true_spans(sizes_px[n] > LEAST_KNOCK_PX)
+            if others_px[start : stop + 2].max() < OTHER_VIEW_SHARE * sizes_px[n, start:stop].max()
+        ]
+        at_s, by_px = time_s[rows], shifts_px[n, rows]
+        early, late = at_s < moves_s[2, 0], at_s > moves_s[-3, 1]
+        if not (early | late).all():
+            continue  # in this run the thumb does move so, or the marker is often half hidden
+        for knocks, end_s in zip((early, late), view.span_s, strict=True):
+            if np.linalg.norm(by_px[knocks].sum(axis=0)) > LEAST_KNOCK_PX:
+                span_s = np.sort(np.r_[at_s[knocks], at_s[knocks] + KNOCK_S, end_s])[[0, -1]]
+                views[n] = views[n].blanked(span_s)
+                text = (
+                    f"{view.title} seems to have been knocked: the marker shifts in its view "
+                    "alone. That view is left out at this end of the run."
+                )
+                findings += (Finding("knocked_camera", text, *span_s),)
+    return replace(run, views=tuple(views), findings=findings)

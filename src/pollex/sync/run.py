@@ -1,100 +1,229 @@
-"""From two scans and the EEG's triggers to one timeline."""
+"""From the scans and the EEG's triggers to one timeline.
+
+The run begins as its first camera. Every other recorder then joins it in the same three steps:
+find the anchors that it shares with the run, `align` its clock to them, and `join` it where that
+clock is trusted.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise, permutations, product
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
-from pollex.config.sync import EegSettings, SyncSettings, for_run
+from pollex.config.sync import EegSettings, SyncSettings
 from pollex.errors import PollexError
 from pollex.findings import Finding
-from pollex.geometry.calibration import Calibration
-from pollex.geometry.checks import Footage, check_calibration
-from pollex.geometry.rig import StereoRig
-from pollex.pulses.triggers import Triggers
-from pollex.sync.amplifier import join_amplifier
-from pollex.sync.assembly import assemble
-from pollex.sync.cameras import Cameras, join_cameras
-from pollex.sync.flashes import filmed, is_sharp
-from pollex.sync.jolts import without_jolts
-from pollex.sync.links import Links
-from pollex.sync.marker import choose_marker
-from pollex.sync.moves import find_moves
-from pollex.sync.pairing import is_placed, rough_links, roughly_on_second
+from pollex.sync.anchors import align_roughly, find_anchors, shared_flashes
+from pollex.sync.clock import Anchors, Clock
+from pollex.sync.marker import Calibrated, choose_spots, with_tracklets, without_knocked_ends
+from pollex.sync.match import nearest
+from pollex.sync.pulses import Joined, make_timeline
+from pollex.sync.recorder import Recorder
+from pollex.sync.steps import align
 from pollex.sync.timeline import Timeline
-from pollex.sync.trigger_choice import Lamp, choose_trigger
-from pollex.sync.view import View, within
-from pollex.tracking.scan import Scan
+from pollex.sync.trigger_choice import choose_trigger
+from pollex.sync.triggers import Triggers
+from pollex.sync.trust import Run, join, retimed, with_leaps
 
-MOST_FLASHES = 6000  # ten hours of trials
-SETTLED_S = 0.5  # from any move; the rough clock is better than that
-CHECKED_EVERY_S = 0.06
+if TYPE_CHECKING:
+    from pollex.geometry.triangulate import Rig
+    from pollex.tracking.scan import Scan
+
+LONGEST_PAUSES_S = 6 * 3600.0  # a pause keeps its rows
+NOTABLE_ERROR_S, WORST_ERROR_S = 0.0015, 0.006  # of a camera's offset: 0.3 and 1 mm in a fast move
 
 
-def build_timeline(
-    scans: tuple[Scan, Scan],
-    rig: StereoRig,
-    triggers: Triggers | None,
-    sync: SyncSettings,
-    eeg: EegSettings,
+def synchronise(
+    scans: Mapping[str, "Scan"],
+    triggers: Sequence[Triggers] = (),
+    rig: "Rig | None" = None,
+    sync: SyncSettings | None = None,
+    eeg: EegSettings | None = None,
     run: str = "",
 ) -> Timeline:
-    """Put the cameras and the EEG on one clock. What cannot be timed is marked, never guessed.
+    """Put a run's cameras and EEG files on one clock. What cannot be timed is marked, not guessed.
+
+    Parameters
+    ----------
+    scans
+        One or more, by camera: ``{"cam1": track_video("cam1.dv")}``. The first gives the clock.
+    triggers
+        Those of each EEG file, in any order. Each file finds its own part of the video.
+    rig
+        The calibration, if there is one. It sharpens the offset between the cameras, and tells
+        which of several moving spots are one.
+    sync, eeg
+        The settings of those names.
+    run
+        The run's name, for settings that are given by run.
 
     Raises
     ------
     PollexError
-        If the recordings or the calibration do not belong together, or if two readings fit.
+        If no camera sees the lamp, if the recordings do not belong together, or if they fit in
+        two ways.
     """
-    views = View.of(scans[0]), View.of(scans[1])
-    _check_lamp(views)
-    views, rough = rough_links(
-        views, [scan.candidates_px for scan in scans], for_run(sync.cam2_start_s, run)
-    )
-    views, findings = choose_marker(scans, views, rough, rig)
-    message = "Camera {} does not see the lamp, and was synchronised by the marker's motion."
-    findings += tuple(
-        Finding("no_lamp", message.format(n + 1)) for n in (0, 1) if not len(views[n].flashes)
-    )
-    findings += _check_geometry(views, rough, rig, scans)
-    cameras, amplifier = join_cameras(views, rough, rig), None
-    if triggers is not None:
-        lamp = _lamp(cameras)
-        choice = choose_trigger(triggers, lamp, eeg.trigger, for_run(eeg.first_flash_s, run))
-        cameras, amplifier = join_amplifier(cameras, lamp, triggers, choice, eeg.latency_s)
-    return assemble(without_jolts(cameras), amplifier, rig, findings)
-
-
-def _check_lamp(views: tuple[View, View]) -> None:
-    counts = [len(view.flashes) for view in views]
-    if not any(len(view.sharp_flashes) for view in views):
+    sync, eeg = sync or SyncSettings(), eeg or EegSettings()
+    cameras = [Recorder.of(name, scan) for name, scan in scans.items()]
+    if not any(len(camera.sharp().flashes) for camera in cameras):
         raise PollexError(
-            f"No flashing lamp was found in {views[0].name} or {views[1].name}. If a camera does "
-            "see it, give its place under tracking.cam1.lamp_px or tracking.cam2.lamp_px."
+            f"No flashing lamp was found in {' or '.join(camera.file for camera in cameras)}. If a "
+            f"camera does see it, give its place under tracking.{cameras[0].name}.lamp_px."
         )
-    if max(counts) > MOST_FLASHES:
+    pairs = permutations(rig.select(scans).names, 2) if rig else ()
+    calibrated = {pair: rig.select(pair).epipolar_px for pair in pairs if rig}
+    starts_s = [sync.start_of(run, camera.name) for camera in cameras]
+    notes = [_named(c, scan.findings) for c, scan in zip(cameras, scans.values(), strict=True)]
+    filmed, joined = _with_marker(cameras, notes, starts_s, calibrated)
+    filmed, amplifiers = _join_amplifiers(
+        without_knocked_ends(with_leaps(filmed)), triggers, eeg, run
+    )
+    if (paused_s := filmed.views[0].span_s[1] - cameras[0].span_s[1]) > LONGEST_PAUSES_S:
         raise PollexError(
-            f"{views[int(np.argmax(counts))].name} shows {max(counts)} flashes; the limit is "
-            f"{MOST_FLASHES} in a run. Check that the lamp was found rightly, or split the run."
+            f"{cameras[0].file} was paused for {paused_s / 3600:.1f} h; the limit is "
+            f"{LONGEST_PAUSES_S / 3600:.0f} h. Make a run of each part."
         )
+    joined = [replace(each, recorder=view) for each, view in zip(joined, filmed.views, strict=True)]
+    return make_timeline(filmed, joined, amplifiers)
 
 
-def _check_geometry(
-    views: tuple[View, View], rough: Links, rig: StereoRig, scans: tuple[Scan, Scan]
-) -> tuple[Finding, ...]:
-    every = max(round(CHECKED_EVERY_S / views[0].period_s), 1)
-    time_s = views[0].time_s[::every]
-    other_s = roughly_on_second(time_s, rough)
-    still = is_placed(time_s, rough)
-    for view, own_s in zip(views, (time_s, other_s), strict=True):
-        moves = find_moves(view)
-        still &= ~within(own_s, np.c_[moves.start_s - SETTLED_S, moves.end_s + SETTLED_S])
-    points_px = np.stack([views[0].points_px[::every], views[1].points_at(other_s)])
-    columns = [f"{name}_{axis}_px" for name in rig.names for axis in "xy"]
-    points = pd.DataFrame(np.hstack(list(points_px)), columns=columns).assign(time_s=time_s)
-    footage = dict(zip(rig.names, map(Footage.of, scans), strict=True))
-    return check_calibration(Calibration(rig, "files given"), points[still], footage).findings
+def _named(camera: Recorder, findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+    return tuple(
+        replace(f, message=f"{camera.title}: {f.message.removeprefix(f'{camera.file}: ')}")
+        for f in findings
+    )
 
 
-def _lamp(cameras: Cameras) -> Lamp:
-    edges = filmed(cameras.views).edges
-    width_s = max(cameras.views, key=lambda view: len(view.flashes)).flash_width_s
-    return Lamp(edges[is_sharp(edges, cameras.views)], width_s, cameras.joins_s)
+def _with_marker(
+    cameras: list[Recorder],
+    notes: list[tuple[Finding, ...]],
+    starts_s: list[float | None],
+    calibrated: Calibrated,
+) -> tuple[Run, list[Joined]]:
+    """Join the cameras, and again if on one clock another spot turns out to be the marker."""
+    choices = list(product(*(range(camera.spots_px.shape[1]) for camera in cameras)))
+    errors = []
+    for spots in choices:  # a camera without the lamp lines up only by the right spot
+        following = [camera.following(spot) for camera, spot in zip(cameras, spots, strict=True)]
+        try:
+            run, joined = _join_cameras(following, notes, starts_s, calibrated)
+            break
+        except PollexError as error:
+            errors.append(error)
+    else:
+        raise errors[0]
+    if len(choices) == 1:
+        return run, joined
+    if any(spots := choose_spots(run.views, run.recorder.flashes.time_s, calibrated)):
+        following = [camera.following(spot) for camera, spot in zip(following, spots, strict=True)]
+        run, joined = _join_cameras(following, notes, starts_s, calibrated)
+    x_px, y_px = np.nanmedian(following[0].spots_px[:, 0], axis=0)
+    text = (
+        f"More than one spot moves. The one near ({x_px:.0f}, {y_px:.0f}) in {cameras[0].file} was "
+        f"taken for the marker; tracking.{cameras[0].name}.marker_at can point at another."
+    )
+    findings = (*run.findings, Finding("second_object", text))
+    return replace(run, views=with_tracklets(run.views, calibrated), findings=findings), joined
+
+
+def _join_cameras(
+    cameras: list[Recorder],
+    notes: list[tuple[Finding, ...]],
+    starts_s: list[float | None],
+    calibrated: Calibrated,
+) -> tuple[Run, list[Joined]]:
+    first = cameras[0]
+    run = Run((first,), first.breaks_s, findings=notes[0])
+    joined = [Joined(first, Clock(np.array([[*first.span_s, 0, 1]])), "reference")]
+    for camera, own_notes, start_s in zip(cameras[1:], notes[1:], starts_s[1:], strict=True):
+        rough = align_roughly(run.recorder, camera, start_s)
+        if not rough.by_lamp:  # at most one of the two has the lamp
+            if _reaction_s(run.recorder) <= _reaction_s(camera):
+                camera = camera.without_lamp()
+            else:
+                run = replace(run, views=tuple(view.without_lamp() for view in run.views))
+        views = [(view, calibrated.get((view.name, camera.name))) for view in run.views]
+        aligned = align(run.recorder, camera, find_anchors(run.recorder, camera, rough, views))
+        run, camera, clock = join(run, camera, aligned)
+
+        findings = retimed(own_notes, clock)
+        if calibrated and (error_s := aligned.errors_s.max()) > NOTABLE_ERROR_S:
+            text = (
+                f"{camera.title} is synchronised only to ±{1e3 * error_s:.1f} ms in places, which "
+                "bends the path of a fast move."
+            )
+            findings += (Finding("weak_sync", text),)
+        camera = camera.blanked(aligned.limits_s[aligned.errors_s > WORST_ERROR_S])
+        # Until a trigger tells them apart, the cameras share the error between their flashes.
+        error_s = aligned.flash_error_s / np.sqrt(2)
+        pooled = (
+            replace(v, flash_error_s=v.flash_error_s or error_s) for v in (*run.views, camera)
+        )
+        run = replace(run, views=tuple(pooled), findings=run.findings + findings)
+        method = " and ".join(np.unique(np.where(aligned.anchors.is_move, "motion", "lamp")))
+        joined.append(Joined(camera, clock, method))
+    return run, joined
+
+
+def _reaction_s(camera: Recorder) -> float:
+    """The usual time from a flash to the next move, which is long if the light is no cue."""
+    flash_s, move_s = camera.flashes.time_s, np.r_[camera.moves.middle_s, np.inf]
+    wait_s = move_s[np.searchsorted(move_s, flash_s)] - flash_s
+    return float(np.median(wait_s)) if len(wait_s) > 1 else np.inf
+
+
+def _join_amplifiers(
+    run: Run, files: Sequence[Triggers], eeg: EegSettings, run_name: str
+) -> tuple[Run, list[Joined]]:
+    """In the order in which they were recorded, so that no file moves the clock of one before."""
+    lamp, found = run.recorder.sharp(), []
+    for file in files:
+        choice = choose_trigger(file, lamp, eeg.trigger, eeg.first_flash_in(run_name, file.name))
+        events = choice.train.edges.later(-eeg.latency_s)
+        span_s = np.array([0, file.duration_s])
+        own = Recorder("eeg", file.name, span_s, file.pauses_s, events, span_s[None])
+        rough = Anchors.of(lamp.flashes[choice.match.first], events[choice.match.second])
+        found.append((shared_flashes(lamp, own, rough), own, choice.train, file.checksum))
+    found.sort(key=lambda each: each[0].start_s[0])
+    for (before, first, *_), (after, second, *_) in pairwise(found):
+        if after.start_s[0] <= before.end_s[-1]:
+            raise PollexError(
+                f"{first.file} and {second.file} both fit the flashes from "
+                f"{after.start_s[0]:.0f} s on. Remove the one that is a copy, or say where each "
+                "belongs under eeg.first_flash_s."
+            )
+
+    # A file may be extrapolated up to half a trial before the next one's first trigger.
+    flash_s = np.r_[-np.inf, lamp.flashes.time_s]
+    firsts = [np.searchsorted(flash_s, anchors.start_s[0]) for anchors, *_ in found[1:]]
+    walls_s = np.array([-np.inf, *(flash_s[n - 1 : n + 1].mean() for n in firsts), np.inf])
+    amplifiers, restored_s = [], 0.0
+    for n, (anchors, own, train, checksum) in enumerate(found):
+        aligned = align(run.recorder, own, anchors.later(restored_s))
+        steps = sum(step.kind == "drop" for step in aligned.steps)
+        if len(aligned.anchors) <= len(anchors) / 2 or steps > len(anchors) / 4 + 1:
+            raise PollexError(
+                f"The triggers in {own.file} ({train.name}) follow the flashes only loosely: no "
+                "steady clock fits them within 20 ms. Name a trigger that comes straight from the "
+                "lamp under eeg.trigger."
+            )
+        walls_s[n + 1 :] += (added_s := -aligned.mended.pieces[-1, 2])
+        restored_s += added_s
+        run, placed, clock = join(run, own, aligned.within(walls_s[n : n + 2]))
+        codes = train.codes[nearest(own.flashes.time_s, clock.to_own(placed.flashes.late_s))]
+        name = "eeg" if len(found) == 1 else f"eeg{n + 1}"
+        placed = replace(placed, name=name, flash_error_s=aligned.flash_error_s)
+        amplifiers.append(Joined(placed, clock, train.name, codes, checksum))
+        run = replace(run, findings=run.findings + _pauses(own, clock))
+    return run, amplifiers
+
+
+def _pauses(amplifier: Recorder, clock: Clock) -> tuple[Finding, ...]:
+    findings = []
+    for pause_s in amplifier.breaks_s:
+        if np.isfinite(around_s := clock.to_run(pause_s + np.array([-1e-3, 1e-3]))).any():
+            text = f"The EEG was paused after {pause_s:.1f} s of {amplifier.file}."
+            findings.append(Finding("eeg_pause", text, np.nanmin(around_s), np.nanmax(around_s)))
+    return tuple(findings)

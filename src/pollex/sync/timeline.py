@@ -1,14 +1,19 @@
 """One run on one clock: the first camera's, in seconds from its first field."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pollex import intervals
 from pollex.arrays import Floats, Ints, Names
+from pollex.errors import PollexError
 from pollex.findings import Finding
 from pollex.sync.clock import Clock
+from pollex.sync.match import Edges, match_trains
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class Timeline:
     clocks: pd.DataFrame  # recorder, offset_s, rate_ppm, pulses, residual_rms_ms, method
     residuals: pd.DataFrame  # recorder, pulse_s, residual_ms
     findings: tuple[Finding, ...]  # the scans' too, on this clock and naming their camera
+    eeg_checksums: dict[str, int] = field(default_factory=dict)  # of each file's samples
 
     def to_eeg(self, time_s: ArrayLike) -> Floats:
         """Seconds from the first sample of the EEG file that covers each time; NaN if none does."""
@@ -63,3 +69,46 @@ class Timeline:
                 "trigger": self.trigger,
             }
         )
+
+
+def compare_runs(timelines: Mapping[str, Timeline]) -> tuple[Finding, ...]:
+    """A finding for each two runs, or EEG files of one tape, whose flashes come alike.
+
+    Only the intervals between flashes tie an EEG file to its video, so such files may be swapped.
+
+    Parameters
+    ----------
+    timelines
+        One subject's, by the name of their run.
+
+    Raises
+    ------
+    PollexError
+        If one stretch of EEG fits two runs.
+    """
+    parts = [
+        (run, file, timeline.pulses[timeline.eeg_file(timeline.pulse_s) == file], checksum)
+        for run, timeline in timelines.items()
+        for file, checksum in timeline.eeg_checksums.items()
+    ]
+    findings = []
+    for (run, file, first, checksum), (other_run, other_file, second, other) in combinations(
+        parts, 2
+    ):
+        eeg_s = [
+            each.eeg_pulse_s[each.trigger != ""].agg(["min", "max"]) for each in (first, second)
+        ]
+        if checksum == other and len(shared_s := intervals.intersection(*eeg_s)):
+            raise PollexError(
+                f"{run} and {other_run} both fit the same EEG, from {shared_s[0, 0]:.0f} s of "
+                f"{file} on: their flashes come at the same intervals. Give each run its own EEG "
+                "file, or its place in the file under eeg.first_flash_s, or skip one."
+            )
+        a, b = (each.pulse_s.to_numpy() for each in (first, second))
+        if match_trains(Edges(a, a), Edges(b, b)).significant:
+            text = (
+                f"The flashes of {run} ({file}) and {other_run} ({other_file}) come at the same "
+                "intervals, so they cannot show whose EEG is whose. Check that it is not swapped."
+            )
+            findings.append(Finding("repeated_flashes", text))
+    return tuple(findings)

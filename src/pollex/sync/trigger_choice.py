@@ -1,33 +1,22 @@
 """Which of an EEG file's trains of events is the lamp lighting."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import get_close_matches
 
 import numpy as np
 
-from pollex.arrays import Floats
 from pollex.errors import PollexError
-from pollex.pulses.edges import Edges
-from pollex.pulses.triggers import RETURN, Train, Triggers
-from pollex.sync.matching import Match, is_periodic, match_trains
+from pollex.sync.match import Match, is_periodic, match_trains
+from pollex.sync.recorder import Recorder
+from pollex.sync.triggers import RETURN, Train, Triggers
 
 SAME_EVENT_S = 0.006
 RESET_S = 0.03  # a port that goes back to idle this soon logs that as another code
 WIDTH_TOLERANCE_S = 0.035
-PROBE_FLASHES = 40  # in a long run, a train must match one of three such stretches to be tried
 MOST_EVENTS = 20_000  # of one train
 SAYS_OFF = re.compile(r"(?<![a-z])(off|offset)(?![a-z])", re.IGNORECASE)
 NAME_THE_FLASH = "Give the EEG time of the first filmed flash under eeg.first_flash_s."
-
-
-@dataclass(frozen=True)
-class Lamp:
-    """The flashes as the cameras saw them."""
-
-    edges: Edges
-    width_s: float
-    joins_s: Floats
 
 
 @dataclass(frozen=True)
@@ -44,7 +33,7 @@ class Choice:
 
 
 def choose_trigger(
-    triggers: Triggers, lamp: Lamp, wanted: str | None, first_flash_s: float | None
+    triggers: Triggers, lamp: Recorder, wanted: str | None, first_flash_s: float | None
 ) -> Choice:
     """The train that matches the flashes, at the moment when the lamp lights.
 
@@ -54,16 +43,16 @@ def choose_trigger(
         If none matches, or if two alignments or two trains fit and disagree.
     """
     trains = [_debounced(train, lamp) for train in _eligible(triggers, wanted)]
-    anchor_s = None if first_flash_s is None else first_flash_s - lamp.edges.time_s[0]
-    breaks_s = lamp.joins_s, triggers.pauses_s
+    hint_s = None if first_flash_s is None else first_flash_s - lamp.flashes.time_s[0]
+    breaks_s = lamp.breaks_s, triggers.pauses_s
     tried = [
-        Choice(train, match_trains(lamp.edges, train.edges, breaks_s, anchor_s))
+        Choice(train, match_trains(lamp.flashes, train.edges, breaks_s, hint_s))
         for train in trains
-        if len(train.edges) <= MOST_EVENTS and (anchor_s is not None or _promising(train, lamp))
+        if len(train.edges) <= MOST_EVENTS
     ]
     sure = [choice for choice in tried if choice.match.sure]
     if not sure:
-        raise PollexError(_why_not(triggers, lamp, tried, anchor_s is not None))
+        raise PollexError(_why_not(triggers, lamp, tried, hint_s is not None))
     lags_s = np.array([_lag_s(choice, max(sure, key=lambda c: c.pairs), lamp) for choice in sure])
     lags_s -= lags_s.min()
     earliest = [choice for choice, lag_s in zip(sure, lags_s, strict=True) if lag_s < SAME_EVENT_S]
@@ -104,41 +93,33 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s,]", "", name).lower()
 
 
-def _debounced(train: Train, lamp: Lamp) -> Train:
+def _debounced(train: Train, lamp: Recorder) -> Train:
     """Without events that follow another within a flash: a bounce, or one mark for on and off."""
-    flash_s = np.nan_to_num(lamp.width_s) + WIDTH_TOLERANCE_S
+    flash_s = np.nan_to_num(lamp.flash_width_s) + WIDTH_TOLERANCE_S
     fresh = np.diff(train.edges.time_s, prepend=-np.inf) > flash_s
-    return replace(train, edges=train.edges[fresh])
+    return train[fresh]
 
 
-def _promising(train: Train, lamp: Lamp) -> bool:
-    """A cheap test that spares a long run the whole search for most trains."""
-    count = len(lamp.edges)
-    if count <= 4 * PROBE_FLASHES:
-        return True
-    starts = np.linspace(0, count - PROBE_FLASHES, 3).astype(int)
-    probes = (lamp.edges[start + np.arange(PROBE_FLASHES)] for start in starts)
-    shortest = len(train.edges) <= 4 * PROBE_FLASHES
-    return shortest or any(match_trains(probe, train.edges).significant for probe in probes)
-
-
-def _lag_s(choice: Choice, reference: Choice, lamp: Lamp) -> float:
+def _lag_s(choice: Choice, reference: Choice, lamp: Recorder) -> float:
     """How much later one train's events come than another's."""
     (own_s, offset_s), (other_s, reference_s) = (
-        (time_s := lamp.edges.time_s[c.match.first], c.train.edges.time_s[c.match.second] - time_s)
+        (
+            time_s := lamp.flashes.time_s[c.match.first],
+            c.train.edges.time_s[c.match.second] - time_s,
+        )
         for c in (choice, reference)
     )
     return float(np.median(offset_s - np.interp(own_s, other_s, reference_s)))
 
 
-def _ends_the_flash(later: Train, first: Train, lag_s: float, lamp: Lamp) -> bool:
+def _ends_the_flash(later: Train, first: Train, lag_s: float, lamp: Recorder) -> bool:
     named = SAYS_OFF.search(later.name) and not SAYS_OFF.search(first.name)
     reset = lag_s < RESET_S and not (later.analogue or first.analogue)
     other_edge = later.source == first.source and (later.analogue or later.detail == RETURN)
-    return bool(named or reset or other_edge or abs(lag_s - lamp.width_s) < WIDTH_TOLERANCE_S)
+    return bool(named or reset or other_edge or abs(lag_s - lamp.flash_width_s) < WIDTH_TOLERANCE_S)
 
 
-def _why_not(triggers: Triggers, lamp: Lamp, tried: list[Choice], anchored: bool) -> str:
+def _why_not(triggers: Triggers, lamp: Recorder, tried: list[Choice], hinted: bool) -> str:
     if not triggers.trains:
         return (
             f"{triggers.name} holds no trigger: no annotation, no code and no channel with pulses. "
@@ -146,20 +127,20 @@ def _why_not(triggers: Triggers, lamp: Lamp, tried: list[Choice], anchored: bool
         )
     for choice in sorted(tried, key=lambda choice: -choice.pairs):
         if (rival_s := choice.match.rival_offset_s) is not None:
-            first_s, second_s = sorted(lamp.edges.time_s[0] + [choice.match.offset_s, rival_s])
+            first_s, second_s = sorted(lamp.flashes.time_s[0] + [choice.match.offset_s, rival_s])
             return (
                 f"{triggers.name} fits the video in two ways: the first flash is at "
                 f"{first_s:.1f} s or at {second_s:.1f} s ({choice.train.name}). {NAME_THE_FLASH}"
             )
-    if is_periodic(lamp.edges) and not anchored:
+    if is_periodic(lamp.flashes) and not hinted:
         return (
             f"{triggers.name} cannot be aligned: the lamp flashes at even intervals, so that any "
             f"flash fits any trigger. {NAME_THE_FLASH}"
         )
     lined_up = "no train of events lines up with the flashes"
     if best := max(tried, key=lambda choice: choice.pairs, default=None):
-        lined_up = f"at best {best.pairs} of {len(lamp.edges)} pulses line up ({best.train.name})"
-    remedy = "check eeg.first_flash_s" if anchored else "name the trigger under eeg.trigger"
+        lined_up = f"at best {best.pairs} of {len(lamp.flashes)} pulses line up ({best.train.name})"
+    remedy = "check eeg.first_flash_s" if hinted else "name the trigger under eeg.trigger"
     return (
         f"{triggers.name} does not match the video: {lined_up}. Check that this EEG file belongs "
         f"to this run, or {remedy}."

@@ -1,1 +1,0 @@
-"""From lamp levels and EEG triggers to pulse trains."""

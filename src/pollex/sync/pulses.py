@@ -1,0 +1,219 @@
+"""The timeline, once every recorder is on one clock: which flashes are real, and whose fault it is
+where the recorders differ on them.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from pollex import intervals
+from pollex.arrays import Bools, Floats, Ints, Names
+from pollex.findings import Finding
+from pollex.sync.clock import Anchors, Clock, excess_scatter_s
+from pollex.sync.flashes import SAME_FLASH_S, Flashes, coinciding, combine
+from pollex.sync.match import Edges, nearest
+from pollex.sync.recorder import LEAST_LOSS_S, Recorder
+from pollex.sync.timeline import Timeline
+from pollex.sync.trust import EEG_STEP, Run, spans_of
+
+NOTABLE_SCATTER_S = 0.002
+IN_RHYTHM = 0.7  # of the short intervals: no real flash comes sooner after another
+
+
+@dataclass(frozen=True)
+class Joined:
+    """A recorder on the run's clock."""
+
+    recorder: Recorder
+    clock: Clock
+    method: str  # what set the clock
+    codes: Names = field(default_factory=lambda: np.empty(0, str))  # of an amplifier's triggers
+    checksum: int = 0
+
+
+def make_timeline(run: Run, cameras: Sequence[Joined], amplifiers: Sequence[Joined]) -> Timeline:
+    """Every view at the first camera's instants, every flash, and all that was found on the way."""
+    views, lamps = run.views, len(run.views)
+    recorders = [*views, *(each.recorder for each in amplifiers)]
+    text = "Every camera broke off here, and no other recorder tells for how long."
+    doubts = (*run.suspects, *(Finding("pause", text, t, t) for t in run.breaks_s.tolist()))
+    errors_s, blames = _errors_s(views, recorders[lamps:])
+    flashes = combine([each.flashes for each in recorders], errors_s, lamps)
+    real = _real(flashes, run, spans_of(doubts))
+    about_flashes = tuple(_describe(flashes, real, recorders, spans_of(doubts)))
+    flashes = flashes[real]
+    vague = flashes.edges[2 * flashes.edges.half_s > run.recorder.sharp_s]
+    text = "The recorders do not tell when this flash began."
+    undated = (
+        Finding("undated_flash", text, *s) for s in np.c_[vague.early_s, vague.late_s].tolist()
+    )
+    blank_s = spans_of(tuple(doubt for doubt in doubts if doubt.kind != EEG_STEP))
+    doubts = (*doubts, *undated)
+
+    trigger = np.full(len(flashes.edges), "")
+    for amplifier, index in zip(amplifiers, flashes.index[lamps:], strict=True):
+        trigger = np.where(index >= 0, amplifier.codes[index], trigger)
+    time_s = np.arange(round(views[0].time_s[-1] / views[0].period_s) + 1) * views[0].period_s
+    residuals = _residuals(flashes, recorders)
+    return Timeline(
+        cameras=tuple(view.name for view in views),
+        time_s=time_s,
+        points_px=np.stack([view.blanked(blank_s).points_at(time_s) for view in views]),
+        field_index=np.stack([_nearest_fields(view, time_s) for view in views]),
+        epipolar_px=np.full(len(time_s), np.nan),
+        pulse_s=flashes.edges.time_s,
+        trigger=trigger,
+        uncertain_s=intervals.union(spans_of(doubts)),
+        eeg={each.recorder.file: each.clock for each in amplifiers},
+        clocks=_clocks([*cameras, *amplifiers], residuals),
+        residuals=residuals,
+        findings=(*run.findings, *doubts, *blames, *about_flashes),
+        eeg_checksums={each.recorder.file: each.checksum for each in amplifiers},
+    )
+
+
+def _errors_s(
+    views: Sequence[Recorder], amplifiers: Sequence[Recorder]
+) -> tuple[list[float], list[Finding]]:
+    """Each recorder's standard error beyond its bounds, and a finding for each that is notable.
+
+    What a camera and the triggers differ by is the camera's if it keeps the flashes in order, and
+    otherwise the triggers' as far as every camera shows it.
+    """
+    scatter_s, in_order = (
+        np.array([view.flash_error_s for view in views]),
+        np.zeros(len(views), bool),
+    )
+    jitter_s = max((amplifier.flash_error_s for amplifier in amplifiers), default=0.0)
+    if amplifiers:
+        triggers = Edges(*np.hstack([(a.flashes.early_s, a.flashes.late_s) for a in amplifiers]))
+        for n, view in enumerate(view.sharp() for view in views):
+            i, j = coinciding(triggers, view.flashes, SAME_FLASH_S)
+            if len(i) > 3:
+                pairs = Anchors.of(triggers[i], view.flashes[j])
+                late_s = pairs.offset_s
+                scatter_s[n] = min(excess_scatter_s(pairs, late_s - s) for s in (0, late_s.mean()))
+                in_order[n] = _keeps_order(view, triggers[i], late_s)
+        jitter_s = 0.0 if (in_order & (scatter_s > NOTABLE_SCATTER_S)).any() else jitter_s
+    errors_s = np.sqrt((scatter_s**2 - jitter_s**2).clip(0))
+    blamed = errors_s > np.where(in_order, 1, 2) * max(NOTABLE_SCATTER_S, jitter_s)
+    findings = [
+        Finding(
+            "lamp_misread",
+            f"{views[n].title} times the lamp only to about {1e3 * errors_s[n]:.0f} ms. Its "
+            "picture of the lamp may be overexposed, or the lamp may light slowly.",
+        )
+        for n in np.flatnonzero(blamed).tolist()
+    ]
+    if jitter_s > NOTABLE_SCATTER_S:
+        text = f"The EEG's triggers jitter by about {1e3 * jitter_s:.0f} ms against the lamp."
+        findings.append(Finding("trigger_jitter", text))
+    return errors_s.tolist() + [jitter_s] * len(amplifiers), findings
+
+
+def _keeps_order(view: Recorder, triggers: Edges, late_s: Floats) -> bool:
+    """Whether a flash that is later within its field by the trigger is never earlier by the camera.
+
+    However a camera distorts the lamp's level, a field that was lit for longer is no darker. So a
+    misread lamp keeps this order, and triggers that jitter do not. The worst flash is left out.
+    """
+    kept = np.argsort(np.abs(late_s - np.median(late_s)))[:-1]
+    trigger_s = (triggers.time_s - view.time_s[nearest(view.time_s, triggers.time_s)])[kept]
+    pairs_s = np.array([trigger_s, trigger_s + late_s[kept]])
+    pairs_s = np.c_[pairs_s, pairs_s + view.period_s]  # the phase is circular
+    trigger_s, lamp_s = pairs_s[:, np.argsort(pairs_s[1])]
+    before = np.searchsorted(lamp_s, lamp_s - NOTABLE_SCATTER_S)
+    latest_s = np.r_[-np.inf, np.maximum.accumulate(trigger_s)][before]
+    return bool((latest_s - trigger_s).max() < 2 * triggers.half_s.max())
+
+
+def _watching(recorder: Recorder, time_s: Floats) -> Bools:
+    """Whether it would have recorded a flash at each time."""
+    lit_s = max(np.nan_to_num(recorder.flash_width_s) / 2, recorder.period_s)
+    return intervals.overlaps(recorder.watched_s, time_s, time_s + lit_s)
+
+
+def _real(flashes: Flashes, run: Run, uncertain_s: Floats) -> Bools:
+    """The flashes that two recorders have, or that fit the rhythm and that no camera saw dark."""
+    time_s, has = flashes.edges.time_s, flashes.index >= 0
+    confirmed, filmed = has.sum(axis=0) > 1, has[: len(run.views)].any(axis=0)
+    fits, intervals_s = np.array(filmed), np.diff(time_s[confirmed])
+    if len(intervals_s) > 1:
+        shortest_s = IN_RHYTHM * np.quantile(intervals_s, 0.05)
+        for judged, surer in ((filmed & ~confirmed, confirmed), (~filmed, filmed)):
+            surer_s = time_s[surer & fits]
+            room_s = np.abs(surer_s[nearest(surer_s, time_s)] - time_s) + flashes.edges.half_s
+            fits[judged] = room_s[judged] > shortest_s
+    fits |= filmed & intervals.contains(uncertain_s, time_s)
+    unseen = intervals.contains(run.recorder.span_s, time_s) & ~_watching(run.recorder, time_s)
+    return confirmed | (fits & (filmed | unseen))
+
+
+def _describe(
+    flashes: Flashes, real: Bools, recorders: Sequence[Recorder], uncertain_s: Floats
+) -> Iterator[Finding]:
+    """What each recorder lacks, or has too much."""
+    time_s, has = flashes.edges.time_s, flashes.index >= 0
+    is_camera = np.array([recorder.is_camera for recorder in recorders])
+    filmed, during = has[is_camera].any(axis=0), intervals.contains(recorders[0].span_s, time_s)
+    watching = np.array([_watching(recorder, time_s) for recorder in recorders])
+    recorded, triggered = watching[~is_camera].any(axis=0), has[~is_camera].any(axis=0)
+    for kind, chosen, text in (
+        ("false_flash", filmed & ~real, "A light out of rhythm that nothing confirms: ignored."),
+        ("stray_trigger", during & ~filmed & ~real, "An EEG trigger with no flash: ignored."),
+        ("unfilmed_flash", real & ~filmed, "A flash that no camera could see: timed by the EEG."),
+        (
+            "lost_trigger",
+            real & recorded & ~triggered,
+            "A flash with no trigger: timed by the clock.",
+        ),
+    ):
+        yield from (Finding(kind, text, at_s, at_s) for at_s in time_s[chosen].tolist())
+    if not is_camera.all() and (outside_s := time_s[real & ~recorded].tolist()):
+        text = f"No EEG can be placed at {len(outside_s)} of {real.sum()} flashes."
+        yield Finding("outside_eeg", text, outside_s[0], outside_s[-1])
+    sure = real & ~intervals.contains(uncertain_s, time_s)
+    for n, recorder in enumerate(recorders):
+        if not len(recorder.flashes):
+            text = f"{recorder.title} does not see the lamp, and follows the marker's moves."
+            yield Finding("no_lamp", text)
+            continue
+        if recorder.is_camera and (dark_s := time_s[sure & watching[n] & ~has[n]].tolist()):
+            text = f"{recorder.title} shows a dark lamp at {len(dark_s)} of the flashes."
+            yield Finding("covered_lamp", text, dark_s[0], dark_s[-1])
+        late_s = recorder.flashes.time_s[flashes.index[n]] - time_s
+        outvoted = sure & has[n] & ~flashes.agrees[n] & (np.abs(late_s) > LEAST_LOSS_S)
+        for k in np.flatnonzero(outvoted & (flashes.agrees.sum(axis=0) > 1)):
+            text = f"{recorder.title} has this flash {1e3 * late_s[k]:+.0f} ms from the others."
+            yield Finding("outvoted", text, time_s[k], time_s[k])
+
+
+def _nearest_fields(view: Recorder, time_s: Floats) -> Ints:
+    row = nearest(view.time_s, time_s)
+    taken = np.abs(view.time_s[row] - time_s) < 0.75 * view.period_s
+    return np.where(taken, view.field_index[row], -1)
+
+
+def _residuals(flashes: Flashes, recorders: Sequence[Recorder]) -> pd.DataFrame:
+    tables = []
+    for recorder, index in zip(recorders, flashes.index, strict=True):
+        pulse_s, own = flashes.edges.time_s[index >= 0], recorder.flashes[index[index >= 0]]
+        late_ms = 1e3 * (own.time_s - pulse_s)
+        table = pd.DataFrame(
+            {"recorder": recorder.name, "pulse_s": pulse_s, "residual_ms": late_ms}
+        )
+        tables.append(table[2 * own.half_s <= recorder.sharp_s])
+    return pd.concat(tables, ignore_index=True)
+
+
+def _clocks(recorders: Sequence[Joined], residuals: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for each in recorders:
+        name, (offset_s, rate) = each.recorder.name, each.clock.pieces[0, 2:]
+        own_ms = residuals.residual_ms[residuals.recorder == name]
+        rms_ms = (own_ms**2).mean() ** 0.5
+        rows.append((name, offset_s, 1e6 * (rate - 1), len(own_ms), rms_ms, each.method))
+    columns = ["recorder", "offset_s", "rate_ppm", "pulses", "residual_rms_ms", "method"]
+    return pd.DataFrame(rows, columns=columns)

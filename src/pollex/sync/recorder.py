@@ -1,0 +1,188 @@
+"""What one camera or amplifier recorded, on its own clock or on the run's."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pollex import intervals
+from pollex.arrays import Floats, Ints
+from pollex.moves import Moves, find_moves
+from pollex.sync.clock import Clock
+from pollex.sync.flashes import find_flashes
+from pollex.sync.match import Edges
+
+if TYPE_CHECKING:
+    from pollex.tracking.scan import Scan
+
+LEAST_LOSS_S = 0.014  # a smaller step in a clock is taken for jitter
+# Six fields follow the fastest move to a few thousandths of a pixel. Beside a gap they would all
+# lie to one side, where so high an order magnifies the noise.
+POINTS, POINTS_BESIDE_GAP = 6, 4
+SAME_INSTANT_S = 1e-6
+
+
+@dataclass(frozen=True)
+class Recorder:
+    """The events of one recorder. An amplifier has triggers for flashes, and no fields."""
+
+    name: str  # "cam1" or "eeg"
+    file: str
+    span_s: Floats  # (2,) its first and last instant
+    breaks_s: Floats  # where the file shows that an unknown time passed
+    flashes: Edges
+    watched_s: Floats  # (m, 2) a flash in these would have been recorded, and at that time
+    flash_width_s: float = np.nan
+    flash_error_s: float = 0.0  # beyond the bounds, as other recorders showed it
+    sharp_s: float = np.inf  # bounds that are further apart do not date a flash
+    has_timecode: bool = False
+    period_s: float = 0.0  # from field to field
+    frame_s: float = 0.0  # drops come in whole frames
+    time_s: Floats = field(default_factory=lambda: np.empty(0))  # (n,)
+    field_index: Ints = field(default_factory=lambda: np.empty(0, int))  # (n,)
+    # (n, k, 2) each moving spot, the marker first
+    spots_px: Floats = field(default_factory=lambda: np.empty((0, 1, 2)))
+
+    @classmethod
+    def of(cls, camera: str, scan: "Scan") -> "Recorder":
+        """A camera on its file's own clock."""
+        time_s, period_s = scan.time_s, scan.period_s
+        breaks = scan.breaks[(scan.breaks > 0) & (scan.breaks < len(time_s))]
+        flashes, width_s = find_flashes(time_s, scan.lamp, period_s, breaks)
+        return cls(
+            name=camera,
+            file=scan.name,
+            span_s=time_s[[0, -1]] + [-period_s / 2, period_s / 2],
+            breaks_s=time_s[breaks] - period_s / 2,
+            flashes=flashes,
+            watched_s=_covered_s(time_s[np.isfinite(scan.lamp)], period_s),
+            flash_width_s=width_s,
+            sharp_s=1.5 * period_s,
+            has_timecode=scan.counts_frames,
+            period_s=period_s,
+            frame_s=period_s * (1 if scan.scene.field_order == "progressive" else 2),
+            time_s=time_s,
+            field_index=scan.field_index,
+            spots_px=scan.candidates_px.astype(float),
+        )
+
+    @property
+    def is_camera(self) -> bool:
+        """Otherwise it is an amplifier."""
+        return self.period_s > 0
+
+    @property
+    def title(self) -> str:
+        """As a sentence begins with it."""
+        return self.name.replace("cam", "Camera ") if self.is_camera else self.file
+
+    @property
+    def least_loss_s(self) -> float:
+        """The least step in its clock that can be lost time: over half a frame."""
+        return max(0.55 * self.frame_s, LEAST_LOSS_S)
+
+    @cached_property
+    def moves(self) -> Moves:
+        """The marker's moves. One across a break was not seen whole."""
+        moves = find_moves(self.time_s, self.spots_px[:, 0])
+        broken = intervals.overlaps(self.breaks_s.repeat(2), moves.start_s, moves.end_s)
+        return replace(moves, whole=moves.whole & ~broken)
+
+    @property
+    def moves_s(self) -> Floats:
+        """(m, 2) the start and end of each move."""
+        return np.column_stack([self.moves.start_s, self.moves.end_s])
+
+    @property
+    def seen_s(self) -> Floats:
+        """(m, 2) when it saw the marker."""
+        return _covered_s(self.time_s[np.isfinite(self.spots_px[:, 0, 0])], self.period_s)
+
+    @property
+    def holes_s(self) -> Floats:
+        """(m, 2) where the file itself leaves out frames."""
+        return intervals.complement(_covered_s(self.time_s, self.period_s), *self.span_s)
+
+    def sharp(self) -> "Recorder":
+        """With only the flashes whose edge was seen."""
+        return replace(self, flashes=self.flashes[2 * self.flashes.half_s <= self.sharp_s])
+
+    def following(self, spot: int) -> "Recorder":
+        """With another spot as the marker."""
+        return replace(self, spots_px=np.roll(self.spots_px, -spot, axis=1))
+
+    def without_lamp(self) -> "Recorder":
+        """As a camera that does not see the lamp."""
+        none = self.flashes[np.empty(0, int)]
+        return replace(self, flashes=none, flash_width_s=np.nan, watched_s=np.empty((0, 2)))
+
+    def blanked(self, spans_s: Floats) -> "Recorder":
+        """Without the marker in the (m, 2) intervals."""
+        hidden = intervals.contains(spans_s, self.time_s)[:, None, None]
+        return replace(self, spots_px=np.where(hidden, np.nan, self.spots_px))
+
+    def on(self, clock: Clock) -> "Recorder":
+        """On the run's clock, without whatever has no place on it."""
+        time_s = clock.to_run(self.time_s)
+        placed = (
+            time_s > np.r_[-np.inf, np.fmax.accumulate(np.nan_to_num(time_s, nan=-np.inf))][:-1]
+        )
+        flashes = self.flashes.later(clock.to_run(self.flashes.late_s) - self.flashes.late_s)
+        breaks_s = clock.to_run(self.breaks_s)
+        return replace(
+            self,
+            span_s=clock.intervals_to_run(self.span_s).ravel()[[0, -1]],
+            breaks_s=breaks_s[np.isfinite(breaks_s)],
+            flashes=flashes[np.isfinite(flashes.late_s)],
+            watched_s=clock.intervals_to_run(self.watched_s),
+            time_s=time_s[placed],
+            field_index=self.field_index[placed],
+            spots_px=self.spots_px[placed],
+        )
+
+    def points_at(self, time_s: Floats, spot: int = 0) -> Floats:
+        """(m, 2) the marker, or another spot, between fields."""
+        return resample(self.time_s, self.spots_px[:, spot], self.period_s, time_s)
+
+
+def _covered_s(time_s: Floats, period_s: float) -> Floats:
+    """(m, 2) the time that some fields stand for."""
+    ends = np.diff(time_s, prepend=-np.inf, append=np.inf) > 1.5 * period_s
+    return np.column_stack([time_s[ends[:-1]] - period_s / 2, time_s[ends[1:]] + period_s / 2])
+
+
+def resample(time_s: Floats, points_px: Floats, period_s: float, wanted_s: Floats) -> Floats:
+    """(m, 2) local polynomial through the (n, 2) points; NaN unless both neighbours are known."""
+    known = np.isfinite(points_px[:, 0]) & np.isfinite(time_s)
+    time_s, points_px = time_s[known], points_px[known]
+    result = np.full((len(wanted_s), 2), np.nan)
+    if not len(time_s):
+        return result
+    begins = np.diff(time_s, prepend=-np.inf) > 1.5 * period_s
+    bounds = np.flatnonzero(np.r_[begins, True])
+    left = (np.searchsorted(time_s, wanted_s + SAME_INSTANT_S) - 1).clip(0)
+    span = np.cumsum(begins)[left] - 1
+    first, stop = bounds[span], bounds[span + 1]
+
+    exact = np.abs(wanted_s - time_s[left]) < SAME_INSTANT_S
+    result[exact] = points_px[left[exact]]
+    between = ~exact & (wanted_s > time_s[left]) & (left + 1 < stop)
+    centred = np.minimum(left + 1 - first, stop - left - 1) >= POINTS // 2
+    counts = np.where(centred, POINTS, np.minimum(stop - first, POINTS_BESIDE_GAP))
+    for count in np.unique(counts[between]):
+        rows = np.flatnonzero(between & (counts == count))
+        start = np.clip(left[rows] + 1 - count // 2, first[rows], stop[rows] - count)
+        result[rows] = _lagrange(
+            time_s, points_px, start + np.arange(count)[:, None], wanted_s[rows]
+        )
+    return result
+
+
+def _lagrange(time_s: Floats, points_px: Floats, nodes: Ints, wanted_s: Floats) -> Floats:
+    node_s = time_s[nodes] - wanted_s
+    total = np.zeros((len(wanted_s), 2))
+    for k, own_s in enumerate(node_s):
+        others_s = np.delete(node_s, k, axis=0)
+        total += np.prod(others_s / (others_s - own_s), axis=0)[:, None] * points_px[nodes[k]]
+    return total

@@ -1,0 +1,217 @@
+"""Where a recorder's offset from the run steps: who lost time, how much, and where.
+
+A recorder can only lose time, so the sign of a step names the loser. If that is the run, which is
+to say every recorder before this one, the time is put back into the run's clock.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from pollex import intervals
+from pollex.arrays import Bools, Floats, Ints
+from pollex.sync.clock import Anchors, Clock, Fit, excess_scatter_s, find_segments, fit_clock
+from pollex.sync.recorder import LEAST_LOSS_S, Recorder
+
+LONGEST_DROP_S = 2.0  # a longer loss may be a pause, after which the fields fall elsewhere
+WHOLE_FRAME_S = 0.004  # by which a measured drop may miss a whole number of frames
+TOGETHER_S = 0.5  # breaks this close may be one pause of both recorders, which no offset shows
+RUN, OWN = 0, 1
+
+
+@dataclass(frozen=True)
+class Step:
+    """What happened between two segments."""
+
+    # drop: no file shows it. pause: at the loser's break. padding: the file made time up.
+    # break: both broke off, so that nothing tells for how long.
+    kind: Literal["drop", "pause", "padding", "break"]
+    loser: int  # RUN or OWN
+    lost_s: float
+    in_phase: bool  # it is a whole number of frames, so the fields fall as before
+    cuts_s: Floats  # (2,) where it is put, on the run's old clock and on the recorder's
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """A recorder against the run. Times are on the run's new clock."""
+
+    clock: Clock  # of the recorder, each segment extrapolated as far as the next break or step
+    mended: Clock  # of the run as it was before
+    segments_s: Floats  # (k, 2) from each segment's first anchor to its last
+    limits_s: Floats  # (k, 2) how far each is extrapolated
+    steps: tuple[Step, ...]  # (k - 1,)
+    breaks_s: Floats  # those of the run's that are still of unknown length
+    errors_s: Floats  # (k,) the standard error of each segment's offset
+    anchors: Anchors
+    flash_error_s: float  # between the flashes of the two, beyond their bounds
+
+    def within(self, span_s: Floats) -> "Alignment":
+        """Extrapolated no further than an interval."""
+        clock = self.clock.without(intervals.complement(span_s))
+        return replace(self, clock=clock, limits_s=self.limits_s.clip(*span_s))
+
+
+def align(run: Recorder, own: Recorder, anchors: Anchors) -> Alignment:
+    """Fit a recorder's clock to the run's, and put back the time that either lost."""
+    anchors, segment, fit = _segmented(run, own, anchors)
+    first = np.flatnonzero(np.diff(segment, prepend=-1))
+    last = np.r_[first[1:], len(segment)] - 1
+    segments_s = np.c_[anchors.start_s[first], anchors.end_s[last]]
+    # Two anchors that overlap, and differ, vouch for neither's whole length.
+    crossed = np.flatnonzero(segments_s[:-1, 1] >= segments_s[1:, 0])
+    segments_s[crossed, 1] = anchors.start_s[last[crossed]]
+    segments_s[crossed + 1, 0] = anchors.end_s[first[crossed + 1]]
+    segments_s = np.maximum.accumulate(segments_s.ravel()).reshape(-1, 2)
+    own_s = np.array([span_s + fit.offset_s(span_s, n) for n, span_s in enumerate(segments_s)])
+    sizes_s = np.diff(fit.offsets_s) / (1 + fit.slopes[0])
+    errors_s = np.hypot(fit.errors_s[:-1], fit.errors_s[1:])
+    between_s = np.stack([segments_s, own_s]).reshape(2, -1)[:, 1:-1].reshape(2, -1, 2)
+    steps = tuple(
+        _explain((run, own), between_s[:, n], size_s, errors_s[n])
+        for n, size_s in enumerate(sizes_s)
+    )
+
+    lost_s = np.zeros((len(steps) + 1, 2))
+    for n, step in enumerate(steps, 1):
+        lost_s[n:, step.loser] += step.lost_s * (step.loser == RUN or step.in_phase)
+    run_lost_s, own_lost_s = lost_s.T
+    cuts_s = np.array([(-np.inf,) * 2, *(step.cuts_s for step in steps), (np.inf,) * 2])
+    bounds_s = np.c_[cuts_s[:-1, RUN], cuts_s[1:, RUN]] + run_lost_s[:, None]
+    mended = Clock(np.c_[bounds_s, -run_lost_s, np.ones(len(lost_s))])
+    anchors = replace(anchors, offset_s=anchors.offset_s + own_lost_s[segment])
+    anchors = anchors.later(run_lost_s[segment])
+    phase = np.cumsum([0, *(not step.in_phase for step in steps)])
+    fit = fit_clock(anchors, phase[segment])
+    fit = replace(fit, offsets_s=fit.offsets_s[phase] - own_lost_s, errors_s=fit.errors_s[phase])
+
+    breaks_s = mended.to_run(_unmeasured(run.breaks_s, own.breaks_s, segments_s, own_s, steps))
+    segments_s = segments_s + run_lost_s[:, None]
+    own_walls_s = np.r_[own.span_s, own.breaks_s, cuts_s[1:-1, OWN]]
+    limits_s = np.array(
+        [_limits(fit, n, s, own_walls_s, breaks_s) for n, s in enumerate(segments_s)]
+    )
+    pieces = np.concatenate([_lines(fit, n, *span_s) for n, span_s in enumerate(limits_s)])
+    flashes = ~anchors.is_move
+    error_s = excess_scatter_s(anchors[flashes], fit.residuals_s[flashes])
+    return Alignment(
+        Clock(pieces), mended, segments_s, limits_s, steps, breaks_s, fit.errors_s, anchors, error_s
+    )
+
+
+def _segmented(run: Recorder, own: Recorder, anchors: Anchors) -> tuple[Anchors, Ints, Fit]:
+    """Without the anchors that are out of line, with the segment of each, and their fit."""
+    while True:
+        segment = find_segments(anchors, (-own.least_loss_s, run.least_loss_s))
+        placed = np.flatnonzero(segment >= 0) if (segment >= 0).any() else np.arange(1)
+        kept, segment = anchors[placed], np.unique(segment[placed], return_inverse=True)[1]
+        fit = fit_clock(kept, segment)
+        odd = _unsupported(run, own, kept, segment, fit)
+        if not odd.any():
+            slack_s = 3 * excess_scatter_s(kept, fit.residuals_s)
+            odd = np.abs(fit.residuals_s) > np.maximum(kept.tolerance_s + slack_s, LEAST_LOSS_S)
+        if odd.all() or not odd.any():
+            return kept, segment, fit
+        anchors = anchors[np.delete(np.arange(len(anchors)), placed[odd])]
+
+
+def _unsupported(run: Recorder, own: Recorder, anchors: Anchors, segment: Ints, fit: Fit) -> Bools:
+    """The anchors of segments that a stray or a late event explains as well as lost time does.
+
+    One flash makes no segment, since its first fields may be what was dropped; nor do two, if the
+    offset then returns. One move does, if it is clearly a frame away and a drop is possible.
+    """
+    sizes = np.bincount(segment)
+    offsets_s = np.r_[-np.inf, fit.offsets_s, np.inf]
+    steps_s = np.abs(np.diff(offsets_s))
+    returns = np.abs(offsets_s[2:] - offsets_s[:-2]) < LEAST_LOSS_S
+    least_s = np.maximum(anchors.tolerance_s, min(run.least_loss_s, own.least_loss_s))
+    proves = anchors.is_move & (np.minimum(steps_s[:-1], steps_s[1:])[segment] > least_s)
+    if run.has_timecode and own.has_timecode:
+        proves &= anchors.tolerance_s < WHOLE_FRAME_S
+    return ((sizes <= 1 + returns) & (np.bincount(segment, proves) == 0))[segment]
+
+
+def _explain(
+    recorders: tuple[Recorder, Recorder], between_s: Floats, size_s: float, error_s: float
+) -> Step:
+    """A step of the offset by `size_s`, within an interval on each clock: (2, 2) `between_s`."""
+    breaks_s = [
+        recorder.breaks_s[intervals.contains(span_s, recorder.breaks_s)]
+        for recorder, span_s in zip(recorders, between_s, strict=True)
+    ]
+    loser, lost_s = (RUN, size_s) if size_s > 0 else (OWN, -size_s)
+    counts = [len(each) for each in breaks_s]
+    allowed_s = max(WHOLE_FRAME_S, 3 * error_s)
+
+    def cuts_s(side: int, at_s: float) -> Floats:
+        """The same instant on both clocks, by the segment before the step."""
+        return np.minimum(between_s[:, 0] + at_s - between_s[side, 0], between_s[:, 1])
+
+    if counts[RUN] and (counts != [1, 0] or loser == OWN):
+        own_s = breaks_s[OWN][0] if counts[OWN] else cuts_s(RUN, breaks_s[RUN][0])[OWN]
+        return Step("break", OWN, 0.0, False, np.array([breaks_s[RUN][0], own_s]))
+    period_s, frame_s = recorders[loser].period_s, recorders[loser].frame_s
+    if counts[loser]:
+        # Whole fields if it may be, so that the run's fields stay as they were taken.
+        whole_s = round(lost_s / period_s) * period_s if loser == RUN else lost_s
+        lost_s = whole_s if abs(whole_s - lost_s) < 2 * error_s else lost_s
+        return Step("pause", loser, lost_s, False, cuts_s(loser, breaks_s[loser][0]))
+
+    # A capture program that keeps up with the sound adds frames where none was lost.
+    holes_s = intervals.intersection(recorders[1 - loser].holes_s, between_s[1 - loser])
+    holes_s = holes_s[np.abs(np.diff(holes_s)[:, 0] - lost_s) < allowed_s]
+    if (
+        len(holes_s) == 1
+        and recorders[1 - loser].is_camera
+        and not recorders[1 - loser].has_timecode
+    ):
+        return Step("padding", 1 - loser, -np.ptp(holes_s), True, cuts_s(1 - loser, holes_s.mean()))
+
+    whole_s = round(lost_s / frame_s) * frame_s if frame_s else 0.0
+    in_phase = 0 < whole_s < LONGEST_DROP_S and abs(whole_s - lost_s) < allowed_s < 0.75 * frame_s
+    lost_s = whole_s if in_phase else lost_s
+    return Step("drop", loser, lost_s, bool(in_phase), cuts_s(loser, between_s[loser].mean()))
+
+
+def _unmeasured(
+    breaks_s: Floats,
+    own_breaks_s: Floats,
+    segments_s: Floats,
+    own_s: Floats,
+    steps: tuple[Step, ...],
+) -> Floats:
+    """The run's breaks that the recorder did not run through."""
+    own_breaks_s = np.interp(own_breaks_s, np.sort(own_s, axis=None), segments_s.ravel())
+    together_s = own_breaks_s[:, None] + [-TOGETHER_S, TOGETHER_S]
+    bridged = intervals.contains(intervals.difference(segments_s, together_s), breaks_s)
+    measured_s = [step.cuts_s[RUN] for step in steps if (step.kind, step.loser) == ("pause", RUN)]
+    return breaks_s[
+        ~bridged & ~intervals.contains(np.add.outer(measured_s, [-1e-6, 1e-6]), breaks_s)
+    ]
+
+
+def _limits(
+    fit: Fit, segment: int, span_s: Floats, own_walls_s: Floats, run_walls_s: Floats
+) -> Floats:
+    """The nearest times before and after a segment's anchors at which either clock is cut."""
+    walls_s = own_walls_s - fit.offsets_s[segment]
+    for _ in range(3):  # the fit is a function of the run's time
+        walls_s = own_walls_s - fit.offset_s(walls_s, segment)
+    walls_s = np.r_[walls_s, run_walls_s]
+    margin_s = min(WHOLE_FRAME_S, np.ptp(span_s) / 2)
+    before_s, after_s = (
+        walls_s[walls_s < span_s[0] + margin_s],
+        walls_s[walls_s > span_s[1] - margin_s],
+    )
+    return np.array([max(before_s, default=span_s[0]), min(after_s, default=span_s[1])])
+
+
+def _lines(fit: Fit, segment: int, start_s: float, end_s: float) -> Floats:
+    """A segment as pieces of a `Clock`: one straight line between each two knots."""
+    knots_s = fit.knots_s[1:]
+    time_s = np.r_[start_s, knots_s[(knots_s > start_s) & (knots_s < end_s)], end_s]
+    offset_s = fit.offset_s(time_s[:-1], segment)
+    slope = fit.offset_s(time_s[:-1] + 1, segment) - offset_s
+    return np.c_[time_s[:-1], time_s[1:], offset_s - slope * time_s[:-1], 1 + slope]
