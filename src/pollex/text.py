@@ -1,5 +1,6 @@
 """Text files that users type or save."""
 
+import re
 import unicodedata
 from pathlib import Path
 
@@ -8,6 +9,11 @@ from bs4.dammit import UnicodeDammit
 from pollex.errors import PollexError
 
 MAX_TEXT_BYTES = 5_000_000
+PERSONAL_WORDS = frozenset(
+    "name firstname lastname surname fullname initials participant subject patient experimenter "
+    "birth birthday birthdate born dob date datetime email mail phone telephone address postcode "
+    "zip hospital mrn insurance comment comments note notes remark remarks".split()
+)
 
 
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
@@ -33,3 +39,9 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
 def folded(name: str) -> str:
     """One spelling for either case, and for both ways of storing an accent."""
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def is_personal(heading: str) -> bool:
+    """Whether a column of a user's table, by its heading, may identify someone."""
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).casefold())
+    return bool(PERSONAL_WORDS.intersection(words)) or words in (["id"], ["code"])

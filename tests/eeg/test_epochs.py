@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pollex.config.eeg import CleaningSettings, EpochSettings, RejectionSettings
-from pollex.eeg.annotations import trial_annotations
+from pollex.eeg.annotations import trial_annotations, write_annotations
 from pollex.eeg.cleaning import clean_files
 from pollex.eeg.epochs import cut_epochs, list_files, write_epochs
 from pollex.eeg.read import PAUSE, read_eeg
@@ -15,8 +15,6 @@ from pollex.eeg.record import read_cleaned
 from pollex.eeg.rejection import select_trials
 from pollex.errors import PollexError
 from pollex.motion.results import Trials
-from pollex.stages.epochs import annotate
-from pollex.work import write_json
 
 NO_MOVES = pd.DataFrame(columns=["trial", "onset_s", "offset_s", "eeg_onset_s"], dtype=float)
 
@@ -81,12 +79,8 @@ def test_two_runs_share_a_file_and_any_name_survives_it(tmp_path):
     assert movement.metadata["corrected"].notna().tolist() == [False, True, False]
 
     clock().save(tmp_path / "eeg-raw.fif")
-    write_json(tmp_path / "1.npz", Trials(first, NO_MOVES, np.empty(0)))
-    annotate(
-        eeg_file=tmp_path / "eeg-raw.fif",
-        trials_file=tmp_path / "1.npz",
-        annotations_file=tmp_path / "eeg-annot.fif",
-    )
+    trials = Trials(first, NO_MOVES, np.empty(0))
+    write_annotations(tmp_path / "eeg-annot.fif", [tmp_path / "eeg-raw.fif"], trials)
     marks = mne.read_annotations(tmp_path / "eeg-annot.fif")
     assert marks.description[-1] == "move/vlevo-nahoře/corrected"
 

@@ -1,18 +1,19 @@
 """Results as the workflow would leave them, made from a simulated truth with no video."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from pollex.export.runs import ExportRun, read_runs
 from pollex.geometry.camera import Camera
 from pollex.geometry.result import Calibration
 from pollex.geometry.rig import StereoRig
 from pollex.motion.results import Motion, Positions, Track, Trials, write_motion, write_positions
 from pollex.simulate.optics import aim
 from pollex.simulate.truth import RunTruth, draw_run
-from pollex.stages.export import RunFiles
 from pollex.stages.store import save
 from pollex.sync.clock import Clock
 from pollex.sync.timeline import Timeline
@@ -23,7 +24,8 @@ GAP, FILLED = slice(20, 40), slice(50, 53)
 
 @dataclass(frozen=True)
 class Stored:
-    files: RunFiles
+    files: SimpleNamespace
+    run: ExportRun
     truth: RunTruth
     track: Track
     trials: pd.DataFrame
@@ -74,10 +76,14 @@ def store_run(folder, scenario, run=1, pieces=None, board_pose=None):
     folder.mkdir(parents=True)
     suffixes = {"timeline": "npz", "motion": "parquet", "positions": "parquet"}
     writers = {"timeline": save, "motion": write_motion, "positions": write_positions}
-    files = RunFiles(**{name: folder / f"{name}.{suffixes.get(name, 'json')}" for name in results})
+    files = SimpleNamespace(
+        **{name: folder / f"{name}.{suffixes.get(name, 'json')}" for name in results}
+    )
     for name, result in results.items():
         writers.get(name, write_json)(getattr(files, name), result)
-    return Stored(files, truth, track, trials)
+    by_run = SimpleNamespace(**{kind: {"run-1": path} for kind, path in vars(files).items()})
+    (exported,) = read_runs(by_run, {"run-1": results["timeline"]}, simulated=True)
+    return Stored(files, exported, truth, track, trials)
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import mne
@@ -15,11 +16,14 @@ from hypothesis import strategies as st
 from mne_bids import BIDSPath, read_raw_bids
 
 from pollex.config.eeg import CleaningSettings
+from pollex.config.export import ExportSettings
+from pollex.eeg.epochs import list_files
 from pollex.eeg.read import read_eeg
-from pollex.export.bids.dataset import Participant
-from pollex.export.bids.names import run_indices, subject_labels
+from pollex.export.bids.dataset import write_dataset
+from pollex.export.bids.names import run_labels, subject_labels
+from pollex.export.bids.subject import write_subject
 from pollex.simulate.scenario import Scenario
-from pollex.stages.export import gather_bids, write_bids_subject
+from pollex.sync.clock import Clock
 
 SCENARIO = Scenario(
     trials=6,
@@ -34,15 +38,21 @@ CLOCKS = {
     "paused 7": [(-94.0, 16 / RATE, 94.0, RATE), (20 / RATE, 50.0, 90.0, RATE)],
     "no eeg 9": None,
 }
-NAMES = ["sub-Zoë 1", "=1+1"]
+NAME = "Secretname"
+LOG = {"condition": "=1+1\t<script>", "onset": 4.5, "participant": "Eva", "file": f"{NAME}_1.png"}
+PEOPLE = {"group": "patient", "lastName": "Nováková", "date_of_birth": "1966-02-14"}
 
 
 def write_eeg(path):
     """C3 counts the file's seconds in µV, so any sample tells where it came from."""
     time_s = np.arange(EEG_S * SAMPLING_HZ) / SAMPLING_HZ
     info = mne.create_info(["C3", "Cz", "VEOG", "STI"], SAMPLING_HZ, ["eeg"] * 3 + ["stim"])
-    raw = mne.io.RawArray(1e-6 * np.tile(time_s, (4, 1)), info, first_samp=123, verbose="error")
-    raw.set_annotations(mne.Annotations([50.0, PAUSE_S], 0, ["pulse", "New Segment/"]))
+    data_uv = np.tile(time_s, (4, 1))
+    data_uv[1] = np.random.default_rng(0).normal(0, 20, len(time_s))
+    raw = mne.io.RawArray(1e-6 * data_uv, info, first_samp=123, verbose="error")
+    texts = ["pulse", f"{NAME} is dizzy", f"BAD {NAME}", "New Segment/"]
+    raw.set_annotations(mne.Annotations([50.0, 51, 52, PAUSE_S], 0, texts))
+    raw.info["subject_info"] = {"last_name": NAME, "hand": 1}
     raw.save(path, verbose="error")
 
 
@@ -54,23 +64,37 @@ def dataset(tmp_path_factory, store):
         name: store(home / f"work{number}", SCENARIO, number, pieces)
         for number, (name, pieces) in enumerate(CLOCKS.items())
     }
-    labels = subject_labels(NAMES)
-    for subject, chosen in zip(NAMES, (list(runs), ["no eeg 9"]), strict=True):
-        write_bids_subject(
-            label=labels[subject],
-            run_files={name: runs[name].files for name in chosen},
-            eeg_files={name: home / "eeg_raw.fif" for name in chosen if CLOCKS[name]},
-            frame="calibration",
-            cleaning=CleaningSettings(bad_channels=("Cz",), line_hz=50),
-            simulated=True,
-            bids_dir=home / labels[subject],
-        )
-    gather_bids(
-        subjects=NAMES,
-        participants={name: Participant(labels[name], "right", True) for name in NAMES},
-        subject_dirs=[home / labels[name] for name in NAMES],
-        bids_dir=home / "bids",
+    first = [replace(r.run, name=name, trials=r.trials.assign(**LOG)) for name, r in runs.items()]
+    # The second has two sessions: one in two EEG files, and one filmed by a single camera.
+    clocks = {"a.fif": (0.0, 20.0, 1.0, RATE), "b.fif": (22.0, 50.0, -22.0, RATE)}
+    run = runs["no eeg 9"].run
+    timeline = replace(run.timeline, eeg={k: Clock(np.array([v])) for k, v in clocks.items()})
+    trials = run.trials.assign(
+        **{f"eeg_{k}": timeline.to_eeg(run.trials[k]) for k in ("pulse_s", "onset_s")}
     )
+    flat = replace(
+        run.track, xyz_mm=run.track.xyz_mm * np.nan, views_px={"cam1": timeline.points_px[0]}
+    )
+    second = [
+        replace(run, name="ses-1/run-1", timeline=timeline, trials=trials),
+        replace(run, name=f"ses-{NAME}/run-1", track=flat),
+    ]
+    for name in clocks:
+        (home / name).symlink_to(home / "eeg_raw.fif")
+
+    cleaning = CleaningSettings(bad_channels=("Cz",), line_hz=50)
+    shared = {name: ([home / "eeg_raw.fif"], cleaning) for name in runs if CLOCKS[name]}
+    split = {"ses-1/run-1": ([home / name for name in clocks], cleaning)}
+    subjects = {}
+    for name, label, own, files, hand in (
+        (NAME, "01", first, shared, None),
+        ("=1+1", "02", second, split, "left"),
+    ):
+        hands = {run.name: hand for run in own}
+        facts = list_files(files), hands, PEOPLE, {"Manufacturer": "BioSemi"}
+        subjects[name] = write_subject(home / label, name, label, own, *facts), home / label
+    settings = ExportSettings(authors=["A. Author", "B. Author"], license="CC0")
+    write_dataset(home / "bids", subjects, settings).to_csv(home / "key.csv", index=False)
     return home / "bids", runs
 
 
@@ -80,13 +104,13 @@ def read_tsv(path, **options):
 
 def read_pair(root, run, part):
     """The EEG, and the motion with its time on the EEG's clock by the standard's own means."""
-    name = BIDSPath("Zoe1", task="thumb", acquisition=part, run=run, datatype="eeg", root=root)
+    name = BIDSPath("01", task="thumb", acquisition=part, run=run, datatype="eeg", root=root)
     raw = read_raw_bids(name, verbose="error")
     stem = "motion/" + name.fpath.stem.replace("thumb", "thumb_tracksys-pollex").removesuffix("eeg")
-    folder = root / "sub-Zoe1"
+    folder = root / "sub-01"
     channels = read_tsv(folder / f"{stem}channels.tsv")["name"]
     motion = read_tsv(folder / f"{stem}motion.tsv", names=channels)
-    starts = pd.to_datetime(read_tsv(folder / "sub-Zoe1_scans.tsv", index_col=0)["acq_time"])
+    starts = pd.to_datetime(read_tsv(folder / "sub-01_scans.tsv", index_col=0)["acq_time"])
     start_s = (starts[f"{stem}motion.tsv"] - starts[f"eeg/{name.fpath.name}"]).total_seconds()
     rate_hz = json.loads((folder / f"{stem}motion.json").read_text())["SamplingFrequency"]
     motion["by_rate_s"] = start_s + motion.index / rate_hz
@@ -152,27 +176,77 @@ def test_text_stays_text_and_simulated_data_says_so(dataset):
     root = dataset[0]
     for path in root.rglob("*.tsv"):
         assert not re.search(r"(^|\t)=", path.read_text(), re.MULTILINE), path
-    events = read_tsv(next(root.glob("sub-11/motion/*events.tsv"))).dropna(subset="corrected")
-    assert events["reason"].tolist() == ["'=1+1 '<script>"] * 2
-    assert read_tsv(root / "participants.tsv")["source_subject"].tolist() == ["sub-Zoë 1", "'=1+1"]
+    events = read_tsv(next(root.glob("sub-01/eeg/*events.tsv"))).dropna(subset="trial")
+    assert set(zip(events["condition"], events["log_onset"], strict=True)) == {
+        ("'=1+1 <script>", 4.5)
+    }
     assert "simulated" in json.loads((root / "dataset_description.json").read_text())["Name"]
 
 
-@given(st.lists(st.text("sub-aA1é _親", min_size=1), unique=True))
+def test_nothing_names_the_participant_or_claims_a_hand_that_nobody_stated(dataset):
+    root = dataset[0]
+    for path in root.rglob("*.*"):
+        content = path.read_bytes() + bytes(path.relative_to(root))
+        assert not re.search(rb"Secretname|Eva\b|Nov\xc3|1966-", content), path
+    people = read_tsv(root / "participants.tsv", keep_default_na=False)
+    assert people.to_numpy().tolist() == [
+        ["sub-01", "patient", "n/a", "yes"],
+        ["sub-02", "patient", "left", "yes"],
+    ]
+    key = pd.read_csv(root.with_name("key.csv"))
+    assert key.iloc[-1].tolist() == ["=1+1", f"ses-{NAME}/run-1", "sub-02_ses-02_task-thumb_run-1"]
+
+
+def test_the_config_describes_the_dataset(dataset):
+    description = json.loads((dataset[0] / "dataset_description.json").read_text())
+    assert (description["Authors"][0], description["License"]) == ("A. Author", "CC0")
+    sidecar = json.loads(next(dataset[0].rglob("sub-01*run-4_eeg.json")).read_text())
+    assert sidecar["Manufacturer"] == "BioSemi"
+    assert sidecar["RecordingDuration"] == read_pair(dataset[0], "4", None)[0].times[-1]
+
+
+def test_each_of_a_runs_files_gets_its_own_pulses(dataset):
+    root, runs = dataset
+    pulse_s = runs["no eeg 9"].trials["pulse_s"]
+    for part, own_s in (
+        ("part1", 1 + RATE * pulse_s[pulse_s < 20]),
+        ("part2", RATE * pulse_s[pulse_s > 22] - 22),
+    ):
+        raw = read_raw_bids(
+            BIDSPath("02", "1", "thumb", part, "1", root=root, datatype="eeg"), verbose="error"
+        )
+        pulses = [mark["onset"] for mark in raw.annotations if "pulse/" in mark["description"]]
+        assert pulses == pytest.approx(own_s.tolist(), abs=1e-4)
+
+
+def test_a_run_with_no_millimetres_is_given_in_pixels(dataset):
+    root, runs = dataset
+    channels = read_tsv(next(root.glob("sub-02/ses-02/motion/*channels.tsv")))
+    motion = read_tsv(next(root.glob("sub-02/ses-02/motion/*motion.tsv")), names=channels["name"])
+    assert "mm" not in set(channels["units"])
+    expected_px = runs["no eeg 9"].run.timeline.points_px[0]
+    np.testing.assert_allclose(motion[["thumb_cam1_x", "thumb_cam1_y"]], expected_px, atol=1e-5)
+
+
+@given(st.lists(st.text("sub-aA01é _親", min_size=1), unique=True))
 def test_labels_are_legal_and_distinct(names):
     labels = subject_labels([*names, *(f"sub-{name}" for name in names)]).values()
     assert all(re.fullmatch("[A-Za-z0-9]+", label) for label in labels)
     assert len({label.lower() for label in labels}) == len(labels)
 
 
-def test_a_legal_name_is_kept_whoever_joins():
-    assert subject_labels(["01", "sub-01", "sub 0_1"])["sub-01"] == "01"
+def test_only_a_code_is_kept_as_a_label():
+    names = ["sub-07", "P3", "sub-Zoë 1", "Novak", "6602141234"]
+    assert subject_labels(names) == dict(zip(names, ["07", "P3", "09", "08", "10"], strict=True))
 
 
 def test_runs_keep_their_numbers_only_if_those_tell_them_apart():
-    assert run_indices(["run-2", "run 05"]) == {"run-2": 2, "run 05": 5}
-    assert run_indices(["a-2", "b-2", "rest"]) == {"a-2": 1, "b-2": 2, "rest": 3}
-    assert run_indices(["practice", "run-1"]) == {"practice": 2, "run-1": 1}
+    def numbers(*names):
+        return [run_labels(names)[name][1] for name in names]
+
+    assert numbers("run-2", "run 05") == [2, 5]
+    assert numbers("a-2", "b-2", "rest") == [1, 2, 3]
+    assert numbers("practice", "run-1", "20060309") == [2, 1, 3]
 
 
 @pytest.mark.parametrize("name", ["test.bdf", "test.vhdr", "S001*.edf"])
@@ -180,15 +254,12 @@ def test_real_recordings_keep_their_samples_and_trigger_codes(tmp_path, store, r
     path = min((real / "eeg").glob(name))
     source = read_eeg(path)
     run = store(tmp_path / "work", SCENARIO, pieces=[(0, source.times[-1], 0, 1)])
-    write_bids_subject(
-        label="01",
-        run_files={"run-1": run.files},
-        eeg_files={"run-1": path},
-        frame="calibration",
-        cleaning=CleaningSettings(),
-        simulated=False,
-        bids_dir=tmp_path / "bids" / "sub-01",
+    timeline = replace(run.run.timeline, eeg={path.name: run.run.timeline.eeg["eeg_raw.fif"]})
+    runs, files = (
+        [replace(run.run, timeline=timeline)],
+        list_files({"run-1": ([path], CleaningSettings())}),
     )
+    write_subject(tmp_path / "bids/sub-01", "s1", "01", runs, files, {"run-1": None}, {}, {})
     name = BIDSPath("01", task="thumb", run="1", datatype="eeg", root=tmp_path / "bids")
     raw = read_raw_bids(name, verbose="error")
 

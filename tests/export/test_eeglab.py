@@ -5,9 +5,9 @@ from pymatreader import read_mat
 
 from pollex.config.eeg import EpochSettings
 from pollex.eeg.epochs import write_epochs
+from pollex.export.eeglab import write_sets
 from pollex.simulate.scenario import Amplifier, Scenario
 from pollex.simulate.subject import simulate_eeg
-from pollex.stages.export import write_sets
 
 SCENARIO = Scenario(
     positions_mm={"=1+1": (-21, 9, -3), "<script>": (1, -15, 6), "łuk": (22, 7, -4)},
@@ -17,11 +17,11 @@ SCENARIO = Scenario(
 
 def export(tmp_path, count):
     raw, truth = simulate_eeg(SCENARIO)
-    trials = truth.trials.assign(run="run 1")
+    trials = truth.trials.assign(run="run 1", type="free", **{"flash.started": 1.5})
     trials.loc[1, "corrected"] = "relabel"
     files = [tmp_path / "movement-epo.fif", tmp_path / "pulse-epo.fif"]
     write_epochs({"run 1": raw}, trials[:count], EpochSettings(tmin_s=-1, tmax_s=0.5), *files)
-    write_sets(epochs_files=files, simulated=True, export_dir=tmp_path / "sets")
+    write_sets(tmp_path / "sets", files, simulated=True)
     return raw, trials, tmp_path / "sets"
 
 
@@ -38,6 +38,7 @@ def test_another_reader_gets_the_samples_and_each_trials_row(tmp_path):
     assert eeg["event"]["latency"] == [251 + 376 * epoch for epoch in range(10)]
     assert eeg["event"]["reaction_s"] == pytest.approx(trials["reaction_s"].tolist())
     assert [len(text) > 0 for text in eeg["event"]["corrected"]] == [n == 1 for n in range(10)]
+    assert (eeg["event"]["log_type"][0], eeg["event"]["flash_started"][0]) == ("free", 1.5)
     assert "Simulated" in eeg["comments"]
 
 
@@ -50,4 +51,4 @@ def test_mne_reads_the_set_back(tmp_path):
 
 @pytest.mark.parametrize(("count", "sets"), [(0, 0), (1, 2)])
 def test_few_trials(tmp_path, count, sets):
-    assert len(list(export(tmp_path, count)[2].iterdir())) == sets
+    assert len(list(export(tmp_path, count)[2].glob("*.set"))) == sets

@@ -8,14 +8,13 @@ import pandas as pd
 import pytest
 
 from pollex.errors import PollexError
+from pollex.export.paths import write_paths
+from pollex.export.runs import in_frame
 from pollex.geometry.pose import Pose
 from pollex.motion.results import (
     Track,
-    read_motion,
-    write_motion,
 )
 from pollex.simulate.scenario import Scenario
-from pollex.stages.export import write_paths
 
 NAMED = Scenario(
     positions_mm={"=1+1": (-21, 9, -3), "<script>": (1, -15, 6), "né" * 90: (22, 7, -4)},
@@ -24,9 +23,12 @@ NAMED = Scenario(
 
 
 def export(tmp_path, kind, frame="calibration", simulated=False, **runs):
-    files = {name: run.files for name, run in runs.items()}
+    named = [
+        replace(getattr(run, "run", run), name=name, simulated=simulated)
+        for name, run in runs.items()
+    ]
     folder = tmp_path / "é x"
-    write_paths(kind=kind, run_files=files, frame=frame, simulated=simulated, export_dir=folder)
+    write_paths(folder, in_frame(named, frame), kind)
     return folder
 
 
@@ -103,6 +105,29 @@ def test_trc_holds_the_path_and_its_gaps_and_the_table_marks_corrections(tmp_pat
     assert trials["reason"][1].startswith("'=1+1")
 
 
+def test_opensim_opens_a_trc_with_a_gap(tmp_path, store, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # it writes a log wherever it is
+    opensim = pytest.importorskip("opensim", reason="it is in the dependency group opensim")
+    run = store(tmp_path / "work", Scenario())
+    table = opensim.TimeSeriesTableVec3(str(export(tmp_path, "trc", first=run) / "first.trc"))
+    assert table.getColumnLabels() == ("thumb",)
+    flat = table.flatten()  # its matrix lives only as long as it does
+    found_mm = flat.getMatrix().to_numpy()
+    np.testing.assert_allclose(found_mm, run.track.xyz_mm, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["c3d", "trc"])
+def test_a_run_with_no_millimetres_gets_only_its_table(tmp_path, store, kind):
+    run = store(tmp_path / "work", Scenario()).run
+    flat = replace(
+        run, track=replace(run.track, xyz_mm=run.track.xyz_mm * np.nan), calibration=None
+    )
+    folder = export(tmp_path, kind, "positions", **{"ses-1/a": run, "ses-2/a": flat})
+    assert list(folder.rglob(f"*.{kind}")) == [folder / f"ses-1/a.{kind}"]
+    assert (folder / "ses-2/a-trials.csv").exists()
+    assert "ses-2/a has no" in (folder / "README.txt").read_text()
+
+
 def test_the_boards_frame(tmp_path, store):
     quarter_turn = Pose(np.array([0, 0, np.pi / 2]), np.array([10.0, 20, 30]))
     run = store(tmp_path / "work", Scenario(), board_pose=quarter_turn)
@@ -117,7 +142,7 @@ def test_the_positions_frame_is_the_same_whatever_the_calibration(tmp_path, stor
     first, moved = (store(tmp_path / name, scenario) for name in ("first", "moved"))
     elsewhere = Pose(np.array([2.0, -1, 0.5]), np.array([100.0, 0, 400]))
     track = replace(moved.track, xyz_mm=elsewhere.apply(moved.track.xyz_mm))
-    write_motion(moved.files.motion, replace(read_motion(moved.files.motion), track=track))
+    moved = replace(moved.run, track=track)
 
     folder = export(tmp_path, "trc", "positions", first=first, moved=moved)
 
@@ -143,8 +168,6 @@ def test_a_frame_that_the_data_do_not_fix_is_refused(tmp_path, store, frame, pla
 def test_c3d_has_no_event_for_pulses_after_camera_1_stopped(tmp_path, store):
     run = store(tmp_path / "work", replace(NAMED, trials=140))
     track = Track(*(column[:1000] for column in astuple(run.track)[:4]))
-    write_motion(
-        run.files.motion, replace(read_motion(run.files.motion), track=track, path=track.xyz_mm)
-    )
+    run = replace(run.run, track=track)
     _, _, _, events = read_c3d(export(tmp_path, "c3d", first=run) / "first.c3d")
     assert (events["label"] == "Pulse").sum() == (run.trials["pulse_s"] < 20).sum()

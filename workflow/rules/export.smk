@@ -34,9 +34,9 @@ def all_exports():
 bids_of_subject = if_on("bids", RESULTS / "{subject}/work/bids.json")
 
 
-def export_frame(wildcards):
+def export_settings(*keys):
     """Not the whole section: switching one format on must not rerun the others."""
-    return plan.settings(wildcards).export.frame
+    return lambda wildcards: plan.settings(wildcards).export.model_dump(include=set(keys))
 
 
 @cache
@@ -55,7 +55,7 @@ rule export_paths:
     wildcard_constraints:
         kind="c3d|trc",
     params:
-        frame=export_frame,
+        export=export_settings("frame"),
         simulated=is_simulated,
         code=code_hash("export_paths"),
     log:
@@ -102,14 +102,15 @@ rule export_bids_subject:
         participant=RESULTS / "{subject}/work/bids.json",
     params:
         label=lambda wildcards: bids_labels().get(wildcards.subject),
-        frame=export_frame,
+        export=export_settings("frame", "eeg_sidecar"),
+        participant=lambda wildcards: plan.subject(wildcards).participant,
         simulated=is_simulated,
-        settings=settings_of("cleaning", "hand"),
+        run_settings=settings_of("cleaning", "hand", each_run=True),
         code=code_hash("export_bids_subject"),
     log:
         RESULTS / "{subject}/logs/export_bids.log",
     resources:
-        mem_mb=3500,
+        mem_mb=1000,
         runtime=10,
     script:
         "../scripts/export_bids_subject.py"
@@ -122,7 +123,9 @@ rule export_bids:
         changed=changed("export_bids"),
     output:
         description=RESULTS / "bids/dataset_description.json",
+        key=RESULTS / "bids_labels.csv",
     params:
+        settings=settings_of("export"),
         code=code_hash("export_bids"),
     log:
         RESULTS / "logs/export_bids.log",

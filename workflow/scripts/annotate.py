@@ -1,9 +1,7 @@
-from pollex.stages.epochs import annotate
+from pollex.eeg.annotations import write_annotations
+from pollex.motion.results import Trials
+from pollex.work import read_json
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    annotate(
-        eeg_file=job.input.eeg[0],
-        trials_file=job.input.trials,
-        annotations_file=job.output.annotations,
-    )
+    write_annotations(job.output.annotations, job.input.eeg, read_json(job.input.trials, Trials))

@@ -1,13 +1,12 @@
-from pollex import work
-from pollex.export.bids.dataset import Participant
-from pollex.stages.export import gather_bids
+from pollex.export.bids.dataset import Participant, write_dataset
+from pollex.tables import write_table
+from pollex.work import read_json
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    files = job.input.participants
-    gather_bids(
-        subjects=list(files),
-        participants={name: work.read_json(file, Participant) for name, file in files.items()},
-        subject_dirs=[file.with_suffix("") for file in files.values()],
-        bids_dir=job.output.description.parent,
-    )
+    subjects = {
+        name: (read_json(file, Participant), file.with_suffix(""))
+        for name, file in job.input.participants.items()
+    }
+    key = write_dataset(job.output.description.parent, subjects, job.settings.export)
+    write_table(key, job.output.key)

@@ -1,22 +1,22 @@
-from pollex import work
-from pollex.export.bids.dataset import Participant
-from pollex.stages.export import RunFiles, write_bids_subject
+from pollex.eeg.epochs import list_files
+from pollex.export.bids.subject import write_subject
+from pollex.export.runs import in_frame, read_runs
+from pollex.stages.store import load
+from pollex.sync.timeline import Timeline
+from pollex.work import write_json
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    kinds = ("calibration", "timeline", "motion", "positions", "trials")
-    run_files = {
-        run: RunFiles(*(getattr(job.input, kind)[run] for kind in kinds))
-        for run in job.input.trials
-    }
-    write_bids_subject(
-        label=job.params.label,
-        run_files=run_files,
-        eeg_files={run: files[0] for run, files in job.input.eeg.items()},
-        frame=job.params.frame,
-        cleaning=job.settings.cleaning,
-        simulated=job.params.simulated,
-        bids_dir=job.output.participant.with_suffix(""),
+    export, settings = job.params.export, job.run_settings
+    timelines = {run: load(file, Timeline) for run, file in job.input.timeline.items()}
+    participant = write_subject(
+        job.output.participant.with_suffix(""),
+        job.wildcards.subject,
+        job.params.label,
+        in_frame(read_runs(job.input, timelines, job.params.simulated), export["frame"]),
+        list_files({run: (paths, settings[run].cleaning) for run, paths in job.input.eeg.items()}),
+        hands={run: settings[run].hand for run in timelines},
+        columns=job.params.participant,
+        sidecar=export["eeg_sidecar"],
     )
-    participant = Participant(job.params.label, job.settings.hand or "n/a", job.params.simulated)
-    work.write_json(job.output.participant, participant)
+    write_json(job.output.participant, participant)

@@ -1,16 +1,12 @@
-from pollex.stages.export import RunFiles, write_paths
+from pollex.export.paths import write_paths
+from pollex.export.runs import in_frame, read_runs
+from pollex.stages.store import load
+from pollex.sync.timeline import Timeline
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    kinds = ("calibration", "timeline", "motion", "positions", "trials")
-    run_files = {
-        run: RunFiles(*(getattr(job.input, kind)[run] for kind in kinds))
-        for run in job.input.trials
-    }
-    write_paths(
-        kind=job.wildcards.kind,
-        run_files=run_files,
-        frame=job.params.frame,
-        simulated=job.params.simulated,
-        export_dir=job.output.readme.parent,
+    timelines = {run: load(file, Timeline) for run, file in job.input.timeline.items()}
+    runs = in_frame(
+        read_runs(job.input, timelines, job.params.simulated), job.params.export["frame"]
     )
+    write_paths(job.output.readme.parent, runs, job.wildcards.kind)

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from pollex.config.section import Section
 
 
@@ -18,3 +20,17 @@ class ExportSettings(Section):
     """The epochs as EEGLAB sets, in <subject>/export/eeglab."""
     frame: Literal["calibration", "board", "positions"] = "calibration"
     """Axes of the exported paths: the calibration's, the board's, or the three positions'."""
+    name: str = Field(default="Thumb moves and EEG", min_length=1)
+    """The BIDS dataset's title."""
+    authors: tuple[str, ...] = ()
+    """Its authors."""
+    license: str = ""
+    """Its licence, such as CC0."""
+    acknowledgements: str = ""
+    """Whom it thanks."""
+    funding: tuple[str, ...] = ()
+    """Its grants."""
+    ethics_approvals: tuple[str, ...] = ()
+    """Its ethics committees' approvals."""
+    eeg_sidecar: dict[str, str | float] = Field(default={})
+    """Entries for each eeg.json, by the keys of BIDS, as in {Manufacturer: BioSemi}."""

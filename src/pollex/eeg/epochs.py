@@ -146,6 +146,12 @@ def write_epochs(
         del epochs  # before the next set is cut: each can take a gigabyte
 
 
+def event_names(trials: pd.DataFrame) -> list[str]:
+    """An ok trial's move. Any other trial goes by its status, so that no move selects it."""
+    statuses = trials.get("status", ["ok"] * len(trials))
+    return [m if s == "ok" else s for m, s in zip(trials["move"], statuses, strict=True)]
+
+
 def shared_channels(raws: Sequence[BaseRaw]) -> list[list[int]]:
     """For each recording, the indices of the channels that all have, in one order."""
     names = [raw.ch_names for raw in raws]
@@ -171,7 +177,7 @@ def _labelled(
 ) -> mne.BaseEpochs:
     # FIF separates event names by semicolons.
     names, codes = np.unique(
-        [move.replace(";", ",") for move in trials["move"]], return_inverse=True
+        [name.replace(";", ",") for name in event_names(trials)], return_inverse=True
     )
     if trials.empty:
         # MNE makes no empty Epochs, but it lets the last one be dropped.

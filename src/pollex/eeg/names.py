@@ -18,7 +18,7 @@ _KINDS = {
 
 # An annotation made of these words, and at most one code such as `S 12`, names nobody.
 _EVENT_WORDS = re.compile(
-    r"(?<![a-z])(stim|stimulus|response|trig|trigger|ttl|din|event|marker|comment|keypad|keyboard"
+    r"(?<![a-z])(stim|stimulus|response|trig|trigger|ttl|din|event|marker|comment|keypad|keyboard|code|bit"
     r"|flash|lamp|led|light|pulse|sync|cue|go|on|off|start|stop|end|new|segment|boundary|edge"
     r"|trial|block|run|rest|move|left|right|eyes?|open|closed|impedance|bad|pause|missing|size"
     r"|acq|skip|disconnection|blink|muscle|cough|movement|arte?i?fact|noise|interval)(?![a-z])"

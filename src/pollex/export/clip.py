@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pollex.arrays import Floats, Ints, Luma, true_spans
-from pollex.export.run import describe_trial
+from pollex.export.runs import describe_trial
 
 FRAME_RATE = 25  # PAL's fields then play at half speed
 LEAD_S, TAIL_S = 0.5, 0.5

@@ -1,5 +1,7 @@
 """Epochs as an EEGLAB set, with each trial's row of trials.csv as fields of its event."""
 
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import mne
@@ -7,10 +9,25 @@ import numpy as np
 import pandas as pd
 from scipy.io import loadmat, savemat
 
+from pollex.eeg.epochs import event_names
 from pollex.errors import PollexError
-from pollex.export.run import SIMULATED
+from pollex.export.runs import SIMULATED
 
 MAX_SAMPLES = 500_000_000  # of four bytes each; a MATLAB variable holds 2 GB
+EEGLAB_FIELDS = ("type", "latency", "duration", "epoch", "urevent")
+
+
+def write_sets(folder: Path, epochs_files: Iterable[Path], *, simulated: bool) -> None:
+    """movement-epo.fif becomes movement.set, and so on. A file with no epoch gives no set."""
+    folder.mkdir(exist_ok=True)
+    for path in epochs_files:
+        epochs = mne.read_epochs(path, proj=False, preload=False, verbose="error")
+        if len(epochs.events):
+            write_eeglab(
+                folder / path.name.replace("-epo.fif", ".set"), epochs, simulated=simulated
+            )
+    note = "One EEGLAB set for each file of epochs that is not empty.\n"
+    (folder / "README.txt").write_text(f"{SIMULATED}\n" * simulated + note, encoding="utf-8")
 
 
 def write_eeglab(path: Path, epochs: mne.BaseEpochs, *, simulated: bool) -> None:
@@ -29,14 +46,21 @@ def write_eeglab(path: Path, epochs: mne.BaseEpochs, *, simulated: bool) -> None
     signals.set_annotations(None).export(path, verbose="error")
 
     content = {key: value for key, value in loadmat(path).items() if not key.startswith("__")}
-    fields = {name: _cells(column) for name, column in epochs.metadata.items()}
-    fields["type"] = fields["move"]  # in its own letters, which the FIF's event names may not be
+    fields = {_field_name(name): _cells(column) for name, column in epochs.metadata.items()}
+    # In its own letters, which the FIF's event names may not be.
+    fields["type"] = event_names(epochs.metadata)
     content["event"] = _with_fields(content["event"], fields)
     content["epoch"] = _with_fields(content["epoch"], {f"event{k}": v for k, v in fields.items()})
     types = [kind.upper() for kind in signals.get_channel_types()]
     content["chanlocs"] = _with_fields(content["chanlocs"], {"type": types})
     content["comments"] = SIMULATED if simulated else "Written by pollex."
     savemat(path, content, long_field_names=True)
+
+
+def _field_name(column: str) -> str:
+    """A name that MATLAB allows and EEGLAB does not use itself, which a log's may not be."""
+    name = re.sub(r"\W", "_", column, flags=re.ASCII)[:50]
+    return name if name[:1].isalpha() and name not in EEGLAB_FIELDS else f"log_{name}"
 
 
 def _cells(column: pd.Series) -> list[float] | list[str]:

@@ -1,36 +1,48 @@
-"""BIDS allows only letters and digits in a label, and only a number for a run."""
+"""BIDS labels that name nobody. Only letters and digits are allowed, and for a run a number."""
 
-import hashlib
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from itertools import count
 
+from pollex.dataset.naming import natural_order
+
 TASK = "thumb"
+# A folder's name is kept only where it is plainly a code. Longer numbers may be dates or records.
+SUBJECT_CODE = re.compile(
+    r"(?ai)(?:sub[-_ ])?((?:[a-z]|pp|vp|sub|subj|subject|participant)?[-_ ]?\d{1,4})"
+)
+SESSION_CODE = re.compile(r"(?ai)(?:ses[-_ ])?((?:day|visit|session)?[-_ ]?\d{1,3}|pre|post|[a-z])")
+RUN_NUMBER = re.compile(r"(?a).*?(?<!\d)(\d{1,3})")
 
 
 def subject_labels(names: Collection[str]) -> dict[str, str]:
-    """Distinct labels, even to a file system that ignores case. Only a clash changes one."""
-    plain = {name: _letters_and_digits(re.sub(r"(?i)^sub[-_ ]", "", name)) for name in names}
-    uses = Counter(label.lower() for label in plain.values())
-    valid = Counter(label.lower() for name, label in plain.items() if name == f"sub-{label}")
-    labels = {}
-    for name, label in plain.items():
-        alone = uses[label.lower()] == 1 or (name == f"sub-{label}" and valid[label.lower()] == 1)
-        digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
-        labels[name] = label if label and alone else f"{label}x{digest}"
-    return labels
+    """`sub-01` and `P3` keep their codes. Other subjects are numbered on from the highest."""
+    return _labels(names, SUBJECT_CODE)
 
 
-def run_indices(names: Sequence[str]) -> dict[str, int]:
-    """The number that a name ends in, if no other does. The rest count on from the highest."""
-    endings = {name: int(found[0]) for name in names if (found := re.search(r"[0-9]{1,9}$", name))}
-    uses = Counter(endings.values())
-    own = {name: number for name, number in endings.items() if uses[number] == 1}
-    free = count(max(own.values(), default=0) + 1)
-    return {name: own[name] if name in own else next(free) for name in names}
+def run_labels(names: Collection[str]) -> dict[str, tuple[str | None, int]]:
+    """The session's label and the run's number, for names such as `run-2` or `ses-1/run-2`."""
+    sessions: dict[str, dict[str, str]] = {}
+    for name in names:
+        session, _, run = name.rpartition("/")
+        sessions.setdefault(session, {})[run] = name
+    labels = _labels(sessions, SESSION_CODE) if any(sessions) else {}
+    return {
+        runs[run]: (labels.get(session), int(number))
+        for session, runs in sessions.items()
+        for run, number in _labels(runs, RUN_NUMBER).items()
+    }
 
 
-def _letters_and_digits(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]", "", unicodedata.normalize("NFKD", text))
+def _labels(names: Collection[str], code: re.Pattern[str]) -> dict[str, str]:
+    """Distinct even to a file system that ignores case, and to a reader that ignores zeros."""
+    codes = {
+        name: re.sub("[-_ ]", "", found[1]) for name in names if (found := code.fullmatch(name))
+    }
+    uses = Counter(label.lower().lstrip("0") for label in codes.values())
+    kept: Mapping[str, str] = {n: c for n, c in codes.items() if uses[c.lower().lstrip("0")] == 1}
+    free = count(max((int(label) for label in kept.values() if label.isdigit()), default=0) + 1)
+    return {
+        name: kept.get(name) or f"{next(free):02d}" for name in sorted(names, key=natural_order)
+    }
