@@ -135,6 +135,13 @@ export:                           # Copies of the results in other tools' format
   trc: false                      # Each run's path as TRC for OpenSim, in <subject>/export/trc.
   eeglab: false                   # The epochs as EEGLAB sets, in <subject>/export/eeglab.
   frame: calibration              # Axes of the exported paths: the calibration's, the board's, or the three positions'.
+  name: Thumb moves and EEG       # The BIDS dataset's title.
+  authors: []                     # Its authors.
+  license: ''                     # Its licence, such as CC0.
+  acknowledgements: ''            # Whom it thanks.
+  funding: []                     # Its grants.
+  ethics_approvals: []            # Its ethics committees' approvals.
+  eeg_sidecar: {}                 # Entries for each eeg.json, by the keys of BIDS, as in {Manufacturer: BioSemi}.
 
 user: {}                          # Keys of your own, for rules that you add. Pollex only passes them on.
 overrides: {}                     # Any of the above for a subject, session or run, as in {sub-02/run-3: {skip: true}}.
