@@ -11,7 +11,6 @@ from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
-from matplotlib.patches import Rectangle
 
 from pollex.dataset.naming import natural_order
 from pollex.eeg.results import GroupAnalysis
@@ -20,16 +19,14 @@ from pollex.report.clocks import RECORDER_MARKS
 from pollex.report.metrics import Metrics
 from pollex.report.page import write_page
 from pollex.report.parts import Chart, Part, Section, Table, Widget
-from pollex.report.positions import ELLIPSOID_SD, FRONT, draw_classes
+from pollex.report.positions import layout_chart
 from pollex.report.results import RECORDERS
-from pollex.report.style import GREY, INK, PAGE_WIDTH_IN, PALE, fixed, new_figure, report_style
+from pollex.report.speed import subjects_speed_chart
+from pollex.report.style import fixed, new_figure, report_style
 from pollex.report.trials import kinematics, possible_moves, status_table
 from pollex.report.verdicts import EVIDENCE, STAGES, doubts, worst
 
-LAYOUT_COLUMNS = 5
-SCALE_MM = 10
 MOST_NAMED_SUBJECTS = 60
-LINE_STYLES = ("-", "--", ":", "-.")
 
 
 def write_dataset_report(
@@ -68,7 +65,7 @@ def _sections(
     return [
         Section("Summary", [summary]),
         *(eeg.group_sections(group) if group else no_group),
-        Section("Trials", [*_trials(finished), speed_chart(subjects)]),
+        Section("Trials", [*_trials(finished), subjects_speed_chart(subjects)]),
         Section("Positions", [layout_chart(subjects), *_classifiers(subjects)]),
         Section("Subjects", [_subject_table(rows)]),
         Section("Clocks", [residual_chart(subjects)]),
@@ -162,65 +159,6 @@ def _confusion(classes: tuple[str, ...], matrices: list[list[list[int]]]) -> Tab
         "Confusion matrix in fields, summed over the subjects whose positions have these names."
     )
     return Table(caption, table.reset_index(names="Label or cluster"))
-
-
-def layout_chart(subjects: Sequence[Metrics]) -> Chart:
-    cell_mm = 2.6 * max(_reach_mm(metrics["positions"]) for metrics in subjects)
-    columns = int(np.clip(len(subjects), 4, LAYOUT_COLUMNS))
-    rows = ceil(len(subjects) / columns)
-    figure = new_figure(rows * PAGE_WIDTH_IN / columns)
-    panel = figure.add_axes((0, 0, 1, 1))
-    figure.set_layout_engine("none")
-    records = []
-    for number, metrics in enumerate(subjects):
-        middle_mm = cell_mm * np.array([number % columns, -(number // columns)])
-        centres_mm = draw_classes(panel, metrics["positions"], FRONT, middle_mm)
-        x_mm, y_mm = middle_mm + np.array([0, 0.44 * cell_mm])
-        panel.text(x_mm, y_mm, metrics["subject"], ha="center", va="center", weight="bold")
-        for name, centre_mm in zip(metrics["positions"]["classes"], centres_mm, strict=True):
-            panel.text(centre_mm[0], centre_mm[1], name, ha="center", va="center")
-            records.append((metrics["subject"], name, *(centre_mm - middle_mm)))
-        side_mm = 0.98 * cell_mm
-        panel.add_patch(Rectangle(middle_mm - side_mm / 2, side_mm, side_mm, fill=False, ec=PALE))
-    left_mm, bottom_mm = -cell_mm / 2, cell_mm * (0.5 - rows)
-    bar_x_mm, bar_y_mm = left_mm + 0.05 * cell_mm, bottom_mm + 0.05 * cell_mm
-    panel.plot([bar_x_mm, bar_x_mm + SCALE_MM], [bar_y_mm] * 2, color=INK)
-    panel.text(bar_x_mm, bar_y_mm + 0.01 * cell_mm, f"{SCALE_MM} mm", va="bottom")
-    panel.set(xlim=(left_mm, left_mm + columns * cell_mm), ylim=(bottom_mm, cell_mm / 2))
-    panel.set_axis_off()
-    caption = f"Each subject's classes at {ELLIPSOID_SD} SD, as camera 1 sees them, on one scale."
-    data = pd.DataFrame(records, columns=["subject", "position", "right_mm", "up_mm"])
-    return Chart("positions", caption, figure, data)
-
-
-def _reach_mm(positions: Metrics) -> float:
-    """How far the ellipsoids reach from their middle."""
-    classes = positions["classes"].values()
-    centres_mm = np.array([own["centre_mm"] for own in classes])
-    widest_mm = np.sqrt(np.linalg.eigvalsh([own["covariance_mm2"] for own in classes]).max())
-    distances_mm = np.linalg.norm(centres_mm - centres_mm.mean(axis=0), axis=1)
-    return float(distances_mm.max() + ELLIPSOID_SD * widest_mm)
-
-
-def speed_chart(subjects: Sequence[Metrics]) -> Chart:
-    figure = new_figure(2.8)
-    panel = figure.subplots()
-    panel.axvline(0, color=GREY, linewidth=0.8)
-    named = len(subjects) <= len(LINE_STYLES)
-    tables, lines = [], []
-    for number, metrics in enumerate(subjects):
-        speed = metrics["speed"]
-        speed_mm_s = np.array(speed["median_mm_s"], float)
-        time_s = speed["start_s"] + speed["step_s"] * np.arange(len(speed_mm_s))
-        look = {"linestyle": LINE_STYLES[number]} if named else {"alpha": 0.4}
-        lines += panel.plot(time_s, speed_mm_s, color=INK, linewidth=1, **look)
-        columns = {"subject": metrics["subject"], "time_s": time_s, "speed_mm_s": speed_mm_s}
-        tables.append(pd.DataFrame(columns))
-    if named:
-        panel.legend(lines, [metrics["subject"] for metrics in subjects])
-    panel.set(xlabel="Time from the pulse (s)", ylabel="Speed (mm/s)", xmargin=0, ylim=(0, None))
-    caption = "Each subject's median speed over the ok trials."
-    return Chart("speed", caption, figure, pd.concat(tables))
 
 
 def residual_chart(subjects: Sequence[Metrics]) -> Chart:

@@ -126,11 +126,18 @@ def _jitter_mm(xyz_mm: Floats, resting: Bools) -> float:
 def _positions(subject: SubjectResults) -> Metrics:
     layout = subject.layout
     rests = pd.concat([run.positions.rests["position"] for run in subject.runs])
+    in_mm, calibration = layout.unit == "mm", subject.runs[0].calibration
+    axes = slice(3 if in_mm else 2)  # in pixels, those of the first camera
     return {
         "naming": layout.naming,
-        "camera_1_axes": subject.runs[0].calibration.rig.cameras[0].pose.matrix,
+        "unit": layout.unit,
+        "camera_1_axes": calibration.rig.cameras[0].pose.matrix if calibration and in_mm else None,
         "classes": {
-            name: {"rests": (rests == name).sum(), "centre_mm": centre, "covariance_mm2": spread}
+            name: {"rests": (rests == name).sum(), "centre_mm": None, "covariance_mm2": None}
+            | {
+                f"centre_{layout.unit}": centre[axes],
+                f"covariance_{layout.unit}2": spread[axes, axes],
+            }
             for name, centre, spread in zip(
                 layout.names, layout.centres, layout.covariances, strict=True
             )

@@ -26,6 +26,10 @@ def trial_section(subject: SubjectResults, metrics: Metrics) -> Section:
         content.append(Table("The ok trials by move, with their medians.", pd.DataFrame(moves)))
     else:
         content.append("No trial is ok.")
+    if not all(run.motion.track.scaled for run in subject.runs):
+        content.append("A run with one camera, or with no calibration, gives no millimetres.")
+    elif alone := (subject.trials["views"] == 1).sum():
+        content.append(f"Moves that only one camera saw whole, and so lack millimetres: {alone}.")
     return Section("Trials", [*content, speed_chart(subject)])
 
 
