@@ -124,8 +124,8 @@ def tick_s(stream: av.VideoStream) -> float:
 
 
 def is_widescreen(stream: av.VideoStream) -> bool | None:
-    """Whether the picture is meant to be shown at 16:9; None if its pixels' shape is not stated."""
-    if not stream.sample_aspect_ratio or not stream.codec_context.height:
+    """Whether oblong pixels make the picture 16:9. Square ones are a transcoder's default: None."""
+    if stream.sample_aspect_ratio in (None, 0, 1) or not stream.codec_context.height:
         return None
     aspect = stream.sample_aspect_ratio * stream.codec_context.width / stream.codec_context.height
     return max(aspect, 1 / (aspect or 1)) > _WIDESCREEN_ASPECT

@@ -37,7 +37,7 @@ class VideoInfo:
     frame_period_s: float  # the file's usual one; `Timing` has the camera's
     field_order: FieldOrder  # set by hand, or else what most of the sampled frames claim
     frame_count: int  # unreadable frames included
-    widescreen: bool | None = None  # 16:9 and not 4:3, by DV's flag or the container; if stated
+    widescreen: bool | None = None  # 16:9 and not 4:3, if DV's flag or oblong pixels tell
 
     @property
     def size_tiles(self) -> tuple[int, int]:
