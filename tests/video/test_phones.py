@@ -174,7 +174,8 @@ def test_threads_change_no_picture(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("pixel_aspect", "wide"), [(Fraction(8, 9), False), (Fraction(32, 27), True), (Fraction(1), None)]
+    ("pixel_aspect", "wide"),
+    [(Fraction(8, 9), False), (Fraction(32, 27), True), (Fraction(1), None)],
 )
 def test_the_container_tells_a_widescreen_picture(tmp_path, pixel_aspect, wide):
     with av.open(tmp_path / "a.mp4", "w") as container:

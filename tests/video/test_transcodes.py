@@ -149,8 +149,11 @@ def test_a_pass_after_a_survey_gives_every_frame_once(tmp_path, monkeypatch, roo
     path = transcode(tmp_path / "a.mp4", DRIFTING, "libx264", g="10", bf="2")
     source = open_video([path])
     list(source.batches(np.arange(23, 45)))
+    expected, decoded = decoded_by_ffmpeg(path), []
+    monkeypatch.setattr(decode, "_is_damaged", decoded.append)  # asked once about each frame
     (batch,) = source.batches()
-    np.testing.assert_array_equal(batch.luma, decoded_by_ffmpeg(path))
+    assert len(decoded) <= (60 if room_frames < 22 else 60 - 15)  # it resumes at a key frame
+    np.testing.assert_array_equal(batch.luma, expected)
 
 
 def test_timestamps_that_run_back_are_a_break(tmp_path):

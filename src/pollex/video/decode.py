@@ -1,6 +1,10 @@
 """One file of any codec as thumbnails, tiles and whole pictures, by decoding it in full."""
 
 import heapq
+import os
+import shutil
+import tempfile
+import weakref
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,6 +13,7 @@ from functools import cached_property
 from itertools import dropwhile, islice
 from operator import itemgetter
 from pathlib import Path
+from typing import IO
 
 import av
 import cv2
@@ -37,7 +42,8 @@ from pollex.video.timing import RATE_TOLERANCE
 
 BATCH_BYTES = 48 << 20
 MAX_BATCH_FRAMES = 512
-KEPT_BYTES = 180 << 20  # of a recording: the 16 s of PAL that tracking surveys first
+KEPT_BYTES = 1_600_000_000  # on disk: the first stretch that tracking surveys, of any size
+KEPT_SHARE = 1 / 8  # of that disk's free space, which other jobs want too
 _FLAG_VOTERS = 5
 _SAMPLES_EACH_WAY = 8
 
@@ -91,6 +97,32 @@ class DecodedBatch:
         return self.luma[which, :height, :width].copy()
 
 
+class _KeptPictures:
+    """Decoded pictures in a nameless temporary file, which is faster to read than the video."""
+
+    def __init__(self, size_px: tuple[int, int], most_bytes: int) -> None:
+        self.offsets: dict[int, int] = {}  # by frame
+        self._size_px = size_px
+        self._room = min(most_bytes, KEPT_SHARE * shutil.disk_usage(tempfile.gettempdir()).free)
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+    def add(self, number: int, luma: Luma) -> None:
+        """If there is room."""
+        if number not in self.offsets and (len(self.offsets) + 1) * luma.size <= self._room:
+            self.offsets[number] = self._file.seek(0, os.SEEK_END)
+            self._file.write(np.ascontiguousarray(luma).data)
+
+    def read(self, number: int) -> Luma:
+        width, height = self._size_px
+        self._file.seek(self.offsets[number])
+        return np.frombuffer(self._file.read(width * height), np.uint8).reshape(height, width)
+
+
 class DecodingReader:
     """Reads one stream, and notes how each frame that it decodes differs from the one before."""
 
@@ -125,15 +157,14 @@ class DecodingReader:
             frame_count=len(stamps_s),
             widescreen=is_widescreen(stream),
         )
-        self._kept: dict[int, Luma] = {}
-        self._most_kept = kept_bytes // (width * height)
+        self._kept = _KeptPictures((width, height), kept_bytes)
 
-    def batches(self, frames: Ints, first_number: int) -> Iterator[DecodedBatch]:
+    def batches(self, frames: Ints, first_number: int, *, again: bool) -> Iterator[DecodedBatch]:
         width, height = self.info.size_px
         columns, rows = self.info.size_tiles
         capacity = np.clip(BATCH_BYTES // (rows * columns * TILE_PX**2), 1, MAX_BATCH_FRAMES)
         store = np.empty((min(capacity, len(frames)), rows * TILE_PX, columns * TILE_PX), np.uint8)
-        pictures = self._noted(frames)
+        pictures = self._noted(frames, self._recalled(frames, keep=again))
         last_number, last_means = -2, np.zeros((1, 2 * rows, 2 * columns), np.uint8)
         while True:
             numbers = []
@@ -165,21 +196,23 @@ class DecodingReader:
     def evidence(self) -> Evidence:
         return self._evidence
 
-    def _recalled(self, frames: Ints) -> Iterator[tuple[int, Luma]]:
-        """The first frames that are asked for are kept, so that a pass after a survey has them."""
-        is_kept = np.isin(frames, list(self._kept))
-        kept = [(number, self._kept[number]) for number in frames[is_kept].tolist()]
+    def _recalled(self, frames: Ints, *, keep: bool) -> Iterator[tuple[int, Luma]]:
+        """The pictures, of which those that were kept are not decoded again."""
+        is_kept = np.isin(frames, list(self._kept.offsets))
+        kept = ((number, self._kept.read(number)) for number in frames[is_kept].tolist())
         for number, luma in heapq.merge(kept, self.pictures(frames[~is_kept]), key=itemgetter(0)):
-            if len(self._kept) < self._most_kept and number not in self._kept:
-                self._kept[number] = luma.copy()  # the view would hold the decoder's buffer
+            if keep:
+                self._kept.add(number, luma)
             yield number, luma
 
-    def _noted(self, frames: Ints) -> Iterator[tuple[int, Luma]]:
+    def _noted(
+        self, frames: Ints, pictures: Iterator[tuple[int, Luma]]
+    ) -> Iterator[tuple[int, Luma]]:
         width, height = self.info.size_px
         grid = np.s_[:: -(-height // _SAMPLES_EACH_WAY), :: -(-width // _SAMPLES_EACH_WAY)]
         delivered = np.zeros(self.info.frame_count, bool)
         last_number, last = None, np.empty((height, width), np.uint8)
-        for number, luma in self._recalled(frames):
+        for number, luma in pictures:
             if last_number == number - 1:
                 differs = luma[grid] != last[grid]
                 change = np.count_nonzero(differs) / differs.size

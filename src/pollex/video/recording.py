@@ -37,7 +37,9 @@ class Reader(Protocol):
     info: VideoInfo
     has_fixed_rate: bool
 
-    def batches(self, frames: Ints, first_number: int) -> Iterator[Batch]: ...
+    def batches(self, frames: Ints, first_number: int, *, again: bool) -> Iterator[Batch]:
+        """`again` says that the frames will be asked for once more, as after a survey."""
+
     def pictures(self, frames: Ints) -> Iterator[tuple[int, Luma]]: ...
     def evidence(self) -> Evidence: ...
 
@@ -45,7 +47,7 @@ class Reader(Protocol):
 def open_video(
     parts: Sequence[Path], settings: VideoSettings | None = None, threads: int = 1
 ) -> VideoSource:
-    """Open one camera's recording. No file stays open.
+    """Open one camera's recording. None of its files stays open.
 
     Parameters
     ----------
@@ -103,7 +105,7 @@ class Recording:
     def batches(self, frames: Ints | None = None) -> Iterator[Batch]:
         wanted = np.arange(self.info.frame_count) if frames is None else frames
         for reader, start, within in self._by_part(wanted):
-            yield from reader.batches(within, start)
+            yield from reader.batches(within, start, again=frames is not None)
 
     def pictures(self, frames: Ints) -> Iterator[tuple[int, Luma]]:
         for reader, start, within in self._by_part(frames):

@@ -163,7 +163,7 @@ class DvReader:
             widescreen=widescreen,
         )
 
-    def batches(self, frames: Ints, first_number: int) -> Iterator[DvBatch]:
+    def batches(self, frames: Ints, first_number: int, *, again: bool) -> Iterator[DvBatch]:
         for group in self._groups(frames):
             mapped = self._map(group)
             is_stretch = group[-1] - group[0] < 2 * len(group)
