@@ -2,9 +2,9 @@ import mne
 import numpy as np
 import pytest
 
-from pollex.config.eeg import AnalysisSettings, CleaningSettings
+from pollex.config.eeg import AnalysisSettings, CleaningSettings, EpochSettings
 from pollex.eeg.cleaning import clean_files, clean_raw, clean_recordings
-from pollex.eeg.epochs import list_files, open_recordings
+from pollex.eeg.epochs import list_files, open_recordings, write_epochs
 from pollex.eeg.read import PAUSE, read_eeg
 from pollex.eeg.record import read_cleaned, read_ica
 from pollex.eeg.rhythms import power_changes
@@ -241,6 +241,10 @@ def test_sessions_are_cleaned_apart_and_no_file_names_the_participant(simulated,
     for session in ("ses-1", "ses-2"):
         removed = record.components.query("removed and session == @session")["component"]
         assert read_ica(folder, session).exclude == sorted(set(removed)) != []
+    trials = simulated()[1].assign(run="ses-1/a")
+    epochs_files = folder / "movement-epo.fif", folder / "pulse-epo.fif"
+    write_epochs(open_recordings(list_files(runs)), trials, EpochSettings(), *epochs_files)
+    assert mne.read_epochs(epochs_files[0]).info["meas_date"] is None
     assert not any(b"Secretname" in file.read_bytes() for file in folder.iterdir())
     assert {part.name for part in cleaning_section(record).content if isinstance(part, Chart)} == {
         "eeg-spectrum",

@@ -54,6 +54,27 @@ def test_runs_may_differ_in_rate_channel_order_and_spelling():
     assert epochs.metadata["run"].tolist() == ["a", "b"]
 
 
+def test_each_trial_is_cut_from_its_own_file_of_the_run(tmp_path):
+    later = clock().apply_function(lambda row: row + 100)
+    trials = table([10, np.nan, 10], run="a", eeg_file=["1.fif", None, "2.fif"], move=list("xyz"))
+    raws = {"a/1.fif": clock(), "a/2.fif": later}
+    epochs = cut_epochs(raws, trials, "eeg_onset_s", (-1, 1))
+    assert epochs.get_data()[:, 0, 100] == pytest.approx([10, 110])
+    everything = RejectionSettings(peak_to_peak_uv=None)
+    fates = select_trials(raws, trials, EpochSettings(), everything).fates
+    assert fates["reason"].tolist() == ["", "outside the EEG recording", ""]
+
+    paths = [tmp_path / name for name in ("1.fif", "2.fif")]
+    for path in paths:
+        clock().save(path)
+    assert [file.keys for file in list_files({"a": (paths, CleaningSettings())})] == [
+        (k,) for k in raws
+    ]
+    write_annotations(tmp_path / "eeg-annot.fif", paths, Trials(trials, NO_MOVES, np.empty(0)))
+    for name, move in (("eeg-annot.fif", "move/x"), ("eeg-2-annot.fif", "move/z")):
+        assert mne.read_annotations(tmp_path / name).description.tolist() == ["pulse/ok", move]
+
+
 def test_runs_with_no_common_channel_are_refused():
     raws = {"a": clock(), "b": clock(names=("O1",))}
     with pytest.raises(PollexError, match="no channel in common"):

@@ -24,7 +24,6 @@ def _unsupported(run: Run, subject: Subject) -> list[str]:
         "a log cannot be joined to the trials. Move it away.": run.log,
         "keypoints cannot stand in for the marker. Move them away.": run.tracks,
         "only skip can be set for one run or session.": differing - eeg_keys - {"files"},
-        "cleaning cannot be set for one run or session.": "cleaning" in differing,
         "the hand cannot be set for one run or session.": "hand" in differing,
     }
     return [message for message, applies in cases.items() if applies]

@@ -17,7 +17,7 @@ from pollex.arrays import Floats
 from pollex.config.eeg import CleaningSettings
 from pollex.eeg import preprocess, read, record
 from pollex.eeg.channels import BODY_KINDS, Channels, identify_channels
-from pollex.eeg.epochs import SAME_RATE, EegFile, open_recording
+from pollex.eeg.epochs import SAME_RATE, EegFile, open_recording, scalp_size_uv
 from pollex.eeg.eyes import fit_eye_removal
 from pollex.eeg.preprocess import Survey
 from pollex.eeg.record import Cleaning, Step
@@ -42,6 +42,8 @@ MOST_SIZE_RATIO = 4.0  # between runs; drowsiness or a drying cap stays under it
 WRONG_SIZE = "BAD_size"
 OF_EACH_RUN = {"rename_channels", "channel_types", "scale", "bad_channels", "find_bad_channels"}
 
+Named = Mapping[str, tuple[BaseRaw, CleaningSettings]]
+
 
 def clean_raw(raw: BaseRaw, settings: CleaningSettings | None = None) -> tuple[BaseRaw, Cleaning]:
     """A cleaned copy of one recording, and what was done to it."""
@@ -59,7 +61,7 @@ def clean_recordings(
     """
     cleaned: dict[str, BaseRaw] = {}
     named = {name: (read.scaled(raw, settings.scale), settings) for name, raw in raws.items()}
-    return cleaned, clean_session(named, cleaned.__setitem__)[0]
+    return cleaned, clean_session(named, _odd_sizes(named), cleaned.__setitem__)[0]
 
 
 def clean_files(files: list[EegFile], folder: Path) -> None:
@@ -70,10 +72,11 @@ def clean_files(files: list[EegFile], folder: Path) -> None:
     def save(name: str, raw: BaseRaw) -> None:
         record.write_raw(folder, names.index(name), raw)
 
-    sessions = {}
+    opened = {file.name: (open_recording(file), file.settings) for file in files}
+    odd_sizes, sessions = _odd_sizes(opened), {}
     for session in dict.fromkeys(file.session for file in files):
-        own = {f.name: (open_recording(f), f.settings) for f in files if f.session == session}
-        sessions[session], ica = clean_session(own, save)
+        own = {file.name: opened[file.name] for file in files if file.session == session}
+        sessions[session], ica = clean_session(own, odd_sizes, save)
         if ica:
             record.write_ica(folder, session, ica)
     record.write_cleaning(folder, record.pooled(sessions), [file.keys for file in files])
@@ -81,7 +84,7 @@ def clean_files(files: list[EegFile], folder: Path) -> None:
 
 @read.quiet()
 def clean_session(
-    recordings: Mapping[str, tuple[BaseRaw, CleaningSettings]], keep: Callable[[str, BaseRaw], None]
+    recordings: Named, odd_sizes: Mapping[str, float], keep: Callable[[str, BaseRaw], None]
 ) -> "tuple[Cleaning, mne.preprocessing.ICA | None]":
     """Clean one recording after another.
 
@@ -89,6 +92,8 @@ def clean_session(
     ----------
     recordings
         Each with its settings, by a name for messages. None is changed.
+    odd_sizes
+        Those to mark as bad throughout, with their size over the typical one.
     keep
         Is given each name and its cleaned recording, before the next is read.
     """
@@ -97,12 +102,10 @@ def clean_session(
     settings = first.settings
     leads = _reference_leads(first.channels, settings)
     repairs = _plan_repairs(surveys, leads)
-    odd_sizes = _odd_sizes(surveys)
+    usual = [name for name in surveys if name not in odd_sizes] or list(surveys)
 
     samples = [
-        repairs[name].apply(found.sample.copy().pick(repairs[name].names))
-        for name, found in surveys.items()
-        if name not in odd_sizes
+        repairs[name].apply(surveys[name].sample.copy().pick(repairs[name].names)) for name in usual
     ]
     sample = mne.EpochsArray(np.vstack([each.get_data() for each in samples]), samples[0].info)
     reference = choose_reference(sample, leads or settings.reference)
@@ -166,7 +169,7 @@ class _Repair:
         return signals.interpolate_bads() if signals.info["bads"] else signals
 
 
-def _survey(recordings: Mapping[str, tuple[BaseRaw, CleaningSettings]]) -> dict[str, Survey]:
+def _survey(recordings: Named) -> dict[str, Survey]:
     """Of the channels from the body that all recordings have, and of any reference leads."""
     channels, (_, common) = {}, next(iter(recordings.values()))
     for name, (raw, settings) in recordings.items():
@@ -247,9 +250,11 @@ def _plan_repairs(surveys: Mapping[str, Survey], leads: list[str]) -> dict[str, 
     }
 
 
-def _odd_sizes(surveys: Mapping[str, Survey]) -> dict[str, float]:
+def _odd_sizes(recordings: Named) -> dict[str, float]:
     """The recordings whose gain cannot be the others', with their size over the typical one."""
-    sizes = {name: read.size_uv(*found.spectrum) for name, found in surveys.items()}
+    if len(recordings) == 1:
+        return {}
+    sizes = {name: scalp_size_uv(*recording) for name, recording in recordings.items()}
     logs = np.log(np.clip([*sizes.values(), read.USUAL_UV], 1e-9, None))  # the last settles a tie
     typical = logs[abs(logs[:-1] - np.median(logs)).argmin()]
     return {
@@ -271,8 +276,8 @@ def _filter_steps(surveys: Mapping[str, Survey], rate_hz: float) -> Iterator[Ste
         yield Step("Rate", True, f"{text}, and resampled to {rate_hz:g} Hz after filtering.")
     else:
         yield Step("Rate", True, f"{text} at the recorded rate of {rate_hz:g} Hz.")
-    if hz := _amplifier_high_pass_hz(surveys):
-        yield Step("Amplifier", True, f"The amplifier had high-passed it at {hz:.3g} Hz.")
+    if earlier_hz := _amplifier_high_pass_hz(surveys):
+        yield Step("Amplifier", True, f"The amplifier had high-passed it at {earlier_hz:.3g} Hz.")
     if hz := first.settings.high_pass_hz:
         text = f"The EEG was high-passed at {hz:g} Hz {how(preprocess.HIGH_PASS_ORDER)}."
         yield Step("High-pass", True, text)

@@ -53,9 +53,7 @@ def list_files(runs: Mapping[str, tuple[Sequence[Path], CleaningSettings]]) -> l
 def open_recording(file: EegFile) -> BaseRaw:
     """The file in volts. Raises if its scalp channels are of a size that no EEG has."""
     raw = read.read_eeg(file.path, scale=file.settings.scale)
-    channels = identify_channels(raw.info, file.settings)
-    scalp = channels.rows(channels.named("eeg"))
-    size_uv = read.size_uv(*read.spectrum(raw, scalp)) if scalp else 0.0
+    size_uv = scalp_size_uv(raw, file.settings)
     if size_uv and not read.PLAUSIBLE_UV[0] <= size_uv < read.PLAUSIBLE_UV[1]:
         factor = file.settings.scale * 1000 ** np.round(np.log10(read.USUAL_UV / size_uv) / 3)
         raise PollexError(
@@ -64,6 +62,13 @@ def open_recording(file: EegFile) -> BaseRaw:
             f"cleaning.scale to {factor:.1e}."
         )
     return raw
+
+
+def scalp_size_uv(raw: BaseRaw, settings: CleaningSettings) -> float:
+    """The typical scalp channel's RMS at 4 to 30 Hz; 0 if there is none."""
+    channels = identify_channels(raw.info, settings)
+    scalp = channels.rows(channels.named("eeg"))
+    return read.size_uv(*read.spectrum(raw, scalp)) if scalp else 0.0
 
 
 def open_recordings(files: Sequence[EegFile]) -> Recordings:

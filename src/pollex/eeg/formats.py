@@ -251,7 +251,8 @@ def _open_xdf(path: Path) -> Opened:
     streams, _ = pyxdf.load_xdf(
         path, jitter_break_threshold_seconds=XDF_BREAK_S, jitter_break_threshold_samples=0
     )
-    sampled, marked = [], []
+    sampled: list[Any] = []
+    marked: list[Any] = []
     for stream in streams:
         is_sampled = float(_xml(stream, "info", "nominal_srate")) > 0
         if len(stream["time_stamps"]):

@@ -80,7 +80,7 @@ def survey(
     sample = mne.EpochsArray(np.hstack(parts), channels.info(names, SAMPLE_RATE_HZ))
 
     scalp = [sample.ch_names[n] for n in mne.pick_types(sample.info, eeg=True)]
-    bad = {}
+    bad: dict[str, str] = {}
     if settings.find_bad_channels:
         # Any other channel is judged alone, and so can only be flat.
         for group in [scalp, *([name] for name in names if name not in scalp)]:

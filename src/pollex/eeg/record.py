@@ -115,7 +115,7 @@ def read_cleaned(folder: Path) -> "tuple[dict[str, mne.io.BaseRaw], Cleaning]":
     Runs that share a file share its recording. See `epochs.Recordings` for a run with several.
     """
     index = work.read_json(folder / INDEX, _Index)
-    raws = {}
+    raws: dict[str, mne.io.BaseRaw] = {}
     for number, keys in enumerate(index.recordings):
         raws |= dict.fromkeys(keys, mne.io.read_raw_fif(_raw_file(folder, number), verbose="error"))
     return raws, index.cleaning

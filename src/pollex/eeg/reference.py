@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import mne
 import numpy as np
@@ -15,7 +16,7 @@ from pollex.eeg.record import Step
 from pollex.eeg.scalp import angles_deg, mirrored, scalp_of
 from pollex.errors import PollexError
 
-Signals = BaseRaw | mne.BaseEpochs  # a whole recording, or the sample of it
+Signals: TypeAlias = BaseRaw | mne.BaseEpochs  # a whole recording, or the sample of it
 
 NAME = "Reference"
 AS_RECORDED = "the recording's own reference"
