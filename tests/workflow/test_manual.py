@@ -1,0 +1,44 @@
+"""The manual's examples, run as they stand."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tests.lab import AWKWARD, WITH_EEG
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def examples(page):
+    blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
+    return [block.replace("sub-01", WITH_EEG) for block in blocks]
+
+
+def test_the_results_can_be_read(finished_lab, recordings, monkeypatch):
+    monkeypatch.chdir(finished_lab.folder)
+    exec(examples("api.md")[0], names := {})
+    truth = recordings[1].trials.groupby("move")["reaction_s"].median()
+    np.testing.assert_allclose(names["reaction_s"][WITH_EEG], truth, atol=0.005)
+    assert names["quick"].nave == (names["epochs"].metadata["reaction_s"] < 0.5).sum()
+
+
+def test_a_script_finds_the_same_trials_as_the_workflow(finished_lab, monkeypatch):
+    monkeypatch.chdir(finished_lab.folder)
+    exec(examples("api.md")[1], names := {})
+    written = pd.read_csv(finished_lab.results / WITH_EEG / "run-1" / "trials.csv")
+    assert list(names["trials"]["move"]) == list(written["move"])
+    for column in ("eeg_onset_s", "amplitude_mm"):
+        np.testing.assert_allclose(names["trials"][column], written[column], atol=1e-4)
+
+
+def test_a_rule_can_be_added(lab):
+    (lab.folder / "Snakefile").write_text(examples("workflow.md")[0], encoding="utf-8")
+    (lab.folder / "mine.yaml").write_text("user: {slowest_s: 0.35}\n")
+    printed = lab.run("--force-use-threads")
+    assert "Finished, with the quick trials." in printed
+    assert "[2/2] quick_trials" in printed
+    run = lab.results / AWKWARD / "run-1"
+    trials, quick = pd.read_csv(run / "trials.csv"), pd.read_csv(run / "quick.csv")
+    assert 0 < len(quick) == (trials["reaction_s"] < 0.35).sum() < len(trials)
