@@ -23,6 +23,10 @@ def name_of(job: SnakemakeJob) -> str:
     return records.record_name(*job_name(job.rule.name, job.wildcards_dict or {}))
 
 
+def _is_scratch(name: str) -> bool:
+    return records.is_work(name) or name.endswith((".log", ".snakemake_timestamp"))
+
+
 class Sweep:
     """The records under one folder, against the jobs that are planned there."""
 
@@ -46,7 +50,7 @@ class Sweep:
 
     def withdraw(self) -> list[str]:
         """Set aside all that is stale. Returns the places of the results that no job makes now."""
-        self._released.delete(filter(records.is_work, self._released.outputs))
+        self._released.delete(filter(_is_scratch, self._released.outputs))
         stale = self._with_dependents(self._rerun)
         for record in stale:
             record.key = ""
@@ -73,12 +77,12 @@ class Sweep:
             made = self._plan.workflow.persistence.metadata(IOFile(str(path)))
             if not made or not made.endtime or "'stage':" not in str(made.params):
                 continue
-            for file in filter(Path.is_file, [path, *path.rglob("*")]):
-                name, status = file.relative_to(self._root).as_posix(), file.stat()
+            for file in filter(Path.is_file, [path, *path.rglob("*"), *map(Path, made.log or ())]):
+                name, status = os.path.relpath(file, self._root), file.stat()
                 # Nobody can set a file's ctime, so it shows what was put into a folder later.
                 last = status.st_mtime if file == path else status.st_ctime
                 untouched = last == made.endtime or (file != path and last <= made.endtime + 0.1)
-                if (untouched or records.is_work(name)) and name.partition("/")[0] not in unchosen:
+                if (untouched or _is_scratch(name)) and name.partition("/")[0] not in unchosen:
                     record.outputs[name] = records.stamp(file)
         return record
 
