@@ -148,7 +148,8 @@ class Supervisor:
     def _failure(self, job: SnakemakeJob) -> Failure:
         plan, rule, subject = self._plan, job.rule.name, _subject_of(job)
         place, _ = job_name(rule, job.wildcards_dict or {})
-        note = {"cause": f"{rule} was stopped, or ran out of memory or time. Run again."}
+        stopped = "was stopped, or ran out of memory or time. See .snakemake/log, and run again."
+        note = {"cause": f"{rule} {stopped}"}
         with suppress(OSError, ValueError):
             path = cause_file(plan.roots[rule] / name_of(job))
             note = json.loads(path.read_bytes())
