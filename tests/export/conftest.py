@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from pollex.export.runs import ExportRun, read_runs
+from pollex.geometry.calibration import Calibration
 from pollex.geometry.camera import Camera
-from pollex.geometry.result import Calibration
-from pollex.geometry.rig import StereoRig
+from pollex.geometry.triangulate import Rig
 from pollex.motion.results import Motion, Positions, Track, Trials, write_motion, write_positions
 from pollex.simulate.optics import aim
 from pollex.simulate.truth import RunTruth, draw_run
@@ -54,7 +54,7 @@ def store_run(folder, scenario, run=1, pieces=None, board_pose=None):
         for lens in lenses
     )
     results = {
-        "calibration": Calibration(StereoRig(cameras), "calibration.toml", board_pose=board_pose),
+        "calibration": Calibration(Rig(cameras), "calibration.toml", board_pose=board_pose),
         "timeline": Timeline(
             time_s=time_s,
             points_px=np.array([lens.project(xyz_mm) for lens in lenses]),

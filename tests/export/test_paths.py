@@ -10,7 +10,7 @@ import pytest
 from pollex.errors import PollexError
 from pollex.export.paths import write_paths
 from pollex.export.runs import in_frame
-from pollex.geometry.pose import Pose
+from pollex.geometry.camera import Pose
 from pollex.motion.results import (
     Track,
 )

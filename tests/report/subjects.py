@@ -9,9 +9,10 @@ import pandas as pd
 
 from pollex.classify.compare import compare_methods
 from pollex.config.settings import Settings
-from pollex.geometry.pose import Pose
-from pollex.geometry.result import Calibration
-from pollex.geometry.rig import Camera, StereoRig
+from pollex.geometry.calibration import Calibration
+from pollex.geometry.camera import Camera, Pose
+from pollex.geometry.checks import Agreement
+from pollex.geometry.triangulate import Rig
 from pollex.motion.positions import classify_rests, learn_positions
 from pollex.motion.registration import Recorded
 from pollex.motion.trials import cut_trials, tabulate
@@ -62,7 +63,8 @@ def make_subject(video, truth=TRUTH):
     run = RunResults(
         name=RUN,
         videos=[[video], [video]],
-        calibration=Calibration(StereoRig((camera, camera)), "simulator"),
+        calibration=Calibration(Rig((camera, camera)), "simulator"),
+        agreement=Agreement(marker_epipolar_px=EPIPOLAR_PX, marker_limit_px=1.0),
         scans=(_scan(timeline, 0), _scan(timeline, 1)),
         timeline=timeline,
         motion=motion,

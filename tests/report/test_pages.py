@@ -12,7 +12,7 @@ from PIL import Image
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
-from pollex.geometry.result import Quality
+from pollex.geometry.calibration import Quality
 from pollex.motion.trials import tabulate
 from pollex.report import browser, scenes
 from pollex.report.dataset import write_dataset_report

@@ -15,7 +15,7 @@ FAULTS = [
     ("tracking", "runs/1/jitter_mm", 0.3, 1.1),
     ("calibration", "runs/1/calibration/held_out_mm", 0.6, 1.1),
     ("calibration", "runs/1/calibration/reprojection_px", 0.6, 1.1),
-    ("calibration", "runs/1/epipolar_rest_px", 0.5, 0.9),
+    ("calibration", "runs/1/calibration/marker_epipolar_px", 0.7, 1.1),
     ("clocks", "runs/1/epipolar_moving_px", 0.6, 1.1),
     ("clocks", "runs/1/clocks/cam2/residual_rms_ms", 11, 21),
     ("clocks", "runs/1/clocks/eeg/residual_rms_ms", 5, 11),
@@ -37,6 +37,7 @@ def metrics(report):
     run = metrics["runs"][RUN] | {"trigger": "Status", "pulses_on_eeg_percent": 100}
     run["cameras"]["cam2"]["dropped_percent"] = 0
     run["calibration"] |= {"held_out_mm": 0.02, "reprojection_px": 0.1}
+    run["calibration"] |= {"marker_epipolar_px": 0.1, "marker_limit_px": 1.0}
     run["clocks"]["eeg"] = {"residual_rms_ms": 1.0}
     counts = dict.fromkeys(("ok_trials", "clean_epochs", "analysed_trials"), 40)
     eeg = {"scalp_channels": 20, "bad_channels": [], **counts}

@@ -34,6 +34,7 @@ rule report_subject:
         each(
             "run",
             calibration=calibration_of,
+            agreement=RESULTS / "{subject}/{run}/work/agreement.json",
             timeline=RESULTS / "{subject}/{run}/work/timeline.npz",
             motion=RESULTS / "{subject}/{run}/work/motion.parquet",
             positions=RESULTS / "{subject}/{run}/work/positions.parquet",

@@ -3,6 +3,7 @@ from pollex.config.settings import Settings
 from pollex.eeg.results import SubjectAnalysis
 from pollex.findings import Finding
 from pollex.geometry.calibration import Calibration
+from pollex.geometry.checks import Agreement
 from pollex.motion.results import Layout, Trials, read_motion, read_positions
 from pollex.report.results import RunResults, SubjectResults
 from pollex.report.subject import write_subject_report
@@ -21,7 +22,8 @@ with Job(snakemake) as job:
         RunResults(
             name=run,
             videos=list(files.videos[run].values()),
-            calibration=calibrations[files.calibration[run]],
+            calibration=calibrations.get(files.calibration.get(run)),
+            agreement=read_json(files.agreement[run], Agreement),
             scans=tuple(load(path, Scan) for path in files.scans[run].values()),
             timeline=load(files.timeline[run], Timeline),
             motion=read_motion(files.motion[run]),

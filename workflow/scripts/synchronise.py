@@ -2,14 +2,14 @@ from dataclasses import replace
 
 from pollex.eeg.triggers import read_triggers
 from pollex.geometry.calibration import Calibration
-from pollex.geometry.checks import Footage, check_calibration
+from pollex.geometry.checks import Agreement, check_calibration, read_footage
 from pollex.geometry.triangulate import triangulate
 from pollex.motion.results import write_motion
 from pollex.motion.steps import track_motion
 from pollex.stages.store import load, save
 from pollex.sync import synchronise
 from pollex.tracking.scan import Scan
-from pollex.work import read_json
+from pollex.work import read_json, write_json
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
@@ -19,10 +19,11 @@ with Job(snakemake) as job:
     settings, rig = job.settings, calibration.rig if calibration else None
     timeline = synchronise(scans, triggers, rig, settings.sync, settings.eeg, job.wildcards.run)
 
+    agreement = Agreement()
     if calibration:
-        footage = {camera: Footage.of(scan) for camera, scan in scans.items()}
-        agreement = check_calibration(calibration, timeline.points, footage)
-        timeline = replace(timeline, findings=timeline.findings + agreement.findings)
+        footage = read_footage(calibration, scans, job.input.videos)
+        agreement = check_calibration(calibration, timeline.points, footage, job.params.marker_mm)
+    write_json(job.output.agreement, agreement)
     points = triangulate(timeline.points, rig)
     save(job.output.timeline, replace(timeline, epipolar_px=points["epipolar_px"].to_numpy()))
     write_motion(job.output.motion, track_motion(points, timeline, settings))

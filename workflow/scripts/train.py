@@ -20,5 +20,6 @@ with Job(snakemake) as job:
 
     unit = training.layout.unit
     right_and_up = runs[0].camera.pose.matrix[:2] * [[1], [-1]] if unit == "mm" else None
-    comparison = compare_methods(training.examples, training.model.settings, unit, right_and_up)
+    settings = training.model.settings.model_copy(update={"model": job.settings.classifier.model})
+    comparison = compare_methods(training.examples, settings, unit, right_and_up)
     write_json(job.output.comparison, comparison)

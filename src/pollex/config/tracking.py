@@ -59,6 +59,8 @@ class TrackingSettings(CameraSection):
 
     marker: Literal["bright", "dark"] = "bright"
     """Whether the marker is brighter or darker than what surrounds it."""
+    marker_mm: Annotated[float, Field(ge=0.5, le=100)] | None = None
+    """The marker's diameter; if given, the calibration's scale is checked against it."""
     cam1: ViewSettings = ViewSettings()
     cam2: ViewSettings = ViewSettings()
 

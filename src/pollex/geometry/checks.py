@@ -19,7 +19,6 @@ from pollex.errors import PollexError
 from pollex.findings import Finding
 from pollex.geometry.background import Background, spread_over
 from pollex.geometry.calibration import CHECK_UNIT, DISTANCE_MM, Calibration
-from pollex.geometry.camera import REFERENCE_ROWS as REFERENCE_ROWS
 from pollex.geometry.camera import Camera
 from pollex.geometry.triangulate import Rig, views_in
 from pollex.moves import find_moves
@@ -77,12 +76,17 @@ class Footage:
 class Agreement:
     """How well a calibration fits one run: the worst of its cameras, and None without evidence."""
 
-    marker_epipolar_px: float | None = None  # the median over the run
+    marker_epipolar_px: float | None = None  # the median of the rests
+    marker_limit_px: float | None = None
     lamp_epipolar_px: float | None = None
     background_shift_px: float | None = None  # since the board was filmed
     marker_mm: float | None = None  # the marker's diameter by the calibration's scale
     scale_confirmed: bool = False  # by the setting tracking.marker_mm
     findings: tuple[Finding, ...] = ()
+
+    def metrics(self) -> dict[str, float | bool | None]:
+        """The figures for metrics.json."""
+        return {key: value for key, value in vars(self).items() if key != "findings"}
 
 
 class MisfitError(PollexError):
@@ -156,6 +160,7 @@ def check_calibration(
         findings.append(Finding("calibration_unchecked", message))
     return Agreement(
         _worst([pair.typical_px for pair in pairs]),
+        _worst([pair.limit_px for pair in pairs if len(pair.error_px)]),
         _worst([pair.lamp_error_px for pair in pairs]),
         _worst(shifts_px),
         diameter_mm,

@@ -76,16 +76,18 @@ def _recording(metrics: Metrics) -> Iterator[str]:
         for run in runs
         for camera in run["cameras"].values()
     )
+    counts = sorted({len(run["cameras"]) for run in runs})
+    cameras = f"{' or '.join(map(str, counts))} free-running cameras"
     yield (
-        f"A marker on the thumb was filmed by two free-running cameras ({formats}) in {len(runs)} "
-        f"run{'s' * (len(runs) > 1)}, and its centre was measured in each picture."
+        f"A marker on the thumb was filmed by {'one camera' if counts == [1] else cameras} "
+        f"({formats}) in {len(runs)} run{'s' * (len(runs) > 1)}, and its centre was measured in "
+        "each picture."
     )
-    sources = _listed(_calibration(run["calibration"]) for run in runs)
-    yield f"The cameras' geometry came from {sources}."
-    cues = _listed(
-        f"the {cue}" for run in runs for cue in run["clocks"]["cam2"]["method"].split(" and ")
-    )
-    yield f"Their clocks were aligned in offset and rate by {cues}."
+    if sources := _listed(_calibration(run["calibration"]) for run in runs if run["calibration"]):
+        yield f"The cameras' geometry came from {sources}."
+    methods = (run["clocks"][name]["method"] for run in runs for name in list(run["cameras"])[1:])
+    if cues := _listed(f"the {cue}" for method in methods for cue in method.split(" and ")):
+        yield f"The cameras' clocks were aligned in offset and rate by {cues}."
     if triggers := _listed(run["trigger"] for run in runs if run["trigger"]):
         yield f"The EEG's clock was aligned by matching its trigger ({triggers}) to the flashes."
 
@@ -102,9 +104,14 @@ def _motion(settings: Settings, metrics: Metrics) -> Iterator[str]:
         yield f"The trigger was taken to follow the flash by {1e3 * settings.eeg.latency_s:g} ms."
     gap_s = settings.gaps.max_fill_s
     gaps = f"gaps of up to {gap_s:g} s were interpolated" if gap_s else "no gap was interpolated"
-    yield f"The marker was triangulated at each field of camera 1, and {gaps}."
+    calibrated = [bool(run["calibration"]) for run in metrics["runs"].values()]
+    if any(calibrated):
+        yield f"The marker was triangulated at each field of camera 1, and {gaps}."
+    if not all(calibrated):
+        yield "Without a calibration, moves and positions were found in the cameras' pixels."
+    least = f"{moves.min_mm:g} mm" if any(calibrated) else "a seventh of the usual one"
     yield (
-        f"A move was a displacement of more than {moves.min_mm:g} mm; its onset and offset were "
+        f"A move was a displacement of more than {least}; its onset and offset were "
         f"where the speed crossed {100 * moves.onset_share:g}% of its peak."
     )
     kinds = {finding["kind"] for finding in metrics["findings"]}

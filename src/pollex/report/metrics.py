@@ -79,17 +79,19 @@ def _medians(table: pd.DataFrame) -> Metrics:
 
 def _run(run: RunResults) -> Metrics:
     timeline, track = run.timeline, run.motion.track
-    filmed = (timeline.field_index >= 0).all(axis=0)
+    # A position in mm takes two cameras, and one in pixels any.
+    filmed = (timeline.field_index >= 0).sum(axis=0) >= 1 + track.scaled
+    measured = track.measured if track.scaled else track.seen
     doubtful_s = np.diff(timeline.uncertain_s.clip(0, timeline.time_s[-1])).sum()
     on_eeg = run.trials.table["eeg_pulse_s"].notna()
     return {
         "duration_s": timeline.time_s[-1],
         "trials": _by_status(run.trials.table),
-        "cameras": {f"cam{n + 1}": _camera(run, n) for n in range(len(run.scans))},
-        "unmeasured_percent": percent((filmed & ~track.measured).sum(), filmed.sum()),
+        "cameras": {name: _camera(run, n) for n, name in enumerate(timeline.cameras)},
+        "unmeasured_percent": percent((filmed & ~measured).sum(), filmed.sum()),
         "filled_fields": track.filled.sum(),
         "jitter_mm": _jitter_mm(track.xyz_mm, run.resting),
-        "calibration": run.calibration.metrics(),
+        "calibration": run.calibration and run.calibration.metrics() | run.agreement.metrics(),
         "epipolar_rest_px": rms(timeline.epipolar_px[run.resting]),
         "epipolar_moving_px": rms(timeline.epipolar_px[run.moving]),
         "clocks": timeline.clocks.set_index("recorder").to_dict("index"),
@@ -164,6 +166,7 @@ def _findings(subject: SubjectResults) -> Iterator[tuple[str, str | None, Findin
         for finding in run.timeline.findings:
             yield "tracking" if finding.kind in of_scans else "clocks", run.name, finding
         yield from (("tracking", run.name, each) for each in run.motion.track.findings)
+        yield from (("calibration", run.name, each) for each in run.agreement.findings)
         yield from (("trials", run.name, each) for each in run.trials.findings)
     for runs, calibration in subject.calibrations:
         own = runs[0] if len(runs) == 1 else None

@@ -1,6 +1,6 @@
 """All that the stages found out about one subject, as the report receives it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from pollex.classify.compare import Comparison
 from pollex.config.settings import Settings
 from pollex.eeg.results import SubjectAnalysis
 from pollex.findings import Finding
-from pollex.geometry.result import Calibration
+from pollex.geometry.calibration import Calibration
+from pollex.geometry.checks import Agreement
 from pollex.motion.results import Layout, Motion, Positions, Trials
 from pollex.sync.timeline import Timeline
 from pollex.tracking.scan import Scan
@@ -24,12 +25,13 @@ RECORDERS = {"cam1": "Camera 1", "cam2": "Camera 2", "eeg": "EEG"}
 class RunResults:
     name: str
     videos: list[list[Path]]  # each camera's parts
-    calibration: Calibration  # one object for all runs that share it
+    calibration: Calibration | None  # one object for all runs that share it
     scans: tuple[Scan, ...]
     timeline: Timeline
     motion: Motion
     positions: Positions
     trials: Trials
+    agreement: Agreement = field(default_factory=Agreement)  # with the calibration
 
     def rows_within(self, start_s: float, end_s: float) -> slice:
         """The fields of a stretch of time."""
@@ -77,7 +79,7 @@ class SubjectResults:
     @property
     def calibrations(self) -> list[tuple[list[str], Calibration]]:
         """Each calibration once, with the runs that use it."""
-        distinct = {id(run.calibration): run.calibration for run in self.runs}
+        distinct = {id(run.calibration): run.calibration for run in self.runs if run.calibration}
         return [
             ([run.name for run in self.runs if run.calibration is calibration], calibration)
             for calibration in distinct.values()

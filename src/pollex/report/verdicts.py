@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pollex.config.settings import Settings
-from pollex.geometry.checks import REFERENCE_ROWS
+from pollex.geometry.camera import REFERENCE_ROWS
 from pollex.report.metrics import Metrics, percent
 from pollex.report.parts import plain, quantity
 
@@ -24,8 +24,9 @@ EVIDENCE = STAGES | {"tracking": "What was found", "eeg": "EEG cleaning"}
 # Findings that a stage could not settle, and leaves to the reader.
 OPEN_KINDS = frozenset(
     {
-        *("marker_still", "calibration_unchecked", "weak_sync", "trigger_jitter"),
+        *("marker_still", "weak_sync", "trigger_jitter"),
         *("lamp_misread", "repeated_flashes", "copied_eeg", "not_in_participants", "run_failed"),
+        *("calibration_unchecked", "epipolar_offset", "lamp_offset", "views_disagree"),
         *("order_unclear", "position_unlabelled", "position_not_visited", "hand_shifted"),
         *("eeg_implausible_size", "eeg_amplifier_high_pass", "eeg_references_differ"),
     }
@@ -121,25 +122,28 @@ def _tracking(metrics: Metrics) -> Iterator[Check]:
     for name, run in metrics["runs"].items():
         dropped = max(camera["dropped_percent"] or 0 for camera in run["cameras"].values())
         yield Check("Fields that a capture dropped", dropped, "%", 1, 10, name)
-        yield Check("Fields with no 3-D position", run["unmeasured_percent"], "%", 5, 25, name)
-        yield Check("Jitter of the resting marker", run["jitter_mm"], "mm", 0.2, 1, name)
+        yield Check("Fields with no position", run["unmeasured_percent"], "%", 5, 25, name)
+        if run["calibration"]:
+            yield Check("Jitter of the resting marker", run["jitter_mm"], "mm", 0.2, 1, name)
 
 
 def _calibration(metrics: Metrics) -> Iterator[Check]:
     for name, run in metrics["runs"].items():
-        fit, pixel = run["calibration"], _pixel(run)
-        if "held_out_mm" in fit:  # an imported calibration can be judged only by the marker
+        fit, pixel = run["calibration"] or {}, _pixel(run)
+        if "held_out_mm" in fit:  # an imported calibration can be judged only by the run
             error_px = fit["reprojection_px"]
             yield Check("Error on held-out views", fit["held_out_mm"], "mm", 0.5, 1, name)
             yield Check("Reprojection error", error_px, "px", 0.5 * pixel, pixel, name)
-        error_px = run["epipolar_rest_px"]
-        yield Check("Epipolar error at rest", error_px, "px", 0.4 * pixel, 0.8 * pixel, name)
+        if limit_px := fit.get("marker_limit_px"):
+            error_px = fit["marker_epipolar_px"]
+            yield Check("Epipolar error at rest", error_px, "px", 0.6 * limit_px, limit_px, name)
 
 
 def _clocks(metrics: Metrics) -> Iterator[Check]:
     for name, run in metrics["runs"].items():
         error_px, pixel, clocks = run["epipolar_moving_px"], _pixel(run), run["clocks"]
-        yield Check("Epipolar error during moves", error_px, "px", 0.5 * pixel, pixel, name)
+        if run["calibration"]:
+            yield Check("Epipolar error during moves", error_px, "px", 0.5 * pixel, pixel, name)
         for recorder, camera in run["cameras"].items():
             if clocks[recorder]["pulses"]:
                 # A fast shutter places a flash only within a field: 0.29 of one, as RMS.

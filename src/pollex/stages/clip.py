@@ -11,7 +11,7 @@ from pollex.arrays import Floats, Ints, Luma
 from pollex.dataset.subject import CAMERAS, SIMULATED_NOTE
 from pollex.errors import PollexError
 from pollex.export.clip import View, clip_rows, draw_clip, write_mp4
-from pollex.geometry.result import Calibration
+from pollex.geometry.calibration import Calibration
 from pollex.motion.results import Trials
 from pollex.stages import paths
 from pollex.stages.store import load
