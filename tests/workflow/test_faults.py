@@ -158,6 +158,8 @@ def test_data_that_is_a_link_into_the_results_is_never_touched(lab, recordings):
 
 def test_data_that_is_not_plugged_in_is_an_error_and_no_demo(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "results" / "demo").mkdir(parents=True)
+    (tmp_path / "results" / "demo" / "metrics.json").touch()
     assert open_project().demo_files
     (tmp_path / "data").symlink_to("nowhere")
     with pytest.raises(pollex.PollexError, match="leads nowhere"):

@@ -82,7 +82,8 @@ def _wants_demo(settings: Settings) -> bool:
             f"{loose[0]} lies in no subject's folder. Move it into one, such as data/sub-01."
         )
     data, results = settings.data_dir, settings.results_dir
-    earlier = {*results.glob("*/metrics.json"), *results.glob("*/model.json")}
+    made = (*results.glob("*/metrics.json"), *results.glob("*/model.json"))
+    earlier = any(file.parent.name != DEMO_FOLDER for file in made)
     if earlier or (os.path.lexists(data) and not data.is_dir()):
         raise PollexError(
             f"{data} holds no subject"

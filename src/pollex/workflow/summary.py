@@ -18,7 +18,7 @@ def summarise(project: Project, known: list[Failure]) -> Iterator[str]:
         outcome = _outcome(root / name / "metrics.json") if name in finished else "not finished"
         if name in finished and (lost := [r for r in subject.runs if r not in finished[name].runs]):
             outcome += f"; without {', '.join(lost)}"
-        yield f"{name:<{width}}  {outcome}"
+        yield f"{name:<{width}}  {'SIMULATED  ' * subject.simulated}{outcome}"
     if known:
         yield "\nNot finished:"
         for name, causes in failures.causes(known).items():
@@ -35,4 +35,8 @@ def _outcome(metrics_file: Path) -> str:
     metrics = json.loads(metrics_file.read_bytes())
     trials = metrics["trials"]
     counts = ", ".join(f"{n} {status}" for status, n in trials["by_status"].items() if n)
-    return f"{metrics['verdict']:<6} {trials['total']} trials: {counts}"
+    verdict = metrics["verdict"]
+    if verdict != "good":
+        stages = [name for name, stage in metrics["stages"].items() if stage["verdict"] == verdict]
+        verdict += f" ({', '.join(stages)})"
+    return f"{verdict}  {trials['total']} trials: {counts}"
