@@ -27,13 +27,14 @@ rule train:
 
 
 rule segment:
-    """Give each resting field its position, cut the run into trials, and apply the corrections."""
+    """Give each resting field its position, cut the run into trials, and add the user's tables."""
     input:
         timeline=RESULTS / "{subject}/{run}/work/timeline.npz",
         motion=RESULTS / "{subject}/{run}/work/motion.parquet",
         model=RESULTS / "{subject}/model.json",
         layout=RESULTS / "{subject}/work/layout.json",
         corrections=table_of("corrections"),
+        stimuli=table_of("log"),
         changed=changed("segment"),
     output:
         positions_csv=RESULTS / "{subject}/{run}/positions.csv",

@@ -14,4 +14,4 @@ with Job(snakemake) as job:
     whole = pd.DataFrame(columns=["subject", "run", *COLUMNS])
     if tables:
         whole = pd.concat(tables, names=["subject", "run", None]).reset_index(["subject", "run"])
-    write_table(whole, job.output.table, DECIMALS)
+    write_table(whole, job.output.table, dict.fromkeys(COLUMNS, DECIMALS))

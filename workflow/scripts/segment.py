@@ -1,6 +1,7 @@
 from pollex.classify.model import read_model
+from pollex.motion.log import join_log
 from pollex.motion.positions import positions_table
-from pollex.motion.results import DECIMALS, Layout, read_motion, write_positions
+from pollex.motion.results import COLUMNS, DECIMALS, Layout, read_motion, write_positions
 from pollex.motion.steps import segment
 from pollex.stages.store import load
 from pollex.sync.timeline import Timeline
@@ -20,7 +21,9 @@ with Job(snakemake) as job:
         job.input.corrections or None,
         job.wildcards.subject,
     )
+    if job.input.stimuli:
+        trials = join_log(trials, job.input.stimuli)
     write_positions(job.output.positions, positions)
     write_json(job.output.trials, trials)
     write_table(positions_table(motion.track, positions), job.output.positions_csv, DECIMALS)
-    write_table(trials.table, job.output.trials_csv, DECIMALS)
+    write_table(trials.table, job.output.trials_csv, dict.fromkeys(COLUMNS, DECIMALS))

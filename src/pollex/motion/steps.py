@@ -13,6 +13,7 @@ from pollex.geometry.triangulate import Rig, triangulate
 from pollex.motion.corrections import apply_corrections, read_corrections
 from pollex.motion.kinematics import find_motion, in_views
 from pollex.motion.labels import read_labels
+from pollex.motion.log import join_log
 from pollex.motion.positions import Training, apply_model, classify_rests, learn_positions
 from pollex.motion.registration import Recorded
 from pollex.motion.results import XYZ, Layout, Motion, Positions, Trials
@@ -30,6 +31,7 @@ def find_trials(
     *,
     labels: File | None = None,
     corrections: File | None = None,
+    log: File | None = None,
 ) -> pd.DataFrame:
     """One run's trials, with the positions learnt from that run alone.
 
@@ -41,8 +43,8 @@ def find_trials(
         The calibrated cameras. Without them, the columns in millimetres are empty.
     settings
         The defaults if None.
-    labels, corrections
-        The run's labels.csv and corrections.csv, if it has them.
+    labels, corrections, log
+        The run's labels.csv, corrections.csv and log.csv, if it has them.
 
     Returns
     -------
@@ -59,7 +61,7 @@ def find_trials(
     training = train([Recorded("run", motion)], files, settings)
     marks = Path(corrections) if corrections else None
     _, trials = segment("run", motion, timeline, training.model, training.layout, settings, marks)
-    return trials.table
+    return (join_log(trials, Path(log)) if log else trials).table
 
 
 def track_motion(points: pd.DataFrame, timeline: Timeline, settings: Settings) -> Motion:
