@@ -7,6 +7,7 @@ import pytest
 from pollex.errors import PollexError
 from pollex.intervals import overlaps
 from pollex.sync import compare_runs
+from pollex.sync.timeline import read_timeline, write_timeline
 from tests.sync.lab import RIG, Lab
 
 MISREAD = [0, 0.02, 0.1, 0.9, 0.98, 1], [0, 0.02, 0.4, 0.6, 0.98, 1]
@@ -260,3 +261,15 @@ def test_one_stretch_of_eeg_never_serves_two_runs():
     again, other = (replace(t, eeg_checksums={"eeg.bdf": n}) for n, t in ((1, first), (2, other)))
     (finding,) = compare_runs({"run-1": first, "run-2": other, "run-3": again})
     assert "run-1 (eeg.bdf) and run-3" in finding.message
+
+
+def test_a_timeline_is_read_as_it_was_written(tmp_path):
+    lab = Lab(2)
+    lab.eeg = replace(lab.eeg, losses=((lab.pulse_s[8] + 2, 13.3, "break"),))
+    written = lab.timeline()
+    write_timeline(tmp_path / "timeline.parquet", written)
+    read = read_timeline(tmp_path / "timeline.parquet")
+    for table in ("points", "pulses", "clocks", "residuals"):
+        assert getattr(read, table).equals(getattr(written, table))
+    assert (read.field_index == written.field_index).all()
+    assert read.findings == written.findings

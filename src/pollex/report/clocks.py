@@ -1,4 +1,4 @@
-"""The report's section on time: each run's timeline, and how well its three clocks agree."""
+"""The report's section on time: each run's timeline, and how well its clocks agree."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from pollex.arrays import Bools, Floats, true_spans
 from pollex.report.metrics import Metrics, rms
 from pollex.report.parts import Chart, Section, Table
-from pollex.report.results import RECORDERS, RunResults, SubjectResults
+from pollex.report.results import RunResults, SubjectResults
 from pollex.report.style import GREY, INK, PALE, fixed, new_figure, titled_panels
 
 # Greys and a dark red, as the palette's colours belong to the positions.
@@ -22,29 +22,41 @@ SPAN_COLOURS = {
     "time in doubt": "#A3201B",
 }
 PULSE_MARKS = {"ok trial": "|", "other trial": "x"}
-RECORDER_MARKS: dict[str, dict[str, Any]] = {
-    "cam1": {"marker": "o", "color": GREY, "mfc": "none"},
-    "cam2": {"marker": "+", "color": GREY},
-    "eeg": {"marker": ".", "color": INK},
-}
+CAMERA_MARKS = "o+^sD"
 EPIPOLAR_MARKS: dict[str, dict[str, Any]] = {
     "rest": {"marker": "_", "color": GREY},
     "move": {"marker": ".", "color": INK},
 }
-TIME_LABEL = "Time on camera 1's clock (s)"
+TIME_LABEL = "Time on the first camera's clock (s)"
 LANE_IN = 0.22
 
 
 def clock_section(subject: SubjectResults, metrics: Metrics) -> Section:
     runs = subject.runs
-    return Section("Clocks", [_timelines(runs), _table(metrics), _residuals(runs), _epipolar(runs)])
+    parts: list[Chart | Table] = [_timelines(runs), _table(metrics), _residuals(runs)]
+    if triangulated := tuple(run for run in runs if run.motion.track.scaled):
+        parts.append(_epipolar(triangulated))
+    return Section("Clocks", parts)
+
+
+def recorder_name(recorder: str) -> str:
+    """Camera 1 for cam1, and EEG or EEG 2 for eeg or eeg2."""
+    return recorder.replace("cam", "Camera ").replace("eeg", "EEG ").strip()
+
+
+def recorder_mark(recorder: str) -> dict[str, Any]:
+    """How its residuals are drawn."""
+    if recorder.startswith("eeg"):
+        return {"marker": ".", "color": INK}
+    shape = CAMERA_MARKS[(int(recorder.removeprefix("cam")) - 1) % len(CAMERA_MARKS)]
+    return {"marker": shape, "color": GREY, "mfc": "none"}
 
 
 def _table(metrics: Metrics) -> Table:
     rows = [
         {
             "Run": name,
-            "Recorder": RECORDERS[recorder],
+            "Recorder": recorder_name(recorder),
             "Offset (s)": fixed(clock["offset_s"], 4),
             "Rate (ppm)": fixed(clock["rate_ppm"], 1),
             "Pulses": clock["pulses"],
@@ -54,7 +66,7 @@ def _table(metrics: Metrics) -> Table:
         for name, run in metrics["runs"].items()
         for recorder, clock in run["clocks"].items()
     ]
-    caption = "Each recorder's time when camera 1's is zero, and how much faster it runs."
+    caption = "Each recorder's time when the first camera's is zero, and how much faster it runs."
     return Table(caption, pd.DataFrame(rows))
 
 
@@ -97,13 +109,15 @@ def _spans(run: RunResults) -> Iterator[tuple[str, str, float, float]]:
 
     stretches_s = {}
     for number, has_field in enumerate(timeline.field_index >= 0):
+        lane = recorder_name(timeline.cameras[number]).lower()
         running = np.maximum.accumulate(has_field) & np.maximum.accumulate(has_field[::-1])[::-1]
         unseen = has_field & np.isnan(timeline.points_px[number, :, 0])
-        stretches_s[f"camera {number + 1}", "recorded"] = times_s(running)
-        stretches_s[f"camera {number + 1}", "marker not measured"] = times_s(unseen)
-        stretches_s[f"camera {number + 1}", "dropped or paused"] = times_s(running & ~has_field)
-    if timeline.eeg:
-        stretches_s["EEG", "recorded"] = times_s(np.isfinite(timeline.to_eeg(timeline.time_s)))
+        stretches_s[lane, "recorded"] = times_s(running)
+        stretches_s[lane, "marker not measured"] = times_s(unseen)
+        stretches_s[lane, "dropped or paused"] = times_s(running & ~has_field)
+    for file, clock in timeline.eeg.items():
+        lane = "EEG" if len(timeline.eeg) == 1 else file
+        stretches_s[lane, "recorded"] = times_s(np.isfinite(clock.to_own(timeline.time_s)))
     stretches_s["pulses", "time in doubt"] = timeline.uncertain_s.clip(0, edges_s[-1])
     for what, own in zip(PULSE_MARKS, (True, False), strict=True):
         pulse_s = table["pulse_s"][(table["status"] == "ok") == own]
@@ -118,15 +132,15 @@ def _residuals(runs: tuple[RunResults, ...]) -> Chart:
     for panel, run in zip(panels, runs, strict=True):
         panel.axhline(0, color=PALE, linewidth=0.8)
         for recorder, own in run.timeline.residuals.groupby("recorder"):
-            panel.plot(own["pulse_s"], own["residual_ms"], ls="", ms=5, **RECORDER_MARKS[recorder])
+            panel.plot(own["pulse_s"], own["residual_ms"], ls="", ms=5, **recorder_mark(recorder))
         panel.set(xlabel=TIME_LABEL)
     for panel in panels[::2]:
         panel.set(ylabel="Residual (ms)")
     keys = [
-        Line2D([], [], ls="", label=RECORDERS[recorder], **RECORDER_MARKS[recorder])
+        Line2D([], [], ls="", label=recorder_name(recorder), **recorder_mark(recorder))
         for recorder in sorted(set(data["recorder"]))
     ]
-    figure.legend(handles=keys, loc="outside upper right", ncols=3)
+    figure.legend(handles=keys, loc="outside upper right", ncols=len(keys))
     caption = (
         "When each recorder saw each pulse, less the joint estimate. A fast shutter spreads a "
         "camera's over half a field either way. A step or a slope would be a fault."

@@ -15,12 +15,11 @@ import pandas as pd
 from pollex.dataset.naming import natural_order
 from pollex.eeg.results import GroupAnalysis
 from pollex.report import eeg
-from pollex.report.clocks import RECORDER_MARKS
+from pollex.report.clocks import recorder_mark, recorder_name
 from pollex.report.metrics import Metrics
 from pollex.report.page import write_page
 from pollex.report.parts import Chart, Part, Section, Table, Widget
 from pollex.report.positions import layout_chart
-from pollex.report.results import RECORDERS
 from pollex.report.speed import subjects_speed_chart
 from pollex.report.style import fixed, new_figure, report_style
 from pollex.report.trials import kinematics, possible_moves, status_table
@@ -175,8 +174,8 @@ def residual_chart(subjects: Sequence[Metrics]) -> Chart:
     figure = new_figure(2.8)
     panel = figure.subplots()
     for turn, (recorder, own) in enumerate(data.groupby("recorder")):
-        place, label = places[own.index] + 0.1 * (turn - 1), RECORDERS[recorder]
-        panel.plot(place, own["residual_rms_ms"], ls="", label=label, **RECORDER_MARKS[recorder])
+        place, label = places[own.index] + 0.1 * (turn - 1), recorder_name(recorder)
+        panel.plot(place, own["residual_rms_ms"], ls="", label=label, **recorder_mark(recorder))
     step = ceil(len(names) / MOST_NAMED_SUBJECTS)
     panel.set_xticks(range(0, len(names), step), names[::step], rotation=90 * (len(names) > 8))
     panel.set(ylabel="Residual (ms RMS)", ylim=(0, None), xlim=(-0.6, len(names) - 0.4))

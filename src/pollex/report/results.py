@@ -18,8 +18,6 @@ from pollex.motion.results import Layout, Motion, Positions, Trials
 from pollex.sync.timeline import Timeline
 from pollex.tracking.scan import Scan
 
-RECORDERS = {"cam1": "Camera 1", "cam2": "Camera 2", "eeg": "EEG"}
-
 
 @dataclass(frozen=True)
 class RunResults:

@@ -151,7 +151,8 @@ def _clocks(metrics: Metrics) -> Iterator[Check]:
                 residual_ms = clocks[recorder]["residual_rms_ms"]
                 yield Check("Residual of flashes", residual_ms, "ms", field_ms / 2, field_ms, name)
         if run["trigger"]:
-            yield Check("Residual of triggers", clocks["eeg"]["residual_rms_ms"], "ms", 4, 10, name)
+            worst_ms = max(c["residual_rms_ms"] for n, c in clocks.items() if n.startswith("eeg"))
+            yield Check("Residual of triggers", worst_ms, "ms", 4, 10, name)
             yield Check("Pulses with an EEG time", run["pulses_on_eeg_percent"], "%", 80, 50, name)
         yield Check("Time in doubt", run["time_in_doubt_percent"], "%", 1, 10, name)
 

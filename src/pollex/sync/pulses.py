@@ -62,7 +62,6 @@ def make_timeline(run: Run, cameras: Sequence[Joined], amplifiers: Sequence[Join
         time_s=time_s,
         points_px=np.stack([view.blanked(blank_s).points_at(time_s) for view in views]),
         field_index=np.stack([_nearest_fields(view, time_s) for view in views]),
-        epipolar_px=np.full(len(time_s), np.nan),
         pulse_s=flashes.edges.time_s,
         trigger=trigger,
         uncertain_s=intervals.union(spans_of(doubts)),

@@ -1,19 +1,21 @@
 """One run on one clock: the first camera's, in seconds from its first field."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from pollex import intervals
-from pollex.arrays import Floats, Ints, Names
+from pollex.arrays import Floats, Ints, Names, Table
 from pollex.errors import PollexError
 from pollex.findings import Finding
 from pollex.sync.clock import Clock
 from pollex.sync.match import Edges, match_trains
+from pollex.work import read_json, read_table, write_json, write_table
 
 
 @dataclass(frozen=True)
@@ -24,15 +26,16 @@ class Timeline:
     time_s: Floats  # (n,) evenly spaced from 0
     points_px: Floats  # (c, n, 2) NaN where a camera has no marker, or none with a trusted time
     field_index: Ints  # (c, n) each camera's nearest field in its file; -1 where it has none
-    epipolar_px: Floats  # (n,) signed
     pulse_s: Floats  # (p,) every flash, as all recorders together place it
     trigger: Names  # (p,) the code or text of its trigger; "" if it has none
     uncertain_s: Floats  # (m, 2) intervals in which the run's clock or the EEG's is not trusted
     eeg: dict[str, Clock]  # by the name of each EEG file; no two cover the same time
-    clocks: pd.DataFrame  # recorder, offset_s, rate_ppm, pulses, residual_rms_ms, method
-    residuals: pd.DataFrame  # recorder, pulse_s, residual_ms
+    clocks: Table  # recorder, offset_s, rate_ppm, pulses, residual_rms_ms, method
+    residuals: Table  # recorder, pulse_s, residual_ms
     findings: tuple[Finding, ...]  # the scans' too, on this clock and naming their camera
     eeg_checksums: dict[str, int] = field(default_factory=dict)  # of each file's samples
+    # (n,) signed, as `pollex.triangulate` gives it; the workflow adds it for the report
+    epipolar_px: Floats = field(default_factory=lambda: np.empty(0))
 
     def to_eeg(self, time_s: ArrayLike) -> Floats:
         """Seconds from the first sample of the EEG file that covers each time; NaN if none does."""
@@ -69,6 +72,28 @@ class Timeline:
                 "trigger": self.trigger,
             }
         )
+
+
+def write_timeline(path: Path, timeline: Timeline) -> None:
+    """Write the fields to `path`, a .parquet file, and the pulses and clocks beside it."""
+    indices = zip(timeline.cameras, timeline.field_index, strict=True)
+    table = timeline.points.assign(**{f"{camera}_field": index for camera, index in indices})
+    write_table(path, table.assign(epipolar_px=pd.Series(timeline.epipolar_px)))
+    none = np.empty(0)
+    notes = replace(timeline, time_s=none, points_px=none, epipolar_px=none)
+    write_json(path.with_suffix(".json"), replace(notes, field_index=np.empty(0, int)))
+
+
+def read_timeline(path: Path) -> Timeline:
+    """What `write_timeline` wrote."""
+    table, notes = read_table(path), read_json(path.with_suffix(".json"), Timeline)
+    return replace(
+        notes,
+        time_s=table["time_s"].to_numpy(),
+        points_px=np.stack([table[[f"{c}_x_px", f"{c}_y_px"]] for c in notes.cameras]),
+        field_index=np.stack([table[f"{camera}_field"] for camera in notes.cameras]),
+        epipolar_px=table["epipolar_px"].to_numpy(),
+    )
 
 
 def compare_runs(timelines: Mapping[str, Timeline]) -> tuple[Finding, ...]:
