@@ -14,9 +14,8 @@ from pollex.geometry.triangulate import Rig
 from pollex.motion.results import Motion, Positions, Track, Trials, write_motion, write_positions
 from pollex.simulate.optics import aim
 from pollex.simulate.truth import RunTruth, draw_run
-from pollex.stages.store import save
 from pollex.sync.clock import Clock
-from pollex.sync.timeline import Timeline
+from pollex.sync.timeline import Timeline, write_timeline
 from pollex.work import write_json
 
 GAP, FILLED = slice(20, 40), slice(50, 53)
@@ -74,8 +73,8 @@ def store_run(folder, scenario, run=1, pieces=None, board_pose=None):
         "trials": Trials(trials, moves, np.zeros(len(time_s))),
     }
     folder.mkdir(parents=True)
-    suffixes = {"timeline": "npz", "motion": "parquet", "positions": "parquet"}
-    writers = {"timeline": save, "motion": write_motion, "positions": write_positions}
+    suffixes = {"timeline": "parquet", "motion": "parquet", "positions": "parquet"}
+    writers = {"timeline": write_timeline, "motion": write_motion, "positions": write_positions}
     files = SimpleNamespace(
         **{name: folder / f"{name}.{suffixes.get(name, 'json')}" for name in results}
     )

@@ -10,8 +10,8 @@ from pollex.simulate.scenario import Scenario
 from pollex.simulate.subject import simulate_subject
 from pollex.stages import paths
 from pollex.stages.clip import write_clip
-from pollex.stages.store import load, save
-from pollex.sync.timeline import Timeline
+from pollex.stages.store import save
+from pollex.sync.timeline import read_timeline, write_timeline
 from pollex.tracking.scan import Scan, Scene
 from pollex.video.source import field_index
 
@@ -26,7 +26,7 @@ def subject(tmp_path_factory, store):
     home = tmp_path_factory.mktemp("clip")
     simulate_subject(home / "data", SCENARIO)
     run = store(home / "sub-01" / "run-1" / "work", SCENARIO)
-    timeline = load(run.files.timeline, Timeline)
+    timeline = read_timeline(run.files.timeline)
     for number, camera in enumerate(SCENARIO.cameras):
         time_s = field_times_s(camera, np.arange(140))
         fields = field_index(np.arange(280) // 2, 1 - np.arange(280) % 2)
@@ -50,7 +50,7 @@ def subject(tmp_path_factory, store):
         )
         timeline.field_index[number] = fields[np.abs(timeline.time_s[:, None] - time_s).argmin(1)]
     timeline.field_index[1, DROPPED_ROW] = -1
-    save(run.files.timeline, timeline)
+    write_timeline(run.files.timeline, timeline)
     videos = tuple([home / "data" / "run-1" / f"cam{number}.dv"] for number in (1, 2))
     return home / "sub-01", videos, run
 

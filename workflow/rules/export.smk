@@ -8,7 +8,7 @@ from pollex.export.bids.names import subject_labels
 paths_to_export = each(
     "run",
     calibration=calibration_of,
-    timeline=RESULTS / "{subject}/{run}/work/timeline.npz",
+    timeline=RESULTS / "{subject}/{run}/work/timeline.parquet",
     motion=RESULTS / "{subject}/{run}/work/motion.parquet",
     positions=RESULTS / "{subject}/{run}/work/positions.parquet",
     trials=RESULTS / "{subject}/{run}/work/trials.json",

@@ -4,6 +4,7 @@ rule train:
         each(
             "run",
             motion=RESULTS / "{subject}/{run}/work/motion.parquet",
+            timeline=RESULTS / "{subject}/{run}/work/timeline.parquet",
             calibration=calibration_of,
             labels=table_of("labels"),
         ),
@@ -29,7 +30,7 @@ rule train:
 rule segment:
     """Give each resting field its position, cut the run into trials, and add the user's tables."""
     input:
-        timeline=RESULTS / "{subject}/{run}/work/timeline.npz",
+        timeline=RESULTS / "{subject}/{run}/work/timeline.parquet",
         motion=RESULTS / "{subject}/{run}/work/motion.parquet",
         model=RESULTS / "{subject}/model.json",
         layout=RESULTS / "{subject}/work/layout.json",

@@ -35,7 +35,7 @@ rule report_subject:
             "run",
             calibration=calibration_of,
             agreement=RESULTS / "{subject}/{run}/work/agreement.json",
-            timeline=RESULTS / "{subject}/{run}/work/timeline.npz",
+            timeline=RESULTS / "{subject}/{run}/work/timeline.parquet",
             motion=RESULTS / "{subject}/{run}/work/motion.parquet",
             positions=RESULTS / "{subject}/{run}/work/positions.parquet",
             trials=RESULTS / "{subject}/{run}/work/trials.json",

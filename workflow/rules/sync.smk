@@ -8,7 +8,7 @@ rule synchronise:
         sidecars=eeg_sidecars_of,
         changed=changed("synchronise"),
     output:
-        timeline=RESULTS / "{subject}/{run}/work/timeline.npz",
+        timeline=RESULTS / "{subject}/{run}/work/timeline.parquet",
         agreement=RESULTS / "{subject}/{run}/work/agreement.json",
         motion=RESULTS / "{subject}/{run}/work/motion.parquet",
     params:

@@ -1,14 +1,13 @@
 from pollex.eeg.epochs import list_files
 from pollex.export.bids.subject import write_subject
 from pollex.export.runs import in_frame, read_runs
-from pollex.stages.store import load
-from pollex.sync.timeline import Timeline
+from pollex.sync.timeline import read_timeline
 from pollex.work import write_json
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     export, settings = job.params.export, job.run_settings
-    timelines = {run: load(file, Timeline) for run, file in job.input.timeline.items()}
+    timelines = {run: read_timeline(file) for run, file in job.input.timeline.items()}
     participant = write_subject(
         job.output.participant.with_suffix(""),
         job.wildcards.subject,

@@ -1,11 +1,10 @@
 from pollex.export.paths import write_paths
 from pollex.export.runs import in_frame, read_runs
-from pollex.stages.store import load
-from pollex.sync.timeline import Timeline
+from pollex.sync.timeline import read_timeline
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    timelines = {run: load(file, Timeline) for run, file in job.input.timeline.items()}
+    timelines = {run: read_timeline(file) for run, file in job.input.timeline.items()}
     runs = in_frame(
         read_runs(job.input, timelines, job.params.simulated), job.params.export["frame"]
     )

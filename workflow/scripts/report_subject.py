@@ -9,7 +9,7 @@ from pollex.report.results import RunResults, SubjectResults
 from pollex.report.subject import write_subject_report
 from pollex.results import write_settings
 from pollex.stages.store import load
-from pollex.sync.timeline import Timeline
+from pollex.sync.timeline import read_timeline
 from pollex.tracking import Scan
 from pollex.work import read_json
 from pollex.workflow.job import Job
@@ -25,7 +25,7 @@ with Job(snakemake) as job:
             calibration=calibrations.get(files.calibration.get(run)),
             agreement=read_json(files.agreement[run], Agreement),
             scans=tuple(load(path, Scan) for path in files.scans[run].values()),
-            timeline=load(files.timeline[run], Timeline),
+            timeline=read_timeline(files.timeline[run]),
             motion=read_motion(files.motion[run]),
             positions=read_positions(files.positions[run]),
             trials=read_json(files.trials[run], Trials),

@@ -3,8 +3,7 @@ from pollex.motion.log import join_log
 from pollex.motion.positions import positions_table
 from pollex.motion.results import COLUMNS, DECIMALS, Layout, read_motion, write_positions
 from pollex.motion.steps import segment
-from pollex.stages.store import load
-from pollex.sync.timeline import Timeline
+from pollex.sync.timeline import read_timeline
 from pollex.tables import write_table
 from pollex.work import read_json, write_json
 from pollex.workflow.job import Job
@@ -14,7 +13,7 @@ with Job(snakemake) as job:
     positions, trials = segment(
         job.wildcards.run,
         motion,
-        load(job.input.timeline, Timeline),
+        read_timeline(job.input.timeline),
         read_model(job.input.model),
         read_json(job.input.layout, Layout),
         job.settings,

@@ -6,8 +6,9 @@ from pollex.geometry.checks import Agreement, check_calibration, read_footage
 from pollex.geometry.triangulate import triangulate
 from pollex.motion.results import write_motion
 from pollex.motion.steps import track_motion
-from pollex.stages.store import load, save
+from pollex.stages.store import load
 from pollex.sync import synchronise
+from pollex.sync.timeline import write_timeline
 from pollex.tracking.scan import Scan
 from pollex.work import read_json, write_json
 from pollex.workflow.job import Job
@@ -25,5 +26,6 @@ with Job(snakemake) as job:
         agreement = check_calibration(calibration, timeline.points, footage, job.params.marker_mm)
     write_json(job.output.agreement, agreement)
     points = triangulate(timeline.points, rig)
-    save(job.output.timeline, replace(timeline, epipolar_px=points["epipolar_px"].to_numpy()))
+    timeline = replace(timeline, epipolar_px=points["epipolar_px"].to_numpy())
+    write_timeline(job.output.timeline, timeline)
     write_motion(job.output.motion, track_motion(points, timeline, settings))

@@ -4,10 +4,13 @@ from pollex.geometry.calibration import Calibration
 from pollex.motion.registration import Recorded
 from pollex.motion.results import read_motion
 from pollex.motion.steps import train
+from pollex.sync.timeline import compare_runs, read_timeline
 from pollex.work import read_json, write_json
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
+    # Before any trial is labelled: this stops a subject whose runs share a stretch of EEG.
+    compare_runs({run: read_timeline(file) for run, file in job.input.timeline.items()})
     rigs = {run: read_json(file, Calibration).rig for run, file in job.input.calibration.items()}
     cameras = {run: rig.cameras[0] for run, rig in rigs.items()}
     runs = [

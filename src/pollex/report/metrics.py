@@ -13,6 +13,7 @@ from pollex.motion.results import STATUSES
 from pollex.report.parts import plain
 from pollex.report.results import RunResults, SubjectResults
 from pollex.report.speed import median_speed
+from pollex.sync.timeline import compare_runs
 
 Metrics = dict[str, Any]
 
@@ -168,6 +169,8 @@ def _findings(subject: SubjectResults) -> Iterator[tuple[str, str | None, Findin
         yield from (("tracking", run.name, each) for each in run.motion.track.findings)
         yield from (("calibration", run.name, each) for each in run.agreement.findings)
         yield from (("trials", run.name, each) for each in run.trials.findings)
+    timelines = {run.name: run.timeline for run in subject.runs}
+    yield from (("clocks", None, each) for each in compare_runs(timelines))
     for runs, calibration in subject.calibrations:
         own = runs[0] if len(runs) == 1 else None
         yield from (("calibration", own, each) for each in calibration.findings)

@@ -15,7 +15,7 @@ from pollex.geometry.calibration import Calibration
 from pollex.motion.results import Trials
 from pollex.stages import paths
 from pollex.stages.store import load
-from pollex.sync.timeline import Timeline
+from pollex.sync.timeline import read_timeline
 from pollex.tracking.scan import Scan
 from pollex.video import field_pictures
 from pollex.work import read_json
@@ -63,7 +63,7 @@ def write_clip(
     table = result(paths.TRIALS, Trials).table.set_index("trial", drop=False)
     if trial not in table.index:
         raise PollexError(f"{place} has no trial {trial}. Its trials are 1 to {len(table)}.")
-    timeline = result(paths.TIMELINE, Timeline)
+    timeline = read_timeline(subject_results / paths.TIMELINE.format(subject=".", run=run))
     owner = run if (subject_results / paths.CALIBRATION.format(owner=run)).exists() else "."
     rig = read_json(subject_results / paths.CALIBRATION.format(owner=owner), Calibration).rig
     rows = clip_rows(timeline.time_s, table.loc[trial])

@@ -6,7 +6,7 @@ CALIBRATION = "{owner}/work/calibration.json"
 
 SCAN = "{subject}/{run}/work/scan-{camera}.npz"
 TRIGGERS = "{subject}/{run}/work/triggers.npz"
-TIMELINE = "{subject}/{run}/work/timeline.npz"
+TIMELINE = "{subject}/{run}/work/timeline.parquet"
 MOTION = "{subject}/{run}/work/motion.parquet"
 POSITIONS = "{subject}/{run}/work/positions.parquet"
 POSITIONS_CSV = "{subject}/{run}/positions.csv"
