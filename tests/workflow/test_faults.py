@@ -86,7 +86,7 @@ def troubled(finished_lab, recordings, tmp_path_factory):
     for number, camera in enumerate(("cam1.dv", "cam2.dv"), start=20):
         with (recordings[0] / "run-1" / camera).open("rb") as video:
             (lab.data / AWKWARD / "run-2" / camera).write_bytes(video.read(number * 144_000))
-    for name in ("sub-{n}", "<b>", "figures", "trials.csv"):
+    for name in ("sub-{n}", "<b>", "figures", "trials.csv", "0" * 250):
         (lab.data / name).mkdir()
         (lab.data / name / "cam1.dv").touch()
     return SimpleNamespace(lab=lab, backup=backup, printed=lab.run(fails=True))

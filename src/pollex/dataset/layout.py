@@ -281,6 +281,8 @@ def _unknown_overrides(settings: Settings, levels: Sequence[_Level]) -> list[str
 
 def _name_problems(level: _Level) -> list[str]:
     name = level.place.rpartition("/")[2]
+    if naming.is_unwieldy(name):
+        return [f"{level.place}: this name is too long, or repeats itself. Rename the folder."]
     if RESERVED_NAME.fullmatch(name):
         return [
             f"{level.place}: the results use the name {name!r} for themselves. Rename the folder."

@@ -45,6 +45,11 @@ def is_plain(name: str) -> bool:
     return not re.search(r"\{.*\}|<[a-z][a-z0-9_]*>|[\x00-\x1f\ud800-\udfff]", name)
 
 
+def is_unwieldy(name: str) -> bool:
+    """Too long for the files that are named after it, or what Snakemake takes for a loop."""
+    return len(name.encode(errors="replace")) > 200 or bool(re.search(r"(.+)\1{19}$", name))
+
+
 def natural_order(name: str) -> list[tuple[int, str]]:
     """A key that sorts run-2 before run-10."""
     return [(int(digits or 0), digits + text) for digits, text in re.findall(r"(\d*)(\D*)", name)]

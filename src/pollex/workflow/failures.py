@@ -14,6 +14,7 @@ from typing import Any
 from pollex import records
 from pollex.config.settings import DATASET_KEYS
 from pollex.dataset.faults import file_fault
+from pollex.dataset.naming import is_unwieldy
 from pollex.dataset.subject import Run, Subject
 from pollex.workflow.fingerprint import SCRIPTS_DIR, code_hash, short_hash
 
@@ -96,6 +97,8 @@ def still_holding(
 
 def runs_to_show(subject: Subject, failures: Iterable[Failure]) -> list[Run]:
     """Those that failed and have a video, for the subject's page of `pollex look`."""
+    if is_unwieldy(subject.name):
+        return []
     own = [each for each in failures if each.subject == subject.name and not each.files]
     names = {name for each in own for name in each.runs or subject.runs}
     return [

@@ -1,6 +1,7 @@
 """The last lines of a run: how each subject fared, what failed, and where the report is."""
 
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,7 +14,7 @@ def summarise(project: Project, known: list[Failure]) -> Iterator[str]:
     """A line for each subject, then the causes of the failures, then the report's path."""
     root = project.settings.results_dir
     finished = failures.without(project.subjects, known)
-    width = max(map(len, project.subjects))
+    width = min(max(map(len, project.subjects)), 24)
     for name, subject in project.subjects.items():
         outcome = _outcome(root / name / "metrics.json") if name in finished else "not finished"
         if name in finished and (lost := [r for r in subject.runs if r not in finished[name].runs]):
@@ -23,7 +24,7 @@ def summarise(project: Project, known: list[Failure]) -> Iterator[str]:
         yield "\nNot finished:"
         for name, causes in failures.causes(known).items():
             yield causes
-            if Path(page := failures.LOOK_PAGE.format(name=name)).exists():
+            if os.path.exists(page := failures.LOOK_PAGE.format(name=name)):  # noqa: PTH110
                 yield f"  {page} shows what the cameras saw."
     if (report := root / "report.html").exists():
         yield f"\nReport: {report}"
