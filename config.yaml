@@ -27,7 +27,7 @@ tracking:                         # Finding the marker and the lamp. cam3 and so
     marker_at: null               # Time in seconds, x and y of the marker, where several spots move; null: the clearest one.
     marker_region_px: null        # Left, top, right, bottom of the box that the marker stays in; null: anywhere.
     marker_radius_px: null        # The marker's radius, to within a quarter; null: that of the clearest moving spot.
-    min_contrast: null            # Least luma by which the marker differs from its ground; null: 0.3 of its usual contrast.
+    min_contrast: null            # Least luma by which the marker differs from its ground; null: a fifth of the usual.
     ignore_px: []                 # Boxes (left, top, right, bottom) in which nothing is the marker or the lamp.
     lamp_px: auto                 # Left, top, right, bottom of the lamp; none if this camera does not see it. One of: auto, none.
     lamp_levels: null             # Mean luma of the lamp's box when dark and when lit; null: followed through the video.
@@ -35,7 +35,7 @@ tracking:                         # Finding the marker and the lamp. cam3 and so
     marker_at: null               # Time in seconds, x and y of the marker, where several spots move; null: the clearest one.
     marker_region_px: null        # Left, top, right, bottom of the box that the marker stays in; null: anywhere.
     marker_radius_px: null        # The marker's radius, to within a quarter; null: that of the clearest moving spot.
-    min_contrast: null            # Least luma by which the marker differs from its ground; null: 0.3 of its usual contrast.
+    min_contrast: null            # Least luma by which the marker differs from its ground; null: a fifth of the usual.
     ignore_px: []                 # Boxes (left, top, right, bottom) in which nothing is the marker or the lamp.
     lamp_px: auto                 # Left, top, right, bottom of the lamp; none if this camera does not see it. One of: auto, none.
     lamp_levels: null             # Mean luma of the lamp's box when dark and when lit; null: followed through the video.

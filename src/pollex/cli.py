@@ -120,7 +120,7 @@ def _look(options: argparse.Namespace) -> None:
 def _track(options: argparse.Namespace) -> None:
     from pollex.config.tracking import TrackingSettings
     from pollex.config.video import VideoSettings
-    from pollex.stages.tracking import track_to_csv
+    from pollex.tracking import track_to_csv
 
     video, tracking = VideoSettings(), TrackingSettings()
     if options.configfile:

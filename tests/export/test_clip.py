@@ -10,9 +10,8 @@ from pollex.simulate.scenario import Scenario
 from pollex.simulate.subject import simulate_subject
 from pollex.stages import paths
 from pollex.stages.clip import write_clip
-from pollex.stages.store import save
 from pollex.sync.timeline import read_timeline, write_timeline
-from pollex.tracking.scan import Scan, Scene
+from pollex.tracking.scan import Scan, Scene, write_scan
 from pollex.video.source import field_index
 
 SCENARIO = Scenario(trials=2, interval_s=2, jitter_s=0, margin_s=1.5, reflections_mm=(), eeg=None)
@@ -45,9 +44,8 @@ def subject(tmp_path_factory, store):
             scene=Scene(np.zeros((1, 1), np.uint8), np.zeros(3), None, np.zeros((0, 3)), ""),
             findings=(),
         )
-        save(
-            home / paths.SCAN.format(subject="sub-01", run="run-1", camera=f"cam{number + 1}"), scan
-        )
+        stored = paths.SCAN.format(subject="sub-01", run="run-1", camera=f"cam{number + 1}")
+        write_scan(home / stored, scan)
         timeline.field_index[number] = fields[np.abs(timeline.time_s[:, None] - time_s).argmin(1)]
     timeline.field_index[1, DROPPED_ROW] = -1
     write_timeline(run.files.timeline, timeline)

@@ -18,10 +18,8 @@ from pollex.simulate.filming import film
 from pollex.simulate.optics import aim
 from pollex.simulate.scenario import CAMERA_1, TINY
 from pollex.simulate.thumb import perform
-from pollex.stages import store
-from pollex.stages.tracking import track, track_to_csv
+from pollex.tracking import read_scan, require_marker, track_to_csv, track_video, write_scan
 from pollex.tracking.pixels import Pixels
-from pollex.tracking.scan import Scan
 from tests.tracking.scenes import Disc, MemoryVideo, Set, beside
 
 DEFAULTS = {"video": VideoSettings(), "tracking": TrackingSettings()}
@@ -53,8 +51,8 @@ def test_dv_with_dropped_frames_is_tracked_on_the_true_clock(tmp_path):
     camera = replace(CAMERA_1, dropped_frames=(90, 91, 92), hidden_s=((1.01, 1.29),))
     performance = perform(scenario, rng)
     film(tmp_path / "cam1.dv", scenario, camera, performance, rng)
-    track(videos=[tmp_path / "cam1.dv"], camera="cam1", scan_file=tmp_path / "scan", **DEFAULTS)
-    scan = store.load(tmp_path / "scan", Scan)
+    write_scan(tmp_path / "scan.parquet", track_video([tmp_path / "cam1.dv"]))
+    scan = read_scan(tmp_path / "scan.parquet")
     errors = scan.candidates_px[:, 0] - aim(camera).project(performance.position_mm(scan.time_s))
     assert np.isnan(errors[:, 0]).sum() == 14
     assert np.sqrt(np.nanmean(errors**2)) < 0.02
@@ -100,21 +98,29 @@ def test_a_failure_leaves_the_old_table(tmp_path):
 
 def test_the_workflow_needs_a_marker_and_says_what_to_set(tmp_path):
     dark = encode(Set(inverted=True, lamp=None, duration_s=3), tmp_path / "cam2.mkv")
-    job = {"videos": [dark], "camera": "cam2", "scan_file": tmp_path / "scan"}
     with pytest.raises(PollexError, match=r"cam2.mkv: no marker.*tracking.marker: dark"):
-        track(**job, **DEFAULTS)
-    track(**job, video=VideoSettings(), tracking=TrackingSettings(marker="dark"))
-    assert np.isfinite(store.load(tmp_path / "scan", Scan).candidates_px).all()
+        require_marker(track_video([dark], "cam2"), "cam2", TrackingSettings())
+    scan = track_video([dark], "cam2", TrackingSettings(marker="dark"))
+    assert np.isfinite(scan.candidates_px).all()
 
 
-def test_each_camera_reads_its_own_settings(video, tmp_path):
+def test_a_stored_scan_shows_only_the_hand_and_the_lamp(tmp_path):
+    scan = Set(size_px=(400, 304), duration_s=3).scan()
+    write_scan(tmp_path / "scan.parquet", scan)
+    stored = read_scan(tmp_path / "scan.parquet")
+    np.testing.assert_array_equal(stored.candidates_px, scan.candidates_px)
+    assert stored.findings == scan.findings
+    picture = stored.scene.picture
+    assert not picture[130:].any()
+    assert not picture[:, 200:].any()
+    assert picture[85, 50] == scan.scene.picture[85, 50] > 200
+    assert picture[24, 160] == scan.scene.picture[24, 160] > 0
+
+
+def test_each_camera_reads_its_own_settings(video):
     tracking = TrackingSettings(cam2=ViewSettings(lamp_px="none"))
     for camera, has_lamp in (("cam1", True), ("cam2", False)):
-        file = tmp_path / camera
-        track(
-            videos=[video], camera=camera, video=VideoSettings(), tracking=tracking, scan_file=file
-        )
-        assert np.isfinite(store.load(file, Scan).lamp).any() == has_lamp
+        assert np.isfinite(track_video([video], camera, tracking).lamp).any() == has_lamp
 
 
 @pytest.mark.parametrize(
@@ -132,9 +138,7 @@ def test_impossible_settings_are_refused(view):
 
 
 def test_tracking_imports_no_heavy_library():
-    code = (
-        "import sys, pollex.stages.tracking; print(*{'pandas', 'scipy', 'numba'} & {*sys.modules})"
-    )
+    code = "import sys, pollex.tracking; print(*{'pandas', 'scipy', 'numba'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 
 
@@ -155,7 +159,7 @@ def test_a_crop_is_a_slice_of_the_field(field, x, row, half_size):
     columns, rows = half_size
     expected = padded[100 + row - rows : 101 + row + rows, 100 + x - columns : 101 + x + columns]
     np.testing.assert_array_equal(crops.luma[0], expected)
-    assert crops.whole[0] == (expected > 0).all()
+    assert crops.middle_px.tolist() == around_px.tolist()
 
 
 def test_a_real_signal_lamp_spells_its_message(real, tmp_path):

@@ -29,7 +29,7 @@ rule report_subject:
             "run",
             "camera",
             videos=videos_of,
-            scans=RESULTS / "{subject}/{run}/work/scan-{camera}.npz",
+            scans=RESULTS / "{subject}/{run}/work/scan-{camera}.parquet",
         ),
         each(
             "run",

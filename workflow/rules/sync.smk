@@ -1,7 +1,7 @@
 rule synchronise:
     """Put the cameras and the EEG on one clock, and find the moves in the marker's path."""
     input:
-        each("camera", scans=RESULTS / "{subject}/{run}/work/scan-{camera}.npz"),
+        each("camera", scans=RESULTS / "{subject}/{run}/work/scan-{camera}.parquet"),
         each("camera", videos=videos_of),
         calibration=calibration_of,
         eeg=eeg_of,

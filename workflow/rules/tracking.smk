@@ -11,7 +11,7 @@ rule track:
         videos=videos_of,
         changed=changed("track"),
     output:
-        scan=RESULTS / "{subject}/{run}/work/scan-{camera}.npz",
+        scan=RESULTS / "{subject}/{run}/work/scan-{camera}.parquet",
     params:
         settings=tracking_settings,
         code=code_hash("track"),

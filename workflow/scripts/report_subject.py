@@ -10,7 +10,7 @@ from pollex.report.subject import write_subject_report
 from pollex.results import write_settings
 from pollex.stages.store import load
 from pollex.sync.timeline import read_timeline
-from pollex.tracking import Scan
+from pollex.tracking.scan import read_scan
 from pollex.work import read_json
 from pollex.workflow.job import Job
 
@@ -24,7 +24,7 @@ with Job(snakemake) as job:
             videos=list(files.videos[run].values()),
             calibration=calibrations.get(files.calibration.get(run)),
             agreement=read_json(files.agreement[run], Agreement),
-            scans=tuple(load(path, Scan) for path in files.scans[run].values()),
+            scans=tuple(read_scan(path) for path in files.scans[run].values()),
             timeline=read_timeline(files.timeline[run]),
             motion=read_motion(files.motion[run]),
             positions=read_positions(files.positions[run]),

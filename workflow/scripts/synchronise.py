@@ -6,15 +6,14 @@ from pollex.geometry.checks import Agreement, check_calibration, read_footage
 from pollex.geometry.triangulate import triangulate
 from pollex.motion.results import write_motion
 from pollex.motion.steps import track_motion
-from pollex.stages.store import load
 from pollex.sync import synchronise
 from pollex.sync.timeline import write_timeline
-from pollex.tracking.scan import Scan
+from pollex.tracking.scan import read_scan
 from pollex.work import read_json, write_json
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    scans = {camera: load(path, Scan) for camera, path in job.input.scans.items()}
+    scans = {camera: read_scan(path) for camera, path in job.input.scans.items()}
     calibration = read_json(job.input.calibration, Calibration) if job.input.calibration else None
     triggers = [read_triggers(path) for path in job.input.eeg]
     settings, rig = job.settings, calibration.rig if calibration else None

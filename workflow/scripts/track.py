@@ -1,11 +1,8 @@
-from pollex.stages.tracking import track
+from pollex.tracking import require_marker, track_video, write_scan
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    track(
-        videos=job.input.videos,
-        camera=job.wildcards.camera,
-        video=job.settings.video,
-        tracking=job.settings.tracking,
-        scan_file=job.output.scan,
-    )
+    camera, tracking = job.wildcards.camera, job.settings.tracking
+    scan = track_video(job.input.videos, camera, tracking, job.settings.video, snakemake.threads)
+    require_marker(scan, camera, tracking)
+    write_scan(job.output.scan, scan)

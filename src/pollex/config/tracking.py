@@ -37,7 +37,7 @@ class ViewSettings(Section):
     marker_radius_px: Annotated[float, Field(ge=MIN_RADIUS_PX, le=MAX_RADIUS_PX)] | None = None
     """The marker's radius, to within a quarter; null: that of the clearest moving spot."""
     min_contrast: Annotated[float, Field(gt=0, le=255)] | None = None
-    """Least luma by which the marker differs from its ground; null: 0.3 of its usual contrast."""
+    """Least luma by which the marker differs from its ground; null: a fifth of the usual."""
     ignore_px: tuple[Box, ...] = ()
     """Boxes (left, top, right, bottom) in which nothing is the marker or the lamp."""
     lamp_px: Literal["auto", "none"] | Box = "auto"

@@ -16,7 +16,7 @@ from pollex.motion.results import Trials
 from pollex.stages import paths
 from pollex.stages.store import load
 from pollex.sync.timeline import read_timeline
-from pollex.tracking.scan import Scan
+from pollex.tracking.scan import Scan, read_scan
 from pollex.video import field_pictures
 from pollex.work import read_json
 from pollex.workflow.project import Project, choose
@@ -72,7 +72,9 @@ def write_clip(
 
     views = []
     for number, camera in enumerate(rig.cameras):
-        scan = result(paths.SCAN, Scan, camera=CAMERAS[number])
+        scan = read_scan(
+            subject_results / paths.SCAN.format(subject=".", run=run, camera=CAMERAS[number])
+        )
         fields = timeline.field_index[number, rows]
         marker_px = _as_measured(scan, fields, timeline.points_px[number, rows])
         aspect = camera.matrix[1, 1] / camera.matrix[0, 0]

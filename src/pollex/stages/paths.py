@@ -4,7 +4,7 @@
 CALIBRATION_TOML = "{owner}/calibration.toml"
 CALIBRATION = "{owner}/work/calibration.json"
 
-SCAN = "{subject}/{run}/work/scan-{camera}.npz"
+SCAN = "{subject}/{run}/work/scan-{camera}.parquet"
 TRIGGERS = "{subject}/{run}/work/triggers.npz"
 TIMELINE = "{subject}/{run}/work/timeline.parquet"
 MOTION = "{subject}/{run}/work/motion.parquet"

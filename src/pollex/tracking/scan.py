@@ -1,9 +1,18 @@
-"""What tracking learns from one camera's video."""
+"""What tracking learns from one camera's video, and the files that hold it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+import cv2
+import numpy as np
+
+from pollex import work
 from pollex.arrays import Floats, Ints, Luma
 from pollex.findings import Finding
+
+ROWS_PER_WRITE = 8192
+KEPT_RADII = 5  # of the picture around the marker's path; a thumb is about three wide
+STRAY_SHARE = 0.05  # of the fields, such as those of the hand's way in and out
 
 
 @dataclass(frozen=True)
@@ -15,6 +24,7 @@ class Scene:
     lamp_px: Floats | None  # (4,) left, top, right, bottom
     reflections_px: Floats  # (m, 3) x, y and radius of each ignored reflection
     field_order: str  # bottom_first | top_first | progressive
+    lamp_centre_px: Floats | None = None  # (2,) of its lit core, if all of that is in the picture
 
 
 @dataclass(frozen=True)
@@ -36,3 +46,66 @@ class Scan:
     counts_frames: bool  # a running timecode or counter would have shown a drop
     scene: Scene
     findings: tuple[Finding, ...]
+    widescreen: bool | None = None  # 16:9, if the file says
+
+    def columns(self) -> dict[str, Floats]:
+        """The table that `pollex track` writes: time_s, x_px, y_px, lamp, x2_px, y2_px, ..."""
+        spots = {
+            f"{axis}{spot + 1 if spot else ''}_px": self.candidates_px[:, spot, index]
+            for spot in range(self.candidates_px.shape[1])
+            for index, axis in enumerate("xy")
+        }
+        return dict.fromkeys(["time_s", "x_px", "y_px"], self.time_s) | {"lamp": self.lamp} | spots
+
+
+def write_csv(path: Path, scan: Scan) -> None:
+    """Write `Scan.columns`, without pandas, whose import would take as long as the tracking."""
+    columns = scan.columns()
+    table, row = np.column_stack([*columns.values()]), "%.6f" + ",%.3f" * (len(columns) - 1) + "\n"
+    with path.open("w", encoding="ascii", newline="") as file:
+        file.write(",".join(columns) + "\n")
+        for start in range(0, len(table), ROWS_PER_WRITE):
+            rows = table[start : start + ROWS_PER_WRITE]
+            file.write((row * len(rows) % tuple(rows.ravel().tolist())).replace("nan", ""))
+
+
+def write_scan(path: Path, scan: Scan) -> None:
+    """Write the fields as a Parquet table at `path`, and the rest as JSON and PNG beside it.
+
+    The picture could show a face, so all but the hand's and the lamp's surroundings is blanked.
+    """
+    work.write_table(path, scan.columns() | {"field_index": scan.field_index})
+    path.with_suffix(".png").write_bytes(cv2.imencode(".png", _surroundings(scan))[1].tobytes())
+    scene = replace(scan.scene, picture=scan.scene.picture[:0, :0])
+    rowless = {
+        name: getattr(scan, name)[:0] for name in ("time_s", "field_index", "candidates_px", "lamp")
+    }
+    work.write_json(path.with_suffix(".json"), replace(scan, scene=scene, **rowless))
+
+
+def read_scan(path: Path) -> Scan:
+    """What `write_scan` wrote."""
+    scan, table = work.read_json(path.with_suffix(".json"), Scan), work.read_table(path)
+    picture = cv2.imdecode(np.fromfile(path.with_suffix(".png"), np.uint8), cv2.IMREAD_GRAYSCALE)
+    return replace(
+        scan,
+        scene=replace(scan.scene, picture=np.asarray(picture, np.uint8)),
+        candidates_px=table.filter(like="_px").to_numpy(copy=True).reshape(len(table), -1, 2),
+        **{name: table[name].to_numpy(copy=True) for name in ("time_s", "field_index", "lamp")},
+    )
+
+
+def _surroundings(scan: Scan) -> Luma:
+    """The scene's picture, black but for the marker's usual range and the lamp."""
+    marker_px = scan.candidates_px[np.isfinite(scan.candidates_px[:, 0, 0]), 0]
+    boxes_px = [] if scan.scene.lamp_px is None else [scan.scene.lamp_px]
+    if len(marker_px):
+        boxes_px.append(np.quantile(marker_px, [STRAY_SHARE, 1 - STRAY_SHARE], axis=0).ravel())
+    margin_px = KEPT_RADII * np.fmin(scan.looks[0, 0], min(scan.size_px) / 60)
+    kept = np.zeros_like(scan.scene.picture)
+    for box_px in boxes_px:
+        left, top, right, bottom = (
+            (box_px + margin_px * np.array([-1, -1, 1, 1])).clip(0).astype(int)
+        )
+        kept[top:bottom, left:right] = scan.scene.picture[top:bottom, left:right]
+    return kept

@@ -1,163 +1,215 @@
-"""One pass over a camera's video: survey it, measure every field, then judge the measurements."""
+"""One camera's video to a `Scan`: survey it, follow every spot and read the lamp, then judge."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from tqdm import tqdm
 
-from pollex.arrays import Bools, Floats, Ints
+from pollex.arrays import Bools, Floats, Ints, true_spans
 from pollex.errors import PollexError
 from pollex.findings import Finding
-from pollex.tracking import faults
-from pollex.tracking.candidates import Candidates, find_candidates
-from pollex.tracking.centres import SIGHTING, Sightings
-from pollex.tracking.following import Follower
-from pollex.tracking.lamp import lit_share
-from pollex.tracking.marker_search import Marker
+from pollex.tracking.centre import Spots, centres_px, no_spots
+from pollex.tracking.fields import order_by_motion, repeated_frames
+from pollex.tracking.follow import SIGHTING, Follower, Sightings
+from pollex.tracking.link import best_paths, find_tracklets, partly_covered
 from pollex.tracking.pixels import Pixels
 from pollex.tracking.scan import Scan, Scene
 from pollex.tracking.survey import Survey, Target, survey_video
-from pollex.tracking.witness import order_by_motion, repeated_frames
-from pollex.video.source import PARITIES, FieldOrder, Timing, VideoInfo, VideoSource, field_index
+from pollex.video.source import FieldOrder, Timing, VideoInfo, VideoSource, field_index
 
-MOST_PASSES = 2
+# The parities that make up each field of a frame, in time order.
+FIELDS: dict[FieldOrder, Ints] = {
+    "bottom_first": np.array([[1], [0]]),
+    "top_first": np.array([[0], [1]]),
+    "progressive": np.array([[0, 1]]),
+}
 MAX_COMB_PX = 0.5  # between the two fields of the picture that the report shows
+MOST_GAPS_LISTED = 50
 
 
 @dataclass(frozen=True)
-class _Measurements:
-    """What the pass saw."""
+class _Track:
+    """One spot in every field."""
 
-    kinds: list[tuple[Marker, Sightings]]
-    brightness: Floats  # (frames, 2) of the lamp, by parity
-    dropouts: Bools  # (frames,) a tile near the marker was damaged
-    timing: Timing
-
-
-@dataclass(frozen=True)
-class _Verdict:
-    """What the sightings amount to."""
-
-    candidates: Candidates
-    order: FieldOrder
-    findings: list[Finding]
+    xy_px: Floats  # (n, 2)
+    covered: Bools  # (n,) it was seen in part, and so has no position
 
 
 def scan_video(source: VideoSource, target: Target, *, order_by_hand: bool = False) -> Scan:
-    """The marker's candidates and the lamp's level in every field; NaN for what is not there."""
-    info, fixed_px = source.info, np.zeros((0, 2))
-    for _ in range(MOST_PASSES):
-        survey = survey_video(source, target, fixed_px)
-        seen = _measure(source, survey, target)
-        verdict = _judge(seen, info, order_by_hand=order_by_hand)
-        if not survey.markers or np.isfinite(verdict.candidates.centres_px).any():
-            break
-        # Reflections that the hand covers in turn passed for a marker, and may outshine it.
-        fixed_px = np.concatenate([fixed_px, *(marker.rests_px for marker in survey.markers)])
-    return _assemble(source, target, survey, seen, verdict)
+    """The marker's candidates and the lamp's level in every field; NaN for what is not there.
 
+    Parameters
+    ----------
+    source
+        The open video.
+    target
+        What the settings say of the marker and the lamp.
+    order_by_hand
+        Whether the source's field order is a setting, which the motion may not overrule.
+    """
+    info, survey = source.info, survey_video(source, target)
+    sightings, dropouts = _read(source, survey, target)
+    timing = source.timing()
+    if not timing.usable.any():
+        raise PollexError(f"{info.name} holds no frame that can be read. Copy or capture it again.")
+    spots = _linked(sightings, survey, timing)
+    by_motion = order_by_motion(spots[0]["xy"])
+    order = info.field_order if order_by_hand else by_motion or info.field_order
+    repeated = repeated_frames(spots[0]["xy"])
+    frames, spots = np.flatnonzero(timing.usable)[~repeated], spots[:, ~repeated]
 
-def _assemble(
-    source: VideoSource, target: Target, survey: Survey, seen: _Measurements, verdict: _Verdict
-) -> Scan:
-    """One row for each field of the frames that are no copies."""
-    info, candidates, order = source.info, verdict.candidates, verdict.order
-    repeated = repeated_frames(candidates.centres_px[:, :, 0])
-    frames = np.flatnonzero(seen.timing.usable & ~repeated)
-    parities = np.array(PARITIES[order])
-    period_s = seen.timing.frame_period_s / len(parities)
-    time_s = (seen.timing.time_s[frames, None] + period_s * np.arange(len(parities))).ravel()
-    centres_px = _in_time_order(candidates.centres_px[frames], order).reshape(len(time_s), -1, 2)
-    lamp = _lamp(_in_time_order(seen.brightness[frames], order), info.frame_period_s, target)
-    refused = _in_time_order(np.isfinite(candidates.refused_px[frames, :, 0]), order).ravel() > 0
-    dropouts = seen.dropouts[frames].repeat(len(parities)) & np.isnan(centres_px[:, 0, 0])
-    breaks = np.searchsorted(frames, seen.timing.breaks) * len(parities)
+    parities = FIELDS[order]
+    period_s = timing.frame_period_s / len(parities)
+    time_s = (timing.time_s[frames, None] + period_s * np.arange(len(parities))).ravel()
+    tracks = [_track(spot, parities, timing.frame_period_s, survey) for spot in spots]
+    lamp, lamp_centre_px = np.full(len(time_s), np.nan), None
+    if survey.lamp:
+        lamp, lamp_centre_px = survey.lamp.lit_share(frames, parities, timing.frame_period_s)
+    breaks = np.searchsorted(frames, timing.breaks) * len(parities)
+
+    # The report shows the first frame in which the marker rests, so that its fields weave.
+    comb_px = np.nan_to_num(np.hypot(*np.diff(spots[0]["xy"], axis=1)[:, 0].T), nan=1e9)
+    shown = int(np.maximum(comb_px, MAX_COMB_PX).argmin())
+    [(_, picture)] = source.pictures(frames[[shown]])
     return Scan(
         name=info.name,
         size_px=info.size_px,
+        widescreen=info.widescreen,
         period_s=period_s,
         time_s=time_s,
-        field_index=field_index(frames[:, None], parities).ravel(),
-        candidates_px=centres_px,
-        looks=candidates.looks,
+        field_index=field_index(frames[:, None], (parities + 1).sum(axis=1) - 1).ravel(),
+        candidates_px=np.stack([track.xy_px for track in tracks], axis=1),
+        looks=np.r_[survey.looks, np.full((1, 2), np.nan)][: len(tracks)],
         lamp=lamp.ravel(),
         breaks=np.unique(breaks[(breaks > 0) & (breaks < len(time_s))]),
-        counts_frames=seen.timing.counts_frames,
-        scene=_scene(source, survey, candidates, order, frames),
+        counts_frames=timing.counts_frames,
+        scene=Scene(
+            picture=picture,
+            marker_px=np.r_[spots["xy"][0, shown, 0], spots["radius"][0, shown, 0]],
+            lamp_px=np.array(survey.lamp.box_px, float) if survey.lamp else None,
+            lamp_centre_px=lamp_centre_px,
+            reflections_px=survey.reflections_px,
+            field_order=order,
+        ),
         findings=(
-            *seen.timing.findings,
-            *verdict.findings,
-            *faults.of_repeats(info, repeated),
-            *faults.of_marker(info, time_s, centres_px, survey.markers),
-            *faults.of_unmeasured(info, refused, dropouts),
-            *faults.of_reflections(info, candidates.reflections_px),
-            *faults.of_lamp(info, lamp, target.view),
+            *timing.findings,
+            *_of_fields(info, by_motion, order, repeated),
+            *_of_marker(info.name, time_s, tracks, dropouts[frames].repeat(len(parities)), survey),
+            *(_of_lamp(info.name, lamp) if target.view.lamp_px != "none" else ()),
         ),
     )
 
 
-def _judge(seen: _Measurements, info: VideoInfo, *, order_by_hand: bool) -> _Verdict:
-    """The candidates, and the field order that their motion bears out."""
-    candidates = find_candidates(seen.kinds, info.frame_count, info.field_order)
-    by_motion = order_by_motion(np.fmax(candidates.centres_px[:, :, 0], candidates.refused_px))
-    order = info.field_order if order_by_hand else by_motion or info.field_order
-    if order != info.field_order:  # speeds and links were judged in the wrong order
-        candidates = find_candidates(seen.kinds, info.frame_count, order)
-    return _Verdict(candidates, order, faults.of_field_order(info, by_motion, order))
-
-
-def _measure(source: VideoSource, survey: Survey, target: Target) -> _Measurements:
-    info = source.info
-    followers = [Follower(marker, survey, info, target) for marker in survey.markers]
-    found = [[np.zeros(0, SIGHTING)] for _ in followers]
-    brightness = np.full((info.frame_count, 2), np.nan)
-    dropouts = np.zeros(info.frame_count, bool)
+def _read(source: VideoSource, survey: Survey, target: Target) -> tuple[Sightings, Bools]:
+    """The one pass over the video: all sightings, and the frames with a dropout near a spot."""
+    info, lamp = source.info, survey.lamp
+    follower = Follower(
+        target.view, [lamp.box_px] if lamp and lamp.is_compact else [], survey.background
+    )
+    sightings, dropouts = [np.zeros(0, SIGHTING)], np.zeros(info.frame_count, bool)
     with tqdm(total=info.frame_count, desc=info.name, unit="frame", disable=None) as progress:
         for batch in source.batches():
-            pixels = Pixels(batch, info, invert=target.dark_marker)
-            for follower, parts in zip(followers, found, strict=True):
-                parts.append(follower.follow(batch, pixels))
-            dropouts[batch.frames] = pixels.damaged_frames()
-            if survey.lamp:
-                brightness[batch.frames] = survey.lamp.brightness(batch)
+            if len(survey.looks):
+                pixels = Pixels(batch, info, invert=target.dark_marker)
+                known = survey.pointed_at[np.isin(survey.pointed_at["frame"], batch.frames)]
+                known["frame"] = np.searchsorted(batch.frames, known["frame"])
+                found = follower.follow_marker(pixels, survey.looks, survey.range_px, known)
+                found["frame"] = batch.frames[found["frame"]]
+                sightings.append(found)
+                dropouts[batch.frames] = pixels.dropouts
+            if lamp:
+                lamp.read(batch)
             progress.update(len(batch.frames))
-    timing = source.timing()
-    if not timing.usable.any():
-        raise PollexError(f"{info.name} holds no frame that can be read. Copy or capture it again.")
-    kinds = [
-        (marker, np.concatenate([part[timing.usable[part["field"] // 2]] for part in parts]))
-        for marker, parts in zip(survey.markers, found, strict=True)
-    ]
-    return _Measurements(kinds, brightness, dropouts, timing)
+    return np.concatenate(sightings), dropouts
 
 
-def _in_time_order(by_parity: Floats | Bools, order: FieldOrder) -> Floats:
-    """(frames, 2, ...) to (frames, fields, ...). A progressive frame is the mean of its halves."""
-    if order == "progressive":
-        return by_parity.mean(axis=1, keepdims=True)
-    return by_parity[:, PARITIES[order]].astype(float)
+def _linked(sightings: Sightings, survey: Survey, timing: Timing) -> Spots:
+    """(candidates, usable frames, 2) the marker and its rivals, by parity."""
+    turn = np.cumsum(timing.usable) - 1  # repeats and unreadable frames take none
+    sightings, pointed_at = sightings[timing.usable[sightings["frame"]]], survey.pointed_at.copy()
+    sightings["frame"], pointed_at["frame"] = turn[sightings["frame"]], turn[pointed_at["frame"]]
+    looks = survey.looks[: 1 if len(pointed_at) else None]
+    spots = no_spots(max(len(looks), 1), turn[-1] + 1, 2)
+    if len(sightings):
+        time_frames = timing.time_s[timing.usable] / timing.frame_period_s
+        tracklets = find_tracklets(sightings)
+        paths = best_paths(tracklets, time_frames, looks, survey.background, pointed_at)
+        for spot, path in zip(spots, paths, strict=True):
+            which, parity = np.nonzero(np.isfinite(path["spots"]["radius"]))
+            spot[path["frame"][which], parity] = path["spots"][which, parity]
+    return spots
 
 
-def _lamp(brightness: Floats, frame_period_s: float, target: Target) -> Floats:
-    if target.view.lamp_levels is None:
-        return lit_share(brightness, frame_period_s)
-    dark, lit = target.view.lamp_levels
-    return np.clip((brightness - dark) / (lit - dark), 0, 1)
+def _track(spots: Spots, parities: Ints, frame_period_s: float, survey: Survey) -> _Track:
+    """From (frames, 2) spots by parity. A progressive frame is the mean of its two halves."""
+    halves = spots[:, parities.ravel()].ravel()
+    covered = partly_covered(halves, frame_period_s / 2, survey.background)
+    halves[covered] = no_spots(1)
+    xy_px = centres_px(halves).reshape(-1, parities.shape[1], 2).mean(axis=1)
+    return _Track(xy_px, covered.reshape(len(xy_px), -1).any(axis=1))
 
 
-def _scene(
-    source: VideoSource, survey: Survey, candidates: Candidates, order: FieldOrder, frames: Ints
-) -> Scene:
-    """From the first frame in which the marker rests, so that its fields weave without a comb."""
-    top_px, bottom_px = candidates.centres_px[:, 0, 0], candidates.centres_px[:, 1, 0]
-    comb_px = np.nan_to_num(np.hypot(*(top_px - bottom_px).T), nan=max(source.info.size_px))
-    frame = frames[np.maximum(comb_px[frames], MAX_COMB_PX).argmin()]
-    [(_, picture)] = source.pictures(np.array([frame]))
-    radius_px = survey.markers[0].look.radius_px if survey.markers else np.nan
-    return Scene(
-        picture=picture,
-        marker_px=np.r_[top_px[frame], radius_px],
-        lamp_px=np.array(survey.lamp.box_px, float) if survey.lamp else None,
-        reflections_px=candidates.reflections_px,
-        field_order=order,
-    )
+def _of_fields(
+    info: VideoInfo, by_motion: FieldOrder | None, used: FieldOrder, repeated: Bools
+) -> Iterator[Finding]:
+    if by_motion not in (None, info.field_order):
+        claim = "the file says" if used == by_motion else "video.field_order is"
+        yield Finding(
+            "field_order",
+            f"{info.name}: {claim} {info.field_order}, but the marker moves as in {by_motion} "
+            f"video; it was read as {used}.",
+        )
+    if repeated.any():
+        message = f"{info.name}: {repeated.sum()} frames repeat the one before, and were left out."
+        yield Finding("duplicate_frames", message)
+
+
+def _of_marker(
+    name: str, time_s: Floats, tracks: list[_Track], dropouts: Bools, survey: Survey
+) -> Iterator[Finding]:
+    hidden, *others = (np.isnan(track.xy_px[:, 0]) for track in tracks)
+    if hidden.all():
+        yield Finding("no_marker", f"{name}: no marker was found.")
+        return
+    gaps = true_spans(hidden)
+    longest = np.sort(np.argsort(gaps[:, 0] - gaps[:, 1], kind="stable")[:MOST_GAPS_LISTED])
+    for start, stop in gaps[longest].tolist():
+        fields = f"{stop - start} field{'s' * (stop - start > 1)}"
+        message = f"{name}: the marker is not seen in {fields}."
+        yield Finding("marker_hidden", message, float(time_s[start]), float(time_s[stop - 1]))
+    counted = {
+        "marker_hidden": (len(gaps) - len(longest), "the marker is not seen in {} shorter gaps"),
+        "marker_partly_hidden": (
+            tracks[0].covered.sum(),
+            "the marker was partly hidden, or touched something bright, in {} fields, left empty",
+        ),
+        "dropout_over_marker": (
+            (dropouts & hidden).sum(),
+            "the marker lay under a tape dropout in {} fields, left empty",
+        ),
+        "second_moving_spot": (
+            np.sum(~np.all(others, axis=0)),
+            "another spot moves in {} fields, and was kept apart",
+        ),
+        "reflections": (len(survey.reflections_px), "fixed spots ignored: {}"),
+        "marker_still": (
+            not survey.moves,
+            "no spot was seen to move, so a still one is the marker",
+        ),
+    }
+    for kind, (count, message) in counted.items():
+        if count:
+            yield Finding(kind, f"{name}: {message.format(count)}.")
+
+
+def _of_lamp(name: str, lamp: Floats) -> Iterator[Finding]:
+    unknown = np.isnan(lamp)
+    if unknown.all():
+        yield Finding("no_lamp", f"{name}: no flashing lamp was found.")
+    elif unknown.any():
+        yield Finding(
+            "dropout_over_lamp",
+            f"{name}: the lamp was not read in {unknown.sum()} fields, under a tape dropout or "
+            "behind something.",
+        )

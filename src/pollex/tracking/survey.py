@@ -1,26 +1,44 @@
-"""A first look at a few stretches of the video, to learn the marker and the lamp."""
+"""A first look at a few stretches of the video: what moves, what is fixed, and what flashes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import cv2
 import numpy as np
 
 from pollex.arrays import Floats, Ints, Luma
-from pollex.config.tracking import ViewSettings
+from pollex.config.tracking import MIN_RADIUS_PX, ViewSettings
 from pollex.errors import PollexError
-from pollex.tracking.blobs import MIN_CONTRAST, Blob, find_blobs
-from pollex.tracking.lamp import Lamp, lamp_in_box, lamp_of
-from pollex.tracking.lamp_search import Blinker, find_blinkers, pool_blinkers, possible_lamps
-from pollex.tracking.marker_search import Marker, choose_markers, choose_still_marker
-from pollex.tracking.places import block_centres_px, inside_any, may_be_marker, near_any
-from pollex.video.source import THUMBNAIL_STEP_PX, VideoInfo, VideoSource
+from pollex.tracking.detect import (
+    PEAK,
+    RADII_PX,
+    Background,
+    Response,
+    clearest,
+    responses,
+    strength,
+)
+from pollex.tracking.follow import (
+    MIN_CONTRAST,
+    MOST_SPOTS,
+    SIGHTING,
+    SIZE_FACTOR,
+    Follower,
+    Sightings,
+)
+from pollex.tracking.lamp import Lamp
+from pollex.tracking.lamp_search import LampSearch
+from pollex.tracking.link import find_tracklets
+from pollex.tracking.pixels import Pixels, in_boxes
+from pollex.video.source import VideoInfo, VideoSource
 
 STRETCH_S = 16.0  # two or three flashes and moves of the usual protocol
 STRETCH_THUMBNAIL_BYTES = 25_000_000  # shortens the stretch of a large, fast video
-MOST_STRETCHES = 15
-# Once a marker has moved: how long to wait for a lamp, and for a rival of either to show itself.
-STRETCHES_FOR_LAMP, STRETCHES_FOR_RIVAL = 8, 3
-SAMPLES_PER_STRETCH = 20
-MOTION_LUMA = 20  # a block's change between samples that is more than noise and drift
+PICTURES_PER_STRETCH = 12
+MOST_STRETCHES, STRETCHES_FOR_LAMP = 15, 8
+RIVAL_SHARE, MOST_LOOKS = 1 / 3, 3  # a spot this clear and this often seen may be the marker too
+RADIUS_TOLERANCE = 1.35  # of one that is set by hand
+CLEAR_CONTRAST = 3 * MIN_CONTRAST  # of a spot that is taken for the marker though it never moves
+POINTING_PX = 4.0  # by which a click may miss the marker
 
 
 @dataclass(frozen=True)
@@ -34,50 +52,69 @@ class Target:
 
 @dataclass(frozen=True)
 class Survey:
-    """What was learnt."""
+    """What was learnt. Pixels are those of the full frame."""
 
-    markers: list[Marker]  # the likeliest first
+    looks: Floats  # (k, 2) radius and contrast of each spot that moves, the clearest first
+    range_px: Floats  # (2, 2) corners of the box in which those were seen
+    background: Background | None
+    pointed_at: Sightings  # none, or one that is the marker by the settings or for want of others
+    moves: bool  # some spot was seen to move
     lamp: Lamp | None
-    thumbnails: Luma  # (n, h, w) of the sampled frames; the marker is bright in them
+
+    @property
+    def reflections_px(self) -> Floats:
+        """(m, 3) x, y and radius of the fixed spots that are about as clear as the marker."""
+        if not self.background:
+            return np.zeros((0, 3))
+        return np.insert(self.background.places_px, 2, self.looks[0, 0], axis=1)
 
 
-def survey_video(source: VideoSource, target: Target, fixed_px: Floats) -> Survey:
-    """Read stretch after stretch, until the marker has moved and one lamp has flashed twice.
+@dataclass
+class _Seen:
+    """What the stretches have shown so far."""
 
-    `fixed_px` (m, 2) are spots that are already known to be reflections.
-    """
+    pictures: dict[int, Luma] = field(default_factory=dict)  # top fields, by frame
+    sightings: Sightings = field(default_factory=lambda: np.zeros(0, SIGHTING))
+
+
+def survey_video(source: VideoSource, target: Target) -> Survey:
+    """Read stretch after stretch, until a spot has moved and one lamp has flashed twice."""
     view, info = target.view, source.info
-    _check_boxes(info, target)
-    samples: list[list[Blob]] = []
-    blinkers: list[Blinker] = []
-    thumbnails = []
+    _check_settings(info, target)
+    seen, lamps = _Seen(), LampSearch(info, view, target.section)
     for count, frames in enumerate(_stretches(info), 1):
-        blobs, sampled, found = _read_stretch(source, frames, target)
-        samples += [_apart_from(fixed_px, sample) for sample in blobs]
-        blinkers += found
-        thumbnails.append(sampled)
-        markers = choose_markers(samples, np.concatenate(thumbnails), view.marker_radius_px)
-        apart = [blinker for blinker in pool_blinkers(blinkers) if not _is_rest(blinker, markers)]
-        lamps = possible_lamps(apart, info.frame_period_s)
-        if markers and count >= _stretches_needed(markers[0], lamps, len(apart), view):
+        numbers, thumbnails = _read_stretch(source, frames, target, seen)
+        tracks = _moving_tracks(seen.sightings, view)
+        moving = np.concatenate([seen.sightings[:0], *tracks])
+        lamps.watch(numbers, thumbnails, np.column_stack([moving["xy"], moving["radius"]]))
+        # Only the pictures that show where the marker is can tell what else is there.
+        telling = sorted(seen.pictures, key=lambda frame: frame not in moving["frame"])
+        seen.pictures = {frame: seen.pictures[frame] for frame in telling[:PICTURES_PER_STRETCH]}
+        if (tracks or view.marker_at) and (lamps.is_settled() or count >= STRETCHES_FOR_LAMP):
             break
-    if count > 2:  # in so long a time, one flash is an accident
-        lamps = [lamp for lamp in lamps if len(lamp.rises) > 1]
-    sampled = np.concatenate(thumbnails)
-    lamp = _lamp(lamps, source, target)
-    if not markers and (view.marker_region_px or _is_still(sampled, lamp)):
-        markers = choose_still_marker(samples, view.marker_radius_px)
-    return Survey(markers, lamp, sampled)
+    lamp = lamps.lamp()
+    if view.marker_at:
+        pointed_at = _pointed_at(source, target)
+    elif not tracks and (view.marker_region_px or lamps.is_otherwise_still()):
+        pointed_at = _only_spot(source, target, seen.pictures, lamp)
+    else:
+        pointed_at = moving[:0]
+    spots = _marker_and_rivals(tracks, pointed_at)
+    looks = np.array([_look(spot)[:2] for spot in spots]).reshape(-1, 2)
+    places_px = np.concatenate([moving[:0], *spots])["xy"]
+    range_px = np.array([places_px.min(axis=0, initial=np.inf), places_px.max(axis=0, initial=0)])
+    background = _background(seen.pictures, moving, looks)
+    return Survey(looks, range_px, background, pointed_at, bool(len(moving)), lamp)
 
 
-def _check_boxes(info: VideoInfo, target: Target) -> None:
+def _check_settings(info: VideoInfo, target: Target) -> None:
     width, height = info.size_px
-    for key in ("marker_region_px", "lamp_px"):
-        box = getattr(target.view, key)
-        if isinstance(box, tuple) and (box[2] > width or box[3] > height):
+    for key, corner in (("marker_at", 1), ("marker_region_px", 2), ("lamp_px", 2)):
+        value = getattr(target.view, key)
+        if isinstance(value, tuple) and (value[corner] > width or value[corner + 1] > height):
             raise PollexError(
-                f"{info.name}: {target.section}.{key} is {list(box)}, but the picture is "
-                f"{width} by {height} pixels. Give left, top, right, bottom within it."
+                f"{info.name}: {target.section}.{key} is {list(value)}, but the picture is "
+                f"{width} by {height} pixels. `pollex look` shows it, with its coordinates."
             )
 
 
@@ -93,69 +130,153 @@ def _stretches(info: VideoInfo) -> list[Ints]:
     return [np.arange(edges[index], edges[index + 1]) for index in order]
 
 
-def _stretches_needed(
-    marker: Marker, lamps: list[Blinker], blinkers: int, view: ViewSettings
-) -> int:
-    if view.lamp_px == "auto" and not (len(lamps) == 1 and len(lamps[0].rises) > 1):
-        return STRETCHES_FOR_LAMP
-    return STRETCHES_FOR_RIVAL if marker.outshone or blinkers > 1 else 1
-
-
 def _read_stretch(
-    source: VideoSource, frames: Ints, target: Target
-) -> tuple[list[list[Blob]], Luma, list[Blinker]]:
-    """The blobs and the thumbnails of some of the frames, and what flashes in all of them."""
-    view = target.view
-    wanted = frames[np.linspace(0, len(frames) - 1, SAMPLES_PER_STRETCH).astype(int)]
-    columns, rows = source.info.size_tiles
-    parts = [np.zeros((0, 2 * rows, 2 * columns), np.uint8)]
-    samples, sampled, numbers = [], parts.copy(), [frames[:0]]
+    source: VideoSource, frames: Ints, target: Target, seen: _Seen
+) -> tuple[Ints, Luma]:
+    """Follow each spot that the picture before did not have. Returns frames and thumbnails."""
+    view, (columns, rows) = target.view, source.info.size_tiles
+    pictured = frames[np.linspace(0, len(frames) - 1, PICTURES_PER_STRETCH).astype(int)]
+    numbers, thumbnails = [frames[:0]], [np.zeros((0, 2 * rows, 2 * columns), np.uint8)]
+    follower, before = Follower(view), None
     for batch in source.batches(frames):
-        parts.append(batch.thumbnails())
         numbers.append(batch.frames)
-        chosen = np.flatnonzero(np.isin(batch.frames, wanted))
-        sampled.append(~parts[-1][chosen] if target.dark_marker else parts[-1][chosen])
-        for which in chosen.tolist():
-            picture = batch.picture(which)
-            least = view.min_contrast or MIN_CONTRAST
-            blobs = find_blobs(~picture if target.dark_marker else picture, least)
-            samples.append([blob for blob in blobs if may_be_marker(blob.centre_px, view)])
-    allowed = ~inside_any(block_centres_px(parts[0].shape), view.ignore_px)
-    blinkers = []
-    if view.lamp_px == "auto":
-        blinkers = find_blinkers(np.concatenate(parts), np.concatenate(numbers), allowed)
-    return samples, np.concatenate(sampled), blinkers
+        thumbnails.append(batch.thumbnails())
+        pixels = Pixels(batch, source.info, invert=target.dark_marker)
+        new = [np.zeros((0, 4))]
+        for which in np.flatnonzero(np.isin(batch.frames, pictured)).tolist():
+            top = seen.pictures[int(batch.frames[which])] = pixels.top_field(which)
+            now = list(responses(top, _radii_px(view)))
+            if before:
+                new.append(np.insert(_new_spots(now, before, follower), 0, which, axis=1))
+            before = now
+        rough = np.concatenate(new)
+        seeds = follower.sight(pixels, rough[:, 0].astype(int), rough[:, 1:])
+        found = follower.follow(pixels, seeds[_is_clear(seeds)])
+        found["frame"] = batch.frames[found["frame"]]
+        seen.sightings = np.concatenate([seen.sightings, found])
+    return np.concatenate(numbers), np.concatenate(thumbnails)
 
 
-def _apart_from(fixed_px: Floats, blobs: list[Blob]) -> list[Blob]:
-    return [b for b in blobs if not near_any(b.centre_px[None], fixed_px, b.radius_px)[0]]
+def _radii_px(view: ViewSettings) -> Floats:
+    return np.array([view.marker_radius_px]) if view.marker_radius_px else RADII_PX
 
 
-def _is_rest(blinker: Blinker, markers: list[Marker]) -> bool:
-    """A resting marker that is hidden and uncovered again looks just like a lamp."""
-    return any(
-        near_any(blinker.best_px[None], m.lone_rests_px, m.look.radius_px + THUMBNAIL_STEP_PX)[0]
-        for m in markers
+def _new_spots(now: list[Response], before: list[Response] | None, follower: Follower) -> Floats:
+    """(m, 3) the clearest spots of a picture that an earlier one, if any, did not have."""
+    fixed = (
+        [cv2.dilate(r.contrast, PEAK) for r in before] if before else [0 * r.contrast for r in now]
     )
+    spots = np.concatenate([r.spots(old, MIN_CONTRAST) for r, old in zip(now, fixed, strict=True)])
+    return clearest(spots[follower.allowed(spots[:, :2])], MOST_SPOTS)
 
 
-def _lamp(lamps: list[Blinker], source: VideoSource, target: Target) -> Lamp | None:
-    if isinstance(target.view.lamp_px, tuple):
-        return lamp_in_box(target.view.lamp_px)
-    if len(lamps) > 1:
+def _strengths(sightings: Sightings) -> Floats:
+    spots = sightings["spots"]
+    return np.fmax(*strength(spots["radius"], spots["contrast"], spots["level"]).T)
+
+
+def _is_clear(seeds: Sightings) -> np.ndarray:
+    return seeds["radius"] > MIN_RADIUS_PX / RADIUS_TOLERANCE
+
+
+def _look(track: Sightings) -> Floats:
+    """Its usual radius, contrast and strength."""
+    return np.median([track["radius"], track["contrast"], _strengths(track)], axis=1)
+
+
+def _moving_tracks(sightings: Sightings, view: ViewSettings) -> list[Sightings]:
+    """The tracklets that travel, and have the radius that is set."""
+    if not len(sightings):
+        return []
+    tracklets = find_tracklets(sightings)
+    chosen = tracklets.travels()
+    if view.marker_radius_px:
+        ratio = tracklets.looks()[:, 0] / view.marker_radius_px
+        chosen &= np.abs(np.log(ratio)) < np.log(RADIUS_TOLERANCE)
+    return [tracklets[index] for index in np.flatnonzero(chosen)]
+
+
+def _marker_and_rivals(tracklets: list[Sightings], pointed_at: Sightings) -> list[Sightings]:
+    """The clearest spot that moves, and those beside it that are nearly as clear.
+
+    Tracklets of one size that are never seen together are taken for one spot. The rivals of a
+    marker that is pointed at are the spots of about its size.
+    """
+    spots: list[Sightings] = []
+    for tracklet in sorted(tracklets, key=lambda tracklet: -_strengths(tracklet).sum()):
+        for index, spot in enumerate(spots):
+            alike = abs(np.log(_look(spot)[0] / _look(tracklet)[0])) < np.log(RADIUS_TOLERANCE)
+            if alike and not np.isin(tracklet["frame"], spot["frame"]).any():
+                spots[index] = np.concatenate([spot, tracklet])
+                break
+        else:
+            spots.append(tracklet)
+    if len(pointed_at):
+        ratios = [_look(spot)[0] / pointed_at["radius"][0] for spot in spots]
+        alike = [s for s, r in zip(spots, ratios, strict=True) if 1 / SIZE_FACTOR < r < SIZE_FACTOR]
+        return [pointed_at, *alike[1:MOST_SPOTS]]
+    if not spots:
+        return []
+    totals = np.array([_strengths(spot).sum() for spot in spots])
+    marker = spots[totals.argmax()]
+    rivals = [spots[n] for n in np.argsort(-totals)[1:] if totals[n] > RIVAL_SHARE * totals.max()]
+    return [marker, *(rival for rival in rivals if _is_apart(rival, marker))][:MOST_LOOKS]
+
+
+def _is_apart(rival: Sightings, marker: Sightings) -> bool:
+    """Whether they are seen together, and further apart than a marker and a glint on its nail."""
+    _, own, other = np.intersect1d(rival["frame"], marker["frame"], return_indices=True)
+    apart_px = np.hypot(*(rival["xy"][own] - marker["xy"][other]).T)
+    return 2 * np.count_nonzero(apart_px > 3 * marker["radius"][other]) > len(rival)
+
+
+def _background(pictures: dict[int, Luma], moving: Sightings, looks: Floats) -> Background | None:
+    frames = [frame for frame in pictures if frame in moving["frame"]]
+    if not frames or not len(looks):
+        return None
+    moving_px = [moving["xy"][moving["frame"] == frame] for frame in frames]
+    return Background.learn([pictures[frame] for frame in frames], moving_px, looks[0])
+
+
+def _sightings_in(source: VideoSource, target: Target, frame: int, spots_px: Floats) -> Sightings:
+    found = np.zeros(0, SIGHTING)
+    for batch in source.batches(np.array([frame])):
+        pixels = Pixels(batch, source.info, invert=target.dark_marker)
+        found = Follower(target.view).sight(pixels, np.zeros(len(spots_px), int), spots_px)
+    found["frame"] = frame
+    return found
+
+
+def _pointed_at(source: VideoSource, target: Target) -> Sightings:
+    """The spot that `marker_at` names."""
+    assert target.view.marker_at
+    (time_s, x_px, y_px), timing = target.view.marker_at, source.timing()
+    setting = f"{source.info.name}: {target.section}.marker_at is {[time_s, x_px, y_px]}"
+    if time_s > timing.time_s[-1] + source.info.frame_period_s:
+        raise PollexError(f"{setting}, but the video ends at {timing.time_s[-1]:.1f} s.")
+    frame = int(np.where(timing.usable, np.abs(timing.time_s - time_s), np.inf).argmin())
+    spots_px = np.column_stack([np.tile([x_px, y_px], (len(RADII_PX), 1)), RADII_PX])
+    found = _sightings_in(source, target, frame, spots_px)
+    off_radii = (np.hypot(*(found["xy"] - (x_px, y_px)).T) - POINTING_PX) / found["extent"].max(
+        axis=1
+    )
+    if not (off_radii < 1).any():
         raise PollexError(
-            f"{source.info.name}: two things flash at different times, in the boxes "
-            f"{list(lamps[0].box_px)} and {list(lamps[1].box_px)}. "
-            f"Give the lamp's box as {target.section}.lamp_px."
+            f"{setting}, but no {'dark' if target.dark_marker else 'bright'} spot is there at "
+            "that time. Click the marker in `pollex look`, and paste the line that it gives."
         )
-    return lamp_of(lamps[0], source) if lamps else None
+    return found[off_radii < 1][:1]
 
 
-def _is_still(thumbnails: Luma, lamp: Lamp | None) -> bool:
-    """Where a hand moves and a spot does not, that spot is a reflection and no marker."""
-    if not len(thumbnails):
-        return False
-    changed = np.ptp(thumbnails, axis=0) > MOTION_LUMA
-    boxes = [lamp.box_px] if lamp else []
-    changed &= ~inside_any(block_centres_px(changed.shape), boxes, THUMBNAIL_STEP_PX)
-    return not changed.any()
+def _only_spot(
+    source: VideoSource, target: Target, pictures: dict[int, Luma], lamp: Lamp | None
+) -> Sightings:
+    """The one clear spot of a scene in which nothing moves, if there is just one."""
+    for frame, top in list(pictures.items())[:1]:
+        now = list(responses(top, _radii_px(target.view)))
+        found = _sightings_in(source, target, frame, _new_spots(now, None, Follower(target.view)))
+        found = found[~in_boxes(found["xy"], [lamp.box_px] if lamp else [])]
+        clear = found[_strengths(found) > RIVAL_SHARE * _strengths(found).max(initial=0)]
+        if len(clear) == 1 and clear["contrast"] > (target.view.min_contrast or CLEAR_CONTRAST):
+            return clear
+    return np.zeros(0, SIGHTING)

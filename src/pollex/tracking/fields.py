@@ -5,8 +5,8 @@ import numpy as np
 from pollex.arrays import Bools, Floats
 from pollex.video.source import FieldOrder
 
-MIN_SPEED_PX = 1.5  # for each frame
-SAME_PX, CLEAR_STEP_PX = 0.15, 1.0
+MIN_SPEED_PX = 1.5  # for each frame; ten times what centres err by
+SAME_SHARE = 0.05  # of the steps around a repeated frame
 MIN_MOVING_FRAMES = 5
 MIN_AGREEMENT = 0.7
 # How long after the bottom field the top one is exposed, in frames.
@@ -29,10 +29,13 @@ def order_by_motion(centres_px: Floats) -> FieldOrder | None:
 
 
 def repeated_frames(centres_px: Floats) -> Bools:
-    """Frames that show the one before again in mid-move. A lossy codec hides that in the bytes."""
-    steps = np.diff(centres_px, axis=0, prepend=np.nan, append=np.nan)
-    same = np.abs(steps[:-1]).max(axis=(1, 2)) < SAME_PX
-    combed = np.hypot(*(centres_px[:, 0] - centres_px[:, 1]).T) > CLEAR_STEP_PX
-    into, onward = np.roll(steps[:-1, 0], 1, axis=0), steps[1:, 0]
-    fast = np.minimum(np.hypot(*into.T), np.hypot(*onward.T)) > CLEAR_STEP_PX
-    return same & (combed | (fast & ((into * onward).sum(axis=1) > 0)))
+    """Frames in which the marker stands still in mid-move, as no hand can.
+
+    They show the frame before again, which a lossy codec hides in the bytes. `centres_px` is
+    (frames, 2, 2), as for `order_by_motion`.
+    """
+    steps = np.diff(centres_px.mean(axis=1) @ (1, 1j), prepend=[np.nan] * 2, append=np.nan)
+    before, own, after = steps[:-2], steps[1:-1], steps[2:]
+    speed = np.minimum(np.abs(before), np.abs(after))
+    onwards = (before * after.conj()).real > 0
+    return onwards & (speed > MIN_SPEED_PX) & (np.abs(own) < SAME_SHARE * speed)

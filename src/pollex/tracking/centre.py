@@ -1,0 +1,202 @@
+"""From a rough place to a spot's centre in one field, whatever its outline.
+
+A spot is what rises above its saddle: the highest level at which it is still joined to the rim of
+its crop. Skin, paper and a glint beyond a darker gap thus fall away without a threshold of their
+own. Its centre is the centroid of its grey levels above the saddle, which is exact for any shape
+that is symmetric about a point: a disc or a square at any tilt, blurred or not.
+"""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pollex.arrays import Floats, Ints, Luma
+from pollex.tracking.pixels import Pixels
+
+# One spot in one field; all NaN where there is none.
+SPOT = np.dtype(
+    [
+        ("xy", np.float64, 2),  # the centroid
+        ("radius", np.float32),  # of a disc of the same area
+        ("extent", np.float32, 2),  # half its width and height
+        ("level", np.float32),  # its brightest luma
+        ("contrast", np.float32),  # that, less the saddle
+        ("lean", np.float32, 2),  # from the centroid of its lower levels to that of its upper ones
+        ("lobes", np.float32, 2),  # the outline's third harmonic in pixels: 0 if it is symmetric
+    ]
+)
+Spots = NDArray[np.void]
+
+# Shares of the contrast. Below the first is the ground's noise, above the last the marker's own
+# shading; nearer together, the rows of a field would sample too sharp an edge.
+FOOT, WAIST, SHOULDER = 0.05, 0.43, 0.8
+MARGIN_PX = 3.0  # of ground around a spot: a camcorder's edge is about that wide
+CROP_STEP = 1.2  # crops come in few sizes, so that many are measured at once
+CORE_RADII = 0.6  # what lies within is part of the spot, such as the middle of printed rings
+MAX_TAPER = 1.35  # of a half-sphere: its whole width, to that of its upper levels
+GOOD_FIT, LOOSE_FIT = 0.3, 0.6  # of the margin, by which a spot is off: done, or else usable
+FIT_SHARE = 0.1  # of a large spot's radius, which counts as margin too
+MOST_STEPS = 5
+
+LEAN_GAIN = 1.5  # a spot leans by about two thirds of the shift that an uneven ground gives it
+MAX_LEAN_RADII = 0.05  # more than that is the shading of a matt ball, which is no error
+POOLED_FIELDS = np.array([1, 2, 2, 2, 1]) / 8  # both parities weigh alike, so aliasing cancels
+LEAST_LEAN_PX = 0.05  # the texture of skin makes a spot lean by this
+
+
+def no_spots(*shape: int) -> Spots:
+    """An array of that shape in which nothing was found."""
+    return np.full(shape, np.nan).astype(SPOT)
+
+
+def measure(
+    pixels: Pixels, fields: Ints, guesses_px: Floats, radius_px: Floats, extent_px: Floats
+) -> Spots:
+    """The spot at each guess, in a crop that is moved and sized until it fits.
+
+    Parameters
+    ----------
+    pixels
+        The batch that holds the fields.
+    fields
+        (n,) which field each guess is for.
+    guesses_px
+        (n, 2) points within about a radius of the centres.
+    radius_px, extent_px
+        (n,) and (n, 2): what the spots are expected to measure, as in `SPOT`.
+    """
+    spots, pending = no_spots(len(fields)), np.arange(len(fields))
+    for _ in range(MOST_STEPS):
+        found, rim_px = no_spots(len(pending)), extent_px + MARGIN_PX
+        reach_px = np.ceil(CROP_STEP ** np.ceil(np.log(rim_px.max(axis=1)) / np.log(CROP_STEP)))
+        for reach in set(reach_px.astype(int).tolist()):
+            own = reach_px == reach
+            crops = pixels.crop(fields[pending[own]], guesses_px[own], (reach, (reach + 1) // 2))
+            seen = _describe(
+                crops.luma, guesses_px[own] - crops.middle_px, radius_px[own], rim_px[own]
+            )
+            seen["xy"] += np.where(crops.damaged[:, None], np.nan, crops.middle_px)
+            found[own] = seen
+        clear_px = np.minimum(found["xy"], pixels.size_px - 1 - found["xy"])
+        inside = (clear_px > found["extent"]).all(axis=1)  # and so not NaN
+        # The rim must clear the spot, yet lie so close that it cuts off what touches the spot.
+        off_px = np.abs(found["xy"] - guesses_px)
+        misfit_px = off_px + np.abs(found["extent"] - extent_px)
+        misfit = misfit_px.max(axis=1) / (MARGIN_PX + FIT_SHARE * found["radius"])
+        spots[pending[inside & (misfit < LOOSE_FIT)]] = found[inside & (misfit < LOOSE_FIT)]
+        again = inside & (misfit > GOOD_FIT)
+        pending, radius_px = pending[again], radius_px[again]
+        # A rim that was off the centre cut the spot, which then seemed smaller than it is.
+        cut = off_px.max(axis=1, keepdims=True) > GOOD_FIT * MARGIN_PX
+        guesses_px, extent_px = (
+            found["xy"][again],
+            np.maximum(found["extent"], cut * extent_px)[again],
+        )
+        if not len(pending):
+            break
+    return spots
+
+
+def centres_px(track: Spots) -> Floats:
+    """(n, 2) centres of one spot in consecutive fields, freed from the pull of its ground.
+
+    A ground that is brighter on one side, or a half-sphere's base, shifts a spot's lower levels
+    more than its upper ones, so the centre lies beyond the upper. The lean is pooled over a few
+    fields, and shrunk where it is no more than noise. The motion itself is not smoothed.
+    """
+    seen = np.isfinite(track["radius"])
+    if not seen.any():
+        return track["xy"]
+    lean = track["lean"][seen].astype(float)
+    pooled = _pooled(lean)
+    clarity = (pooled / (LEAST_LEAN_PX + 1.5 * np.std(lean - pooled, axis=0))) ** 4
+    pooled *= clarity / (1 + clarity)
+    excess = np.hypot(*pooled.T) / (MAX_LEAN_RADII * track["radius"][seen])
+    xy = track["xy"].copy()
+    xy[seen] += LEAN_GAIN * pooled / np.maximum(excess, 1)[:, None]
+    return xy
+
+
+def _pooled(values: Floats) -> Floats:
+    padded = np.pad(values, ((len(POOLED_FIELDS) // 2,) * 2, (0, 0)), "reflect")
+    return np.column_stack([np.convolve(column, POOLED_FIELDS, "valid") for column in padded.T])
+
+
+def _describe(crops: Luma, guesses_px: Floats, radius_px: Floats, rim_px: Floats) -> Spots:
+    """The spot in each (n, rows, columns) crop. Places count from the crop's middle.
+
+    The (n, 2) `rim_px` are half the width and height of a box around the guess.
+    """
+    luma = np.ascontiguousarray(crops.transpose(1, 2, 0))  # so that each step runs along n
+    axes_px, distance_px, powers = _grid(*luma.shape[:2])
+    core_px = np.maximum(CORE_RADII * radius_px, 2).astype(np.uint8)
+    steps = luma.shape[1] // 2 - int(core_px.min()) + 2
+    joined = _reconstruct(luma * (distance_px <= core_px), luma, steps)
+    saddle = np.zeros(len(crops), np.uint8)
+    for axis, along_px in enumerate(axes_px):
+        on_rim = np.abs(along_px[:, None] - guesses_px[:, axis]) > rim_px[:, axis] - 0.5
+        on_rim[[0, -1]] = True
+        np.maximum(saddle, (joined.max(axis=axis) * on_rim).max(axis=0), out=saddle)
+    level = joined.max(axis=(0, 1))
+
+    def moments(picture: np.ndarray, low: np.ndarray, high: np.ndarray) -> Floats:
+        band = np.minimum(np.maximum(picture, low), high) - low
+        return powers @ band.reshape(-1, len(crops)).astype(np.float32)
+
+    foot, _, shoulder = _levels(saddle, level)
+    whole = moments(joined, foot, shoulder)
+    # Rows two pixels apart would alias the edge of so narrow a band, unless it is smoothed first.
+    smooth = joined.astype(np.uint16)
+    smooth[1:-1] = smooth[:-2] + smooth[2:] + 2 * smooth[1:-1]
+    low, waist, high = _levels(4 * saddle.astype(np.uint16), smooth.max(axis=(0, 1)))
+    lower, upper = moments(smooth, low, waist), moments(smooth, waist, high)
+
+    spots = np.empty(len(crops), SPOT)
+    spots["level"], spots["contrast"] = level, level - saddle
+    with np.errstate(invalid="ignore", divide="ignore"):  # no spot gives NaN
+        x, y, xx, yy, xy, cubed_x, cubed_y = whole[1:] / whole[0]
+        spots["xy"] = np.column_stack([x, y])
+        spots["radius"] = np.sqrt(2 * whole[0] / (shoulder - foot) / np.pi)
+        # The upper levels bound it, or a dim marker would be measured with the thumb under it.
+        spots["extent"] = np.fmin(_extent(whole), MAX_TAPER * _extent(upper)).T
+        spots["lean"] = np.nan_to_num(upper[1:3] / upper[0] - lower[1:3] / lower[0]).T
+        z = x + 1j * y
+        third = cubed_x + 1j * cubed_y - 3 * z * (xx - yy + 2j * xy) + 2 * z**3
+        lobes = third / (2 * (xx + yy - x * x - y * y))
+    spots["lobes"] = np.column_stack([lobes.real, lobes.imag])
+    return spots
+
+
+def _levels(saddle: np.ndarray, peak: np.ndarray) -> np.ndarray:
+    """(3, n) foot, waist and shoulder, as whole numbers like the pictures'."""
+    contrast = np.maximum(peak, saddle) - saddle
+    return saddle + np.rint(np.outer([FOOT, WAIST, SHOULDER], contrast)).astype(saddle.dtype)
+
+
+def _extent(moments: Floats) -> Floats:
+    """(2, n) twice the standard deviation across and down, which is a disc's radius."""
+    mean, square = moments[1:3] / moments[0], moments[3:5] / moments[0]
+    return 2 * np.sqrt(np.maximum(square - mean**2, 0))
+
+
+def _reconstruct(seed: Luma, luma: Luma, steps: int) -> Luma:
+    """Morphological reconstruction: each pixel's level, or the lowest on its way from the seed."""
+    for _ in range(steps):
+        grown = seed.copy()
+        for here, there in (np.s_[1:, :-1], np.s_[:-1, 1:]):
+            np.maximum(grown[here], seed[there], out=grown[here])
+            np.maximum(grown[:, here], seed[:, there], out=grown[:, here])
+        seed = np.minimum(grown, luma, out=grown)
+    return seed
+
+
+@cache
+def _grid(rows: int, columns: int) -> tuple[tuple[Ints, Ints], Luma, NDArray[np.float32]]:
+    """A crop's x and y, each pixel's distance from its middle, and the powers for its moments."""
+    axes_px = np.arange(columns) - columns // 2, 2 * (np.arange(rows) - rows // 2)
+    x, y = np.meshgrid(*axes_px)
+    cubed = (x + 1j * y) ** 3
+    powers = np.array([x**0, x, y, x * x, y * y, x * y, cubed.real, cubed.imag], np.float32)
+    distance_px = np.hypot(x, y).clip(max=255).astype(np.uint8)
+    return axes_px, distance_px[:, :, None], powers.reshape(len(powers), -1)

@@ -1,0 +1,175 @@
+"""Roughly where a picture has compact bright spots that its background lacks.
+
+A spot is brighter than the mean of its two neighbours in every direction; by how much is its
+response. An edge, a bar or a sheet of paper has none, since along it nothing changes. A glint has
+one, but so has the background at that place, and only the difference counts.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import cv2
+import numpy as np
+
+from pollex.arrays import Floats, Ints, Luma
+from pollex.tracking.pixels import Pixels
+
+RADII_PX = 2 * np.sqrt(2) ** np.arange(11)  # every size of marker, to within a fifth
+NEIGHBOUR_RADII = 1.9  # far enough that a tilted or blurred marker does not reach there
+SAMPLED_RADIUS_PX = 2.5  # a larger spot is looked for in a picture reduced to about this
+FIELD_STEP_PX = np.array([1.0, 2.0])  # of the frame, from one pixel of a field to the next
+ENOUGH_SHARE = 0.4  # of a marker's contrast, which its response reaches even when blurred
+FAR_SHARE = 0.5  # of its response that a spot at the limit of a search keeps
+PEAK = np.ones((3, 5), np.uint8)
+
+
+@dataclass(frozen=True)
+class Response:
+    """How much each place of a top field (rows 0, 2, 4, ...) is like a spot of one radius."""
+
+    radius_px: float
+    step_px: Floats  # (2,) of the frame, from one of its pixels to the next
+    level: Luma  # the mean luma over such a spot
+    contrast: Luma  # by how much that stands out in every direction
+
+    @classmethod
+    def of(cls, picture: Luma, radius_px: float, step_px: Floats = FIELD_STEP_PX) -> Self:
+        """That of a field, or of a picture that was reduced from one."""
+        return cls(radius_px, step_px, *_response(picture, radius_px / step_px))
+
+    def spots(self, background: Luma, min_contrast: float) -> Floats:
+        """(m, 4) x, y, radius and strength of the peaks above a background's contrast."""
+        excess = cv2.subtract(self.contrast, background)
+        peaks = np.flatnonzero((excess >= min_contrast) & (excess == cv2.dilate(excess, PEAK)))
+        xy = (np.column_stack(np.divmod(peaks, excess.shape[1])[::-1]) + 0.5) * self.step_px
+        radius_px = np.full(len(peaks), self.radius_px)
+        clarity = strength(radius_px, excess.flat[peaks] * 1.0, self.level.flat[peaks] * 1.0)
+        return np.column_stack([xy - (0.5, 1), radius_px, clarity])
+
+
+@dataclass(frozen=True)
+class Background:
+    """The spots that stay while the marker moves: a ruler, a glint, a screw."""
+
+    contrast: Luma  # (rows, width) their response at the marker's radius
+    places_px: Floats  # (m, 2) of those that are about as clear as the marker
+
+    @classmethod
+    def learn(cls, fields: list[Luma], moving_px: list[Floats], look: Floats) -> Self:
+        """From what a third of the top fields show, away from each one's (m, 2) moving spots."""
+        radius_px = look[0]
+        contrasts = np.array([Response.of(field, radius_px).contrast for field in fields])
+        reach = np.rint(2 * NEIGHBOUR_RADII * radius_px / FIELD_STEP_PX).astype(int).tolist()
+        for contrast, places_px in zip(contrasts, moving_px, strict=True):
+            for place in np.rint(places_px / FIELD_STEP_PX).astype(int).tolist():
+                cv2.ellipse(contrast, place, reach, 0, 0, 360, 0, cv2.FILLED)
+        highest = contrasts.max(axis=0)
+        often = (contrasts > highest // 2).sum(axis=0, dtype=np.uint8) > max(len(fields) // 3, 1)
+        fixed = highest * often
+        clear = (fixed >= ENOUGH_SHARE * look[1]).astype(np.uint8)
+        places_px = cv2.connectedComponentsWithStats(clear)[3][1:] * FIELD_STEP_PX
+        return cls(np.asarray(cv2.dilate(fixed, PEAK), np.uint8), places_px)
+
+    def at(self, points_px: Floats) -> Luma:
+        """The response at each of the (..., 2) points."""
+        columns, rows = np.moveaxis(np.rint(points_px / FIELD_STEP_PX).astype(int), -1, 0)
+        height, width = self.contrast.shape
+        return self.contrast[rows.clip(0, height - 1), columns.clip(0, width - 1)]
+
+    def around(self, middles_px: Floats, half_size: tuple[int, int]) -> Luma:
+        """(n, rows, columns) the response under crops."""
+        size = 2 * half_size[0] + 1, 2 * half_size[1] + 1
+        middles = np.floor(middles_px / FIELD_STEP_PX).tolist()
+        return np.array([cv2.getRectSubPix(self.contrast, size, middle) for middle in middles])
+
+    def distance_px(self, points_px: Floats) -> Floats:
+        """From each of the (n, 2) points to the nearest of its clear spots."""
+        apart = (points_px @ (1, 1j))[:, None] - self.places_px @ (1, 1j)
+        return np.asarray(np.abs(apart).min(axis=1, initial=np.inf))
+
+
+def strength(radius_px: Floats, contrast: Floats, level: Floats) -> Floats:
+    """How clear a spot is: its radius times its contrast in light, which is luma squared."""
+    return radius_px * contrast * (2 * level - contrast)
+
+
+def responses(field: Luma, radii_px: Iterable[float]) -> Iterator[Response]:
+    """A top field's response at each of the rising radii, on a pyramid."""
+    picture, step_px = field, FIELD_STEP_PX
+    for radius_px in radii_px:
+        while radius_px >= 2 * SAMPLED_RADIUS_PX * step_px[0] and min(picture.shape) > 3:
+            halved = np.array([2, 1 + (step_px[0] == step_px[1])])
+            size = picture.shape[::-1] // halved
+            whole = picture[: size[1] * halved[1], : size[0] * halved[0]]
+            picture = np.asarray(cv2.resize(whole, size.tolist(), interpolation=cv2.INTER_AREA))
+            step_px = step_px * halved
+        yield Response.of(picture, radius_px, step_px)
+
+
+def clearest(spots: Floats, count: int) -> Floats:
+    """(m, 3) x, y and radius of the strongest of `Response.spots`, each of them once."""
+    chosen = []
+    while len(spots) and len(chosen) < count:
+        best = spots[spots[:, 3].argmax()]
+        chosen.append(best[:3])
+        apart = np.hypot(*(spots[:, :2] - best[:2]).T) > np.minimum(spots[:, 2], best[2]) * 2
+        spots = spots[apart | (np.abs(np.log2(spots[:, 2] / best[2])) > 1.1)]
+    return np.reshape(chosen, (-1, 3))
+
+
+def search(
+    pixels: Pixels,
+    fields: Ints,
+    around_px: Floats,
+    reach_px: Floats,
+    look: Floats,
+    background: Background | None,
+    count: int = 1,
+) -> Floats:
+    """(count, n, 2) the spots nearest to each point that are about as clear as the marker.
+
+    `reach_px` (2,) is how far to look, across and down, and `look` the radius and contrast.
+    """
+    radius_px, enough = look[0], int(ENOUGH_SHARE * look[1])
+    columns, rows = np.rint((reach_px + NEIGHBOUR_RADII * radius_px) / FIELD_STEP_PX).astype(int)
+    crops = pixels.crop(fields, around_px, (columns, rows))
+    contrast = Response.of(crops.luma.reshape(-1, 2 * columns + 1), radius_px).contrast
+    if background:
+        fixed = background.around(crops.middle_px, (columns, rows))
+        contrast = np.asarray(cv2.subtract(contrast, fixed.reshape(contrast.shape)))
+    y, x = np.mgrid[-2 * rows : 2 * rows + 1 : 2, -columns : columns + 1].reshape(2, -1)
+    distance = np.maximum(np.abs(x) / reach_px[0], np.abs(y) / reach_px[1])
+    favour = (255 * (1 - (1 - FAR_SHARE) * distance) * (distance <= 1)).astype(np.uint16)
+    # Beyond enough, a spot gains so little that it cannot win over a nearer one, but still peaks.
+    levels = np.arange(256)
+    merit = cv2.LUT(contrast, np.minimum(levels + 1, enough + levels // 4).astype(np.uint8))
+    merit, found = merit.reshape(len(fields), -1) * favour, []
+    for left in reversed(range(count)):
+        best = merit.argmax(axis=1)
+        found.append(crops.middle_px + np.column_stack([x[best], y[best]]))
+        if left:
+            merit *= np.hypot(x - x[best, None], y - y[best, None]) > 2 * radius_px
+    return np.array(found)
+
+
+def _response(picture: Luma, radius: Floats) -> tuple[Luma, Luma]:
+    """The mean over a spot at each pixel, and by how much that stands out in every direction.
+
+    `radius` (2,) is in the picture's own columns and rows.
+    """
+    level = cv2.blur(picture, (2 * np.rint(0.6 * radius).astype(int) + 1).tolist())
+    (x, y), (dx, dy) = (
+        np.maximum(np.rint(NEIGHBOUR_RADII * radius * share), 1).astype(int).tolist()
+        for share in (1, np.sqrt(0.5))
+    )
+    halves = cv2.copyMakeBorder(level >> 1, y, y, x, x, cv2.BORDER_REPLICATE)
+    height, width = picture.shape
+
+    def beside(right: int, down: int) -> Luma:
+        return halves[y + down : y + down + height, x + right : x + right + width]
+
+    ground = beside(x, 0) + beside(-x, 0)
+    for right, down in ((0, y), (dx, dy), (dx, -dy)):
+        np.maximum(ground, beside(right, down) + beside(-right, -down), out=ground)
+    return np.asarray(level, np.uint8), np.asarray(cv2.subtract(level, ground), np.uint8)
