@@ -30,7 +30,7 @@ include: "rules/report.smk"
 
 def all_results(wildcards):
     """Every result that can be finished."""
-    targets = [
+    plan.all_results = [
         *for_each(RESULTS / "{subject}/report.html", "subject"),
         *for_each(if_eeg(RESULTS / "{subject}/{run}/eeg-annot.fif"), "subject", "run"),
         *all_exports(),
@@ -38,7 +38,7 @@ def all_results(wildcards):
         *for_each(RESULTS / "trials.csv"),
         *for_each(RESULTS / "report.html"),
     ]
-    return targets + [UNFINISHED] * bool(plan.failures)
+    return plan.all_results + [UNFINISHED] * bool(plan.failures)
 
 
 rule unfinished:

@@ -4,8 +4,6 @@ import re
 import unicodedata
 from pathlib import Path
 
-from bs4.dammit import UnicodeDammit
-
 from pollex.errors import PollexError
 
 MAX_TEXT_BYTES = 5_000_000
@@ -18,6 +16,8 @@ PERSONAL_WORDS = frozenset(
 
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     """The text of a file in UTF-8, or as Windows saves it. Pasted no-break spaces become plain."""
+    from bs4.dammit import UnicodeDammit  # most jobs read no text, and need not wait for it
+
     try:
         with path.open("rb") as file:
             content = file.read(max_bytes + 1)

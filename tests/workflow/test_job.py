@@ -1,6 +1,7 @@
 """The frame of a script, on a stand-in for Snakemake."""
 
 import errno
+import gc
 import json
 import logging
 from pathlib import Path
@@ -30,6 +31,7 @@ def snakemake(tmp_path, monkeypatch):
         log=["job.log"],
     )
     logging.captureWarnings(False)
+    gc.unfreeze()
 
 
 def results():

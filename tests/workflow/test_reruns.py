@@ -15,7 +15,8 @@ def rules_of(jobs, subject):
 
 
 def test_a_second_run_does_nothing_but_sum_up(lab):
-    printed = lab.run()
+    printed = lab.run("results/report.html")
+    assert not (lab.results / "outdated").exists()  # the exports were not asked for, but stand
     assert "Nothing to be done" in printed
     assert "10 trials: 10 ok" in printed
 

@@ -1,6 +1,7 @@
 """The frame of each rule's script: it keeps the log, and lets only whole results out."""
 
 import errno
+import gc
 import json
 import logging
 import os
@@ -72,6 +73,7 @@ class Job:
         )
 
     def __enter__(self) -> "Job":
+        gc.freeze()  # the collector need not search the libraries, now or at the exit
         try:
             self._start_log()
             log.info("%s %s", self._name, self.place)
@@ -90,6 +92,7 @@ class Job:
         except Exception as late:
             error = late
         shutil.rmtree(self._drafts, ignore_errors=True)
+        gc.freeze()
         if isinstance(error, Exception):
             self._fail(error)
         log.info("done in %.2f s of CPU, with at most %.0f MB", time.process_time(), _peak_mb())

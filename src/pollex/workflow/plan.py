@@ -1,5 +1,6 @@
 """What the rules ask about a project: its subjects, their settings, and which jobs are stale."""
 
+import gc
 import os
 import sys
 import time
@@ -36,9 +37,11 @@ class Plan:
     """A project less what is known to fail. A lookup is a function of a job's wildcards."""
 
     def __init__(self, workflow: Any) -> None:
+        gc.set_threshold(200_000)  # or a quarter of a large dry run goes on collecting nothing
         self.workflow = workflow
         self.roots: dict[str, Path] = {}  # pollex's rules, and the folder that each writes to
         self.restamped: dict[str, records.Record] = {}  # whose files were copied or touched
+        self.all_results: list[str] = []  # once they have been asked for
         self.read_record = cache(records.read_record)
         self._open()
         self.results = self.project.settings.results_dir

@@ -37,7 +37,7 @@ class Sweep:
         self._records = {record.name: record for record in found if record}
         self._rerun = [self._records[n] for n in map(name_of, self._to_run) if n in self._records]
         self._released = Record(root, records.record_name("", "release-0.1"))
-        self._orphans = self._no_longer_made(set(map(name_of, dag.jobs)))
+        self._orphans = self._no_longer_made(list(dag.jobs))
 
     def check(self) -> None:
         """Raise if a job would replace a file that is not pollex's own, or that is an input."""
@@ -51,7 +51,9 @@ class Sweep:
     def withdraw(self) -> list[str]:
         """Set aside all that is stale. Returns the places of the results that no job makes now."""
         self._released.delete(filter(_is_scratch, self._released.outputs))
-        stale = self._with_dependents(self._rerun)
+        orphans = {record.name for record in self._orphans}
+        affected = self._with_dependents([*self._rerun, *self._orphans])
+        stale = [record for record in affected if record.name not in orphans]
         for record in stale:
             record.key = ""
             record.write()
@@ -86,23 +88,29 @@ class Sweep:
                     record.outputs[name] = records.stamp(file)
         return record
 
-    def _no_longer_made(self, names: set[str]) -> list[Record]:
-        """Such as those of a removed run. Only where all results were asked for does that show."""
-        plan = self._plan
-        if records.record_name("", "report_dataset") not in names:
-            return []
+    def _no_longer_made(self, jobs: list[SnakemakeJob]) -> list[Record]:
+        """Those of a removed run; and if all results were asked for, any that no job makes."""
+        plan, names = self._plan, set(map(name_of, jobs))
+        made = {file for job in jobs for file in job.output}
+        is_complete = plan.all_results and made.issuperset(plan.all_results)
         unchosen = plan.project.unchosen
         failed = [each for each in plan.failures if each.rule and not each.files]
 
-        def kept(record: Record) -> bool:
-            """What came before a failure is as fresh as it was."""
-            subject, _, run = record.place.partition("/")
-            if subject in unchosen or record.name in names:
+        def stays(record: Record) -> bool:
+            name, _, below = record.place.partition("/")
+            if record.name in names or name in unchosen:
                 return True
-            in_plan = subject in plan.subjects
-            return any(f.subject == subject and (not in_plan or run in f.runs) for f in failed)
+            if name and name not in plan.project.subjects:
+                return False
+            runs = plan.project.subjects[name].runs if below else {}
+            if below and not any(f"{run}/".startswith(f"{below}/") for run in runs):
+                return False
+            # What came before a failure is as fresh as it was.
+            lost = [each for each in failed if each.subject == name]
+            before_failure = any(name not in plan.subjects or below in f.runs for f in lost)
+            return before_failure or not is_complete
 
-        return [record for record in self._records.values() if not kept(record)]
+        return [record for record in self._records.values() if not stays(record)]
 
     def _with_dependents(self, stale: Iterable[Record]) -> list[Record]:
         """Also those that were made from them, whether or not this run makes them again."""
