@@ -114,9 +114,20 @@ def _svg(figure: "Figure", simulated: bool) -> bytes:
     """With paths to a hundredth of a point, which nearly halves a figure of traces."""
     if simulated:  # a figure travels without its page
         figure.text(1, 0, "simulated", color="grey", size=7, ha="right", va="bottom")
+    _lay_out(figure)
     file = io.BytesIO()
     figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None, "Type": None})
     return _PATH.sub(lambda path: _SPARE_DIGITS.sub(b"", path[0]), file.getvalue())
+
+
+def _lay_out(figure: "Figure") -> None:
+    """Measuring text is most of a figure's time, so none is measured that need not be."""
+    for axis in (axis for panel in figure.axes for axis in (panel.xaxis, panel.yaxis)):
+        if not axis.get_label_text():
+            axis.set_label_coords(0, 0)  # or its place is sought clear of every tick's label
+    if engine := figure.get_layout_engine():  # left to savefig, this costs a second drawing
+        engine.execute(figure)
+        figure.set_layout_engine(None)
 
 
 def _as_numbers(rows: pd.DataFrame) -> pd.DataFrame:

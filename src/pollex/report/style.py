@@ -1,7 +1,8 @@
 """One look for all figures."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+import gc
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from math import ceil, isfinite
 from zlib import crc32
 
@@ -22,6 +23,7 @@ RASTER_DPI = 150  # of what is too dense for vectors
 _LOOK = {
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "axes.titley": 1.0,  # no panel has ticks on top, so none need be measured
     "axes.titlesize": "medium",
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -38,9 +40,16 @@ _LOOK = {
 }
 
 
-def report_style() -> AbstractContextManager[None]:
+@contextmanager
+def report_style() -> Iterator[None]:
     """Figures are made and saved inside this, whatever the user's matplotlibrc says."""
-    return style.context(_LOOK, after_reset=True)
+    thresholds = gc.get_threshold()
+    gc.set_threshold(0)  # every figure lives until the page is written, so there is no garbage
+    try:
+        with style.context(_LOOK, after_reset=True):
+            yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def position_colours(names: Iterable[str]) -> dict[str, str]:
