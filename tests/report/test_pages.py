@@ -20,6 +20,7 @@ from pollex.report.metrics import measure
 from pollex.report.pictures import Crop
 from pollex.report.style import position_colours
 from pollex.simulate.truth import draw_run
+from pollex.video.recording import Recording
 from tests.report.subjects import (
     POSITIONS,
     SCENARIO,
@@ -78,6 +79,17 @@ def test_the_pictures_show_the_marker_at_the_true_positions(report):
             assert picture[y, x] > 180
             distances = np.linalg.norm(np.subtract(view["positions"], view["marker"]), axis=1)
             assert distances.argmin() == "ABC".index(name)
+
+
+def test_close_ups_are_of_key_frames_where_those_show_the_same_rest(subject, monkeypatch):
+    monkeypatch.setattr(Recording, "key_frames", lambda _: np.arange(0, 900, 20))
+    trials = browser.browser_section(subject).content[1].data["trials"]
+    for trial, (_, true) in zip(trials, TRUTH.trials.iterrows(), strict=True):
+        if true["status"] == "ok":
+            before_s, after_s = (view["time_s"] for view in trial["views"][:2])
+            assert true["onset_s"] - 1.3 < before_s < true["onset_s"] + 0.02
+            assert true["offset_s"] - 0.02 < after_s < true["offset_s"] + 1.3
+            assert [round(50 * seconds) // 2 % 20 for seconds in (before_s, after_s)] == [0, 0]
 
 
 def test_the_scene_is_taken_while_the_lamp_is_lit(report):

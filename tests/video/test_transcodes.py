@@ -59,6 +59,7 @@ def test_a_seek_decodes_from_the_nearest_key_frame(tmp_path, monkeypatch, name):
     monkeypatch.setattr(decode, "_is_damaged", decoded.append)  # asked once about each frame
     assert [number for number, _ in source.pictures(np.array([43]))] == [43]
     assert len(decoded) == 4
+    assert source.key_frames().tolist() == [0, 20, 40]
 
 
 @pytest.mark.parametrize(

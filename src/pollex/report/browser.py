@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pollex.arrays import Floats, Ints
+from pollex.arrays import Bools, Floats, Ints
 from pollex.config.motion import TrialSettings
 from pollex.motion.kinematics import move_windows_s
 from pollex.motion.results import STATUSES
@@ -14,12 +14,14 @@ from pollex.report.parts import Section, Widget, plain
 from pollex.report.pictures import Crop
 from pollex.report.results import RunResults, SubjectResults
 from pollex.report.style import position_colours
-from pollex.video import field_pictures
+from pollex.video import field_pictures, open_video
+from pollex.video.source import frame_of
 
 CLOSE_UP_WIDTH_PX = 300
 ALL_PICTURES_BYTES = 5_000_000  # a third more inside the page
 SETTLED_S = 0.2  # between a move and its pictures
 FARTHEST_PICTURE_S = 0.15  # from the instant wanted, where a camera has no field of it
+FARTHEST_KEY_S = 1.0  # from it, within the same rest
 TAIL_S = 0.5  # of speed after a move that outlasts its window
 
 
@@ -127,11 +129,12 @@ def _views(
     timeline = run.timeline
     rest = run.motion.latest_rest
     crop = Crop.around(run.scans[number], run.hand_px(number))
-    rows = _filmed_rows(run, number, instants_s)
-    fields = timeline.field_index[number]
+    source, fields = open_video(run.videos[number]), timeline.field_index[number]
+    is_key = np.isin(frame_of(fields), source.key_frames())
+    rows = _cheaper_rows(run, _filmed_rows(run, number, instants_s), is_key)
     pictures = {
         field: crop.encode(picture, CLOSE_UP_WIDTH_PX, most_bytes)
-        for field, picture in field_pictures(run.videos[number], fields[rows[rows >= 0]])
+        for field, picture in field_pictures(source, fields[rows[rows >= 0]])
     }
 
     def view(row: int) -> dict[str, Any]:
@@ -152,3 +155,15 @@ def _filmed_rows(run: RunResults, number: int, instants_s: Floats) -> Ints:
     time_s = pd.Index(run.timeline.time_s[filmed])
     nearest = time_s.get_indexer(instants_s, method="nearest", tolerance=FARTHEST_PICTURE_S)
     return np.where(nearest >= 0, filmed[nearest], -1)
+
+
+def _cheaper_rows(run: RunResults, rows: Ints, is_key: Bools) -> Ints:
+    """A key frame nearby shows the same rest, and in H.264 decodes ten times sooner."""
+    rest, keys = run.motion.rest, np.flatnonzero(is_key)
+    chosen = rows.copy()
+    for place in np.flatnonzero((rows >= 0) & ~is_key[rows] & (rest[rows] >= 0)):
+        row, time_s = rows[place], run.timeline.time_s
+        near = keys[np.searchsorted(keys, row) - 1 :][:2]
+        near = near[(rest[near] == rest[row]) & (abs(time_s[near] - time_s[row]) < FARTHEST_KEY_S)]
+        chosen[place] = min(near, key=lambda key: abs(key - row), default=row)
+    return chosen

@@ -193,6 +193,9 @@ class DecodingReader:
                 )
             yield number, _upright(luma_of(frame), self._orientation)
 
+    def key_frames(self) -> Ints:
+        return self._index.key_frames
+
     def evidence(self) -> Evidence:
         return self._evidence
 

@@ -9,7 +9,7 @@ import numpy as np
 from pollex.arrays import Luma
 from pollex.config.video import VideoSettings
 from pollex.video.recording import open_video
-from pollex.video.source import BOTH_PARITIES, PARITIES, field_index
+from pollex.video.source import BOTH_PARITIES, PARITIES, VideoSource, field_index, frame_of
 
 
 @dataclass(frozen=True)
@@ -58,14 +58,18 @@ def timed_fields(
             yield Field(time_s, parity, int(field_index(np.array(frame), parity)), luma)
 
 
-def field_pictures(parts: Sequence[Path], indices: Iterable[int]) -> Iterator[tuple[int, Luma]]:
+def field_pictures(
+    video: Sequence[Path] | VideoSource, indices: Iterable[int]
+) -> Iterator[tuple[int, Luma]]:
     """Seek to fields by their `field_index`: yield it with the picture of that field alone.
 
-    Each comes once, in rising order of index. A frame that cannot be read is left out.
+    `video` is a recording's parts, or the open recording. Each comes once,
+    in rising order of index. A frame that cannot be read is left out.
     """
     wanted = np.unique(np.fromiter(indices, np.int64))
-    frames, parities = np.divmod(wanted, BOTH_PARITIES + 1)
-    for frame, luma in open_video(parts).pictures(np.unique(frames)):
+    frames, parities = frame_of(wanted), wanted % (BOTH_PARITIES + 1)
+    source = open_video(video) if isinstance(video, Sequence) else video
+    for frame, luma in source.pictures(np.unique(frames)):
         for row in range(*np.searchsorted(frames, [frame, frame + 1])):
             yield int(wanted[row]), _full_height(luma, int(parities[row]))
 

@@ -41,6 +41,7 @@ class Reader(Protocol):
         """`again` says that the frames will be asked for once more, as after a survey."""
 
     def pictures(self, frames: Ints) -> Iterator[tuple[int, Luma]]: ...
+    def key_frames(self) -> Ints: ...
     def evidence(self) -> Evidence: ...
 
 
@@ -111,6 +112,10 @@ class Recording:
         for reader, start, within in self._by_part(frames):
             for number, luma in reader.pictures(within):
                 yield start + number, luma
+
+    def key_frames(self) -> Ints:
+        parts = zip(self._readers, self._starts, strict=False)
+        return np.concatenate([start + reader.key_frames() for reader, start in parts])
 
     def timing(self) -> Timing:
         parts = [reader.evidence() for reader in self._readers]

@@ -102,6 +102,9 @@ class VideoSource(Protocol):
     def pictures(self, frames: Ints) -> Iterator[tuple[int, Luma]]:
         """The number and the whole (height, width) luma of each of the given frames (rising)."""
 
+    def key_frames(self) -> Ints:
+        """The frames that decode by themselves. Any other costs those since the last of these."""
+
     def timing(self) -> Timing:
         """Nearly free after a whole pass of `batches()`.
 
@@ -131,3 +134,8 @@ def windows(
 def field_index(frame: Ints, parity: Ints | int) -> Ints:
     """One number that names a field, for `pollex.video.field_pictures` to seek to."""
     return (BOTH_PARITIES + 1) * frame + parity
+
+
+def frame_of(index: Ints) -> Ints:
+    """The frame that holds the field of that `field_index`."""
+    return index // (BOTH_PARITIES + 1)

@@ -175,6 +175,9 @@ class DvReader:
         for frame in frames[self._is_whole[frames]]:
             yield int(frame), _decode(self._map(frame[None]), 0, self._carrier)
 
+    def key_frames(self) -> Ints:
+        return np.flatnonzero(self._is_whole)
+
     def evidence(self) -> Evidence:
         for group in self._groups(np.flatnonzero(~self._is_noted)):
             self._note(group, self._map(group))
