@@ -12,13 +12,10 @@ def refuse_unsupported(subject: Subject) -> None:
 
 
 def _unsupported(run: Run, subject: Subject) -> list[str]:
-    cameras, own, usual = list(run.videos), run.settings, subject.settings
+    own, usual = run.settings, subject.settings
     differing = {key for key, value in own if key != "skip" and value != getattr(usual, key)}
     eeg_keys = {"cleaning", "hand"}
     cases = {
-        "there is only one camera's video. Add the other.": len(cameras) == 1,
-        "only cam1 and cam2 can be used.": len(cameras) > 1 and cameras != ["cam1", "cam2"],
-        "there is no calibration. Add one.": len(cameras) > 1 and not run.calibration_owner,
         "runs cannot lie in a session's folder. Move them up.": "/" in run.name,
         "a run can have only one EEG file. Keep one.": len(run.eeg_files) > 1,
         "keypoints cannot stand in for the marker. Move them away.": run.tracks,
