@@ -89,6 +89,7 @@ trials:                           # Which moves belong to a pulse, and the trial
 epochs:                           # The stretch of EEG that is cut around each onset and each pulse.
   tmin_s: -2.5                    # Start, relative to the event.
   tmax_s: 2.5                     # End, relative to the event.
+  other_statuses: []              # Trials that get epochs beside the ok ones, as in [no_move]. No analysis takes them. One of: no_move, multiple, early, uncertain, tracking_lost, timing_uncertain, excluded.
 
 cleaning:                         # Cleaning the continuous EEG.
   rename_channels: {}             # Electrodes for channels whose names do not tell, as in {Ch1: C3, Ch2: Cz}.

@@ -66,7 +66,8 @@ def cut(folder: Path) -> None:
 
     trials = load_trials(*list(inputs(folder)[1].values())[:2])
     files = folder / "m-epo.fif", folder / "p-epo.fif"
-    write_epochs(open_recordings(recordings(folder)), trials, EpochSettings(), *files)
+    for file, lock in zip(files, ("movement", "pulse"), strict=True):
+        write_epochs(file, open_recordings(recordings(folder)), trials, lock, EpochSettings())
 
 
 def cut_clean(folder: Path) -> None:
@@ -79,7 +80,8 @@ def cut_clean(folder: Path) -> None:
     trials = load_trials(*list(inputs(folder)[1].values())[:2])
     kept = select_trials(raws, trials, EpochSettings(), RejectionSettings()).fates["epoch"].notna()
     files = folder / "m-clean-epo.fif", folder / "p-clean-epo.fif"
-    write_epochs(raws, trials[kept], EpochSettings(), *files)
+    for file, lock in zip(files, ("movement", "pulse"), strict=True):
+        write_epochs(file, raws, trials[kept], lock, EpochSettings())
 
 
 def analyse(folder: Path) -> None:

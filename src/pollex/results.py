@@ -121,21 +121,21 @@ class SubjectResults:
         return _read_csv(self._file(f"{self._known(run)}/positions.csv"))
 
     def epochs(
-        self, lock: Literal["movement", "pulse"] = "movement", clean: bool = True
+        self, lock: Literal["movement", "pulse", "emg"] = "movement", clean: bool = True
     ) -> "mne.Epochs":
         """The EEG of the trials, with their rows of `trials` as its metadata.
 
         Parameters
         ----------
         lock
-            What happens at time 0: the move's onset, or the flash.
+            What happens at time 0: the move's onset, the flash, or the onset of the EMG.
         clean
             Whether to give the cleaned epochs, or the EEG as it was recorded.
         """
         import mne
 
-        if lock not in ("movement", "pulse"):
-            raise ValueError(f'lock must be "movement" or "pulse", not {lock!r}')
+        if lock not in ("movement", "pulse", "emg"):
+            raise ValueError(f'lock must be "movement", "pulse" or "emg", not {lock!r}')
         return mne.read_epochs(self._file(f"{lock}{'-clean' * clean}-epo.fif"), verbose="error")
 
     def raw(self, run: str) -> "mne.io.Raw":

@@ -243,7 +243,8 @@ def test_sessions_are_cleaned_apart_and_no_file_names_the_participant(simulated,
         assert read_ica(folder, session).exclude == sorted(set(removed)) != []
     trials = simulated()[1].assign(run="ses-1/a")
     epochs_files = folder / "movement-epo.fif", folder / "pulse-epo.fif"
-    write_epochs(open_recordings(list_files(runs)), trials, EpochSettings(), *epochs_files)
+    for file, lock in zip(epochs_files, ("movement", "pulse"), strict=True):
+        write_epochs(file, open_recordings(list_files(runs)), trials, lock, EpochSettings())
     assert mne.read_epochs(epochs_files[0]).info["meas_date"] is None
     assert not any(b"Secretname" in file.read_bytes() for file in folder.iterdir())
     assert {part.name for part in cleaning_section(record).content if isinstance(part, Chart)} == {

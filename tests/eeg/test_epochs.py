@@ -9,7 +9,7 @@ import pytest
 from pollex.config.eeg import CleaningSettings, EpochSettings, RejectionSettings
 from pollex.eeg.annotations import trial_annotations, write_annotations
 from pollex.eeg.cleaning import clean_files
-from pollex.eeg.epochs import cut_epochs, list_files, write_epochs
+from pollex.eeg.epochs import Speed, cut_epochs, list_files, trial_table, write_epochs
 from pollex.eeg.read import PAUSE, read_eeg
 from pollex.eeg.record import read_cleaned
 from pollex.eeg.rejection import select_trials
@@ -75,6 +75,32 @@ def test_each_trial_is_cut_from_its_own_file_of_the_run(tmp_path):
         assert mne.read_annotations(tmp_path / name).description.tolist() == ["pulse/ok", move]
 
 
+def test_the_speed_is_a_channel_on_the_eegs_clock():
+    time_s = np.arange(800) / 50  # the video ends during the second epoch
+    speed = Speed("mm", {"a": (time_s, 100 * time_s)})
+    epochs = cut_epochs(
+        {"a": clock()}, table([5.004, 10.5], run="a"), "eeg_pulse_s", (-1, 1), speed
+    )
+    eeg_s, speed_mm_s = epochs.get_data(["C3", "speed_mm_s"]).swapaxes(0, 1)
+    np.testing.assert_allclose(speed_mm_s, np.where(eeg_s < 10.985, 100 * (eeg_s + 5), np.nan))
+
+
+def test_other_statuses_get_epochs_under_their_own_names():
+    trials = table([10, np.nan, 30, 40], status=["ok", "no_move", "early", "multiple"])
+    trials.loc[1, ["pulse_s", "eeg_pulse_s", "move"]] = 25, 20, None
+    trials = trial_table("s", {"ses-1/a": trials}, {"ses-1/a": "left"}, {"age": "31", "sex": ""})
+    raws, everything = {"ses-1/a": clock()}, RejectionSettings(peak_to_peak_uv=None)
+    fates = select_trials(raws, trials, EpochSettings(), everything, ["no_move", "early"]).fates
+    assert fates["reason"].tolist() == ["", "", "", "status multiple"]
+    kept = trials[fates["epoch"].notna()]
+    pulse = cut_epochs(raws, kept, "eeg_pulse_s", (-1, 1))
+    assert pulse["no_move"].get_data()[:, 0, 100] == pytest.approx([20])
+    assert len(pulse["A-B"]) == 1
+    assert list(cut_epochs(raws, kept, "eeg_onset_s", (-1, 1)).event_id) == ["A-B", "early"]
+    row = pulse.metadata.iloc[0]
+    assert row[["subject", "session", "hand", "age"]].tolist() == ["s", "ses-1", "left", 31]
+
+
 def test_runs_with_no_common_channel_are_refused():
     raws = {"a": clock(), "b": clock(names=("O1",))}
     with pytest.raises(PollexError, match="no channel in common"):
@@ -85,7 +111,8 @@ def run_cut(folder, tables, names=("C3", "C4")):
     trials = pd.concat([rows.assign(run=run) for run, rows in tables.items()])
     files = folder / "movement-epo.fif", folder / "pulse-epo.fif"
     raws = dict.fromkeys(tables, clock(names=names))
-    write_epochs(raws, trials[trials["status"] == "ok"], EpochSettings(), *files)
+    for file, lock in zip(files, ("movement", "pulse"), strict=True):
+        write_epochs(file, raws, trials[trials["status"] == "ok"], lock, EpochSettings())
     return [mne.read_epochs(file) for file in files]
 
 
@@ -147,7 +174,8 @@ def test_every_pulse_is_followed_to_its_epoch_or_its_reason(simulated, tmp_path)
     raws, _ = read_cleaned(tmp_path)
     fates = select_trials(raws, trials, EpochSettings(), RejectionSettings()).fates
     files = tmp_path / "movement-epo.fif", tmp_path / "pulse-epo.fif"
-    write_epochs(raws, trials[fates["epoch"].notna()], EpochSettings(), *files)
+    for file, lock in zip(files, ("movement", "pulse"), strict=True):
+        write_epochs(file, raws, trials[fates["epoch"].notna()], lock, EpochSettings())
     reasons = fates["reason"][fates["reason"] != ""].to_dict()
     assert "peak to peak at O1" in reasons.pop(2)
     assert reasons == {

@@ -20,7 +20,10 @@ def export(tmp_path, count):
     trials = truth.trials.assign(run="run 1", type="free", **{"flash.started": 1.5})
     trials.loc[1, "corrected"] = "relabel"
     files = [tmp_path / "movement-epo.fif", tmp_path / "pulse-epo.fif"]
-    write_epochs({"run 1": raw}, trials[:count], EpochSettings(tmin_s=-1, tmax_s=0.5), *files)
+    for file, lock in zip(files, ("movement", "pulse"), strict=True):
+        write_epochs(
+            file, {"run 1": raw}, trials[:count], lock, EpochSettings(tmin_s=-1, tmax_s=0.5)
+        )
     write_sets(tmp_path / "sets", files, simulated=True)
     return raw, trials, tmp_path / "sets"
 

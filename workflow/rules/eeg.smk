@@ -39,9 +39,15 @@ rule clean_eeg:
 
 
 rule cut_epochs:
-    """The EEG around each onset and each pulse, as recorded and cleaned."""
+    """The EEG around each onset, pulse and burst of the EMG, as recorded and cleaned."""
     input:
-        each("run", trials=RESULTS / "{subject}/{run}/work/trials.json", eeg=eeg_of),
+        each(
+            "run",
+            trials=RESULTS / "{subject}/{run}/work/trials.json",
+            motion=RESULTS / "{subject}/{run}/work/motion.parquet",
+            eeg=eeg_of,
+        ),
+        layout=RESULTS / "{subject}/work/layout.json",
         sidecars=eeg_sidecars_of,
         cleaning=RESULTS / "{subject}/cleaned/cleaning.json",
         changed=changed("cut_epochs"),
@@ -51,9 +57,11 @@ rule cut_epochs:
         movement_clean=RESULTS / "{subject}/movement-clean-epo.fif",
         pulse_clean=RESULTS / "{subject}/pulse-clean-epo.fif",
         table=RESULTS / "{subject}/epochs.csv",
+        muscle=RESULTS / "{subject}/work/muscle.json",
     params:
         settings=settings_of("epochs", "rejection"),
-        run_settings=settings_of("cleaning", each_run=True),
+        run_settings=settings_of("cleaning", "hand", each_run=True),
+        participant=lambda wildcards: plan.subject(wildcards).participant,
         code=code_hash("cut_epochs"),
     log:
         RESULTS / "{subject}/logs/cut_epochs.log",

@@ -36,6 +36,8 @@ rule segment:
         layout=RESULTS / "{subject}/work/layout.json",
         corrections=table_of("corrections"),
         stimuli=table_of("log"),
+        eeg=eeg_of,
+        sidecars=eeg_sidecars_of,
         changed=changed("segment"),
     output:
         positions_csv=RESULTS / "{subject}/{run}/positions.csv",
@@ -44,6 +46,9 @@ rule segment:
         trials=RESULTS / "{subject}/{run}/work/trials.json",
     params:
         settings=settings_of("trials"),
+        channels=lambda w: plan.settings(w).cleaning.model_dump(
+            include={"rename_channels", "channel_types", "scale", "bad_channels"}
+        ),
         code=code_hash("segment"),
     log:
         RESULTS / "{subject}/{run}/logs/segment.log",

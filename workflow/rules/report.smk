@@ -43,6 +43,7 @@ rule report_subject:
         layout=RESULTS / "{subject}/work/layout.json",
         comparison=RESULTS / "{subject}/work/comparison.json",
         epochs=if_eeg(RESULTS / "{subject}/epochs.csv"),
+        muscle=if_eeg(RESULTS / "{subject}/work/muscle.json"),
         analysis=if_eeg(RESULTS / "{subject}/work/analysis.npz"),
         changed=changed("report_subject"),
     output:

@@ -1,5 +1,6 @@
 from pollex.classify.compare import Comparison
 from pollex.config.settings import Settings
+from pollex.eeg.emg import Muscle
 from pollex.eeg.results import SubjectAnalysis
 from pollex.findings import Finding
 from pollex.geometry.calibration import Calibration
@@ -41,5 +42,6 @@ with Job(snakemake) as job:
         comparison=read_json(files.comparison, Comparison),
         analysis=load(files.analysis, SubjectAnalysis) if files.analysis else None,
         findings=tuple(Finding(*each) for each in job.params.findings),
+        muscle=read_json(files.muscle, Muscle | None) if files.muscle else None,
     )
     write_subject_report(subject, job.output.report, job.output.metrics)

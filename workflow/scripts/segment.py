@@ -1,4 +1,5 @@
 from pollex.classify.model import read_model
+from pollex.config.eeg import CleaningSettings
 from pollex.motion.log import join_log
 from pollex.motion.positions import positions_table
 from pollex.motion.results import COLUMNS, DECIMALS, Layout, read_motion, write_positions
@@ -9,17 +10,21 @@ from pollex.work import read_json, write_json
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    motion = read_motion(job.input.motion)
+    motion, timeline = read_motion(job.input.motion), read_timeline(job.input.timeline)
     positions, trials = segment(
         job.wildcards.run,
         motion,
-        read_timeline(job.input.timeline),
+        timeline,
         read_model(job.input.model),
         read_json(job.input.layout, Layout),
         job.settings,
         job.input.corrections or None,
         job.wildcards.subject,
     )
+    if job.input.eeg:
+        from pollex.eeg.emg import with_emg  # MNE is slow to import
+
+        trials = with_emg(trials, timeline, job.input.eeg, CleaningSettings(**job.params.channels))
     if job.input.stimuli:
         trials = join_log(trials, job.input.stimuli)
     write_positions(job.output.positions, positions)

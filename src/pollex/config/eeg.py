@@ -36,6 +36,19 @@ class EpochSettings(Section):
     """Start, relative to the event."""
     tmax_s: Offset = 2.5
     """End, relative to the event."""
+    other_statuses: tuple[
+        Literal[
+            "no_move",
+            "multiple",
+            "early",
+            "uncertain",
+            "tracking_lost",
+            "timing_uncertain",
+            "excluded",
+        ],
+        ...,
+    ] = ()
+    """Trials that get epochs beside the ok ones, as in [no_move]. No analysis takes them."""
 
     @model_validator(mode="after")
     def _starts_before_it_ends(self) -> Self:

@@ -19,6 +19,8 @@ from pollex.errors import PollexError
 
 # By run, or by <run>/<file's name> where a run has several files. Runs may share a recording.
 Recordings = Mapping[str, BaseRaw]
+SPEED = "speed"
+ANCHORS = {"movement": "eeg_onset_s", "pulse": "eeg_pulse_s", "emg": "eeg_emg_onset_s"}
 OUTSIDE = "outside the EEG recording"
 SAME_RATE = 1e-4  # rates this close differ by under a sample in any epoch
 
@@ -32,6 +34,36 @@ class EegFile:
     session: str
     keys: tuple[str, ...]  # in `Recordings`
     name: str  # for results, which must not show a file's name: it is often the participant's
+
+
+@dataclass(frozen=True)
+class Speed:
+    """The thumb's speed, for a channel of the epochs."""
+
+    unit: str  # mm or px, in a second
+    runs: Mapping[str, tuple[Floats, Floats]]  # the cameras' times and the speed; NaN if unknown
+
+
+def trial_table(
+    subject: str,
+    runs: Mapping[str, pd.DataFrame],
+    hands: Mapping[str, str | None],
+    participant: Mapping[str, str],
+) -> pd.DataFrame:
+    """A subject's trials as the epochs' metadata, from each run's table and hand.
+
+    The columns are run, those of trials.csv, subject, session, hand and the participant's own.
+    """
+    table = pd.concat(runs, names=["run", None]).reset_index("run").reset_index(drop=True)
+    known = {
+        "subject": subject,
+        "session": [run.rpartition("/")[0] or None for run in table["run"]],
+        "hand": table["run"].map(hands),
+    }
+    for name, text in participant.items():
+        number = pd.to_numeric(text, errors="coerce")
+        known.setdefault(name, number if np.isfinite(number) else text or None)
+    return table.assign(**{name: value for name, value in known.items() if name not in table})
 
 
 def list_files(runs: Mapping[str, tuple[Sequence[Path], CleaningSettings]]) -> list[EegFile]:
@@ -109,13 +141,17 @@ def obstacles(raws: Recordings, keys: pd.Series, start_s: Floats, end_s: Floats)
 
 
 def cut_epochs(
-    raws: Recordings, trials: pd.DataFrame, anchor: str, span_s: tuple[float, float]
+    raws: Recordings,
+    trials: pd.DataFrame,
+    anchor: str,
+    span_s: tuple[float, float],
+    speed: Speed | None = None,
 ) -> mne.BaseEpochs:
     """One epoch around the `anchor` column of each trial that fits inside its recording.
 
     `trials` needs `run` and `move` too, and becomes the metadata. The samples are untouched,
     except that runs recorded at a lower rate are resampled to the highest. Only channels that
-    every run has are kept.
+    every run has are kept, and `speed` becomes one more.
     """
     at_s = trials[anchor].to_numpy(dtype=float)
     keys = recording_keys(raws, trials)
@@ -125,15 +161,24 @@ def cut_epochs(
     fastest = max(raws, key=lambda run: raws[run].info["sfreq"])
     info = mne.pick_info(raws[fastest].info, picks[fastest])
     first, last = (round(end_s * info["sfreq"]) for end_s in span_s)
+    recorded = slice(info["nchan"])
+    if speed:
+        info = _with_channel(info, f"{SPEED}_{speed.unit}_s")
 
     data = np.empty((len(trials), info["nchan"], last - first + 1))
     samples = np.empty(len(trials), dtype=np.int64)
     earlier_samples = 0  # events count on through the runs, as MNE wants each to be unique
-    for key, recorded in raws.items():
-        raw = _at_rate(recorded, info["sfreq"])
+    for key, source in raws.items():
+        raw = _at_rate(source, info["sfreq"])
         for row, time_s in trials.loc[keys == key, anchor].items():
             centre = round(time_s * raw.info["sfreq"])
-            data[row] = raw.get_data(picks[key], centre + first, centre + last + 1)
+            data[row, recorded] = raw.get_data(picks[key], centre + first, centre + last + 1)
+            if speed:
+                after_s = np.arange(centre + first, centre + last + 1) / raw.info["sfreq"] - time_s
+                filmed_s = trials.at[row, anchor.removeprefix("eeg_")] + after_s
+                data[row, -1] = np.interp(
+                    filmed_s, *speed.runs[trials.at[row, "run"]], np.nan, np.nan
+                )
             samples[row] = earlier_samples + raw.first_samp + centre
         earlier_samples += raw.last_samp + 1
     return _labelled(data, info, samples, first / info["sfreq"], trials)
@@ -141,14 +186,18 @@ def cut_epochs(
 
 @read.quiet()
 def write_epochs(
-    raws: Recordings, trials: pd.DataFrame, settings: EpochSettings, movement: Path, pulse: Path
-) -> None:
-    """Cut around each onset and each pulse, and save with names that FIF can hold."""
-    for anchor, path in (("eeg_onset_s", movement), ("eeg_pulse_s", pulse)):
-        epochs = cut_epochs(raws, trials, anchor, (settings.tmin_s, settings.tmax_s))
-        epochs.event_id = {fif_text(name): code for name, code in epochs.event_id.items()}
-        epochs.rename_channels(fif_channel).save(path, overwrite=True)
-        del epochs  # before the next set is cut: each can take a gigabyte
+    path: Path,
+    raws: Recordings,
+    trials: pd.DataFrame,
+    lock: str,
+    settings: EpochSettings,
+    speed: Speed | None = None,
+) -> mne.BaseEpochs:
+    """Cut around one of the ANCHORS, and save with names that FIF can hold."""
+    epochs = cut_epochs(raws, trials, ANCHORS[lock], (settings.tmin_s, settings.tmax_s), speed)
+    epochs.event_id = {fif_text(name): code for name, code in epochs.event_id.items()}
+    epochs.rename_channels(fif_channel).save(path, overwrite=True)
+    return epochs
 
 
 def event_names(trials: pd.DataFrame) -> list[str]:
@@ -169,6 +218,14 @@ def shared_channels(raws: Sequence[BaseRaw]) -> list[list[int]]:
             "Check that they all belong to this subject."
         )
     return [[own.index(name) for name in shared] for own in names]
+
+
+@read.quiet()
+def _with_channel(info: mne.Info, name: str) -> mne.Info:
+    """MNE adds channels only to data, so this takes the way through one sample."""
+    added = mne.io.RawArray(np.zeros((1, 1)), mne.create_info([name], info["sfreq"], "misc"))
+    whole = mne.io.RawArray(np.zeros((info["nchan"], 1)), info)
+    return whole.add_channels([added], force_update_info=True).info
 
 
 def _at_rate(raw: BaseRaw, rate_hz: float) -> BaseRaw:

@@ -1,5 +1,6 @@
 """Follow every pulse to its clean epoch, or to the reason it has none."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import mne
@@ -28,24 +29,35 @@ class Selection:
 
 
 def select_trials(
-    raws: Recordings, trials: pd.DataFrame, epochs: EpochSettings, settings: RejectionSettings
+    raws: Recordings,
+    trials: pd.DataFrame,
+    epochs: EpochSettings,
+    settings: RejectionSettings,
+    other_statuses: Collection[str] = (),
 ) -> Selection:
-    """A trial keeps both its epochs or neither, so that the two sets match row for row."""
-    anchors_s = trials[["eeg_pulse_s", "eeg_onset_s"]].to_numpy(dtype=float)
+    """A trial keeps all its epochs or none, so that the sets match row for row.
+
+    Trials of the `other_statuses` are judged by the limit that the ok ones set.
+    """
+    pulse_s, onset_s = trials[["eeg_pulse_s", "eeg_onset_s"]].to_numpy(dtype=float).T
     ok = (trials["status"] == "ok").to_numpy(dtype=bool)
-    start_s, end_s = anchors_s.min(axis=1) + epochs.tmin_s, anchors_s.max(axis=1) + epochs.tmax_s
-    found = inspect(raws, recording_keys(raws, trials)[ok], start_s[ok], end_s[ok])
-    limit_uv = peak_to_peak_limit_uv(found["peak_to_peak_uv"].dropna().to_numpy(), settings)
+    wanted = ok | trials["status"].isin(other_statuses).to_numpy(dtype=bool)
+    onset_s = np.where(trials["onset_s"].isna(), pulse_s, onset_s)  # of a trial with no move
+    start_s = np.minimum(pulse_s, onset_s) + epochs.tmin_s
+    end_s = np.maximum(pulse_s, onset_s) + epochs.tmax_s
+    found = inspect(raws, recording_keys(raws, trials)[wanted], start_s[wanted], end_s[wanted])
+    ranges_uv = found["peak_to_peak_uv"]
+    limit_uv = peak_to_peak_limit_uv(ranges_uv[ok[wanted]].dropna().to_numpy(), settings)
 
     fates = trials[FATE_COLUMNS].assign(
         epoch=pd.Series(pd.NA, index=trials.index, dtype="Int64"),
         peak_to_peak_uv=found["peak_to_peak_uv"].round(1),
         reason=judge(found, limit_uv),
     )
-    fates["reason"] = fates["reason"].astype(object).where(ok, "status " + trials["status"])
+    fates["reason"] = fates["reason"].astype(object).where(wanted, "status " + trials["status"])
     kept = fates["reason"] == ""
     fates.loc[kept, "epoch"] = np.arange(kept.sum())
-    measured = int(found["peak_to_peak_uv"].notna().sum())
+    measured = int(ranges_uv.notna().sum())
     return Selection(fates, limit_uv, _step(limit_uv, measured, int(kept.sum()), settings))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.io import loadmat, savemat
 
-from pollex.eeg.epochs import event_names
+from pollex.eeg.epochs import SPEED, event_names
 from pollex.errors import PollexError
 from pollex.export.runs import SIMULATED
 
@@ -42,6 +42,8 @@ def write_eeglab(path: Path, epochs: mne.BaseEpochs, *, simulated: bool) -> None
         signals = (
             epochs.copy().load_data().pick([n for n, kind in enumerate(kinds) if kind != "stim"])
         )
+    if speeds := [name for name in signals.ch_names if name.startswith(f"{SPEED}_")]:
+        signals.apply_function(lambda row: row / 1e6, speeds)  # MNE takes every channel for volts
     # MNE would place the recording's annotations by their time in the continuous data.
     signals.set_annotations(None).export(path, verbose="error")
 

@@ -197,6 +197,7 @@ class Trials:
     moves: Table
     speed: Floats  # (n,) in the layout's unit a second, lightly smoothed; NaN where unknown
     findings: tuple[Finding, ...] = ()
+    emg_uv: Floats = field(default_factory=lambda: np.empty(0))  # (n,) RMS; empty with no EMG
 
 
 # A Layout and Trials go through `pollex.work.write_json`. What has a row for each field is a

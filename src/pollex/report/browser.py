@@ -75,6 +75,7 @@ def _trials(subject: SubjectResults, run: RunResults, most_bytes: float) -> list
                 "values": run.trials.speed[rows].round(1),
                 "unseen": np.flatnonzero(~run.motion.track.seen[rows]),
             },
+            "emg_uv": run.trials.emg_uv[rows].round(),
             "views": [own[2 * row + turn] for own in views for turn in (0, 1)],
         }
     return trials

@@ -8,6 +8,7 @@ import pandas as pd
 from pollex.config.classifier import ClassifierSettings
 from pollex.config.settings import DATASET_KEYS, Settings
 from pollex.report.metrics import Metrics
+from pollex.report.muscle import muscle_methods
 from pollex.report.parts import Part, Section, Table
 from pollex.report.results import SubjectResults
 
@@ -37,6 +38,8 @@ def methods_text(subject: SubjectResults, metrics: Metrics) -> list[str]:
             f"EEG epochs of the ok trials were cut from {epochs.tmin_s:g} to {epochs.tmax_s:g} s "
             f"around the onset and around the flash. {subject.analysis.methods_text()}"
         )
+    if metrics["emg"]:
+        paragraphs.append(muscle_methods(metrics["emg"]))
     versions = ", ".join(f"{name} {number}" for name, number in metrics["versions"].items())
     return [*paragraphs, f"Software: {versions}."]
 

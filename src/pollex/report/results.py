@@ -10,6 +10,7 @@ import pandas as pd
 from pollex.arrays import Bools, Floats
 from pollex.classify.compare import Comparison
 from pollex.config.settings import Settings
+from pollex.eeg.emg import Muscle
 from pollex.eeg.results import SubjectAnalysis
 from pollex.findings import Finding
 from pollex.geometry.calibration import Calibration
@@ -67,6 +68,7 @@ class SubjectResults:
     comparison: Comparison
     analysis: SubjectAnalysis | None  # None without EEG
     findings: tuple[Finding, ...] = ()  # about its files, and its runs that failed
+    muscle: Muscle | None = None  # None without EMG
 
     @cached_property
     def trials(self) -> pd.DataFrame:

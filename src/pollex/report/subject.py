@@ -13,6 +13,7 @@ from pollex.report.calibration import calibration_section
 from pollex.report.clocks import clock_section
 from pollex.report.methods import methods_section, methods_text
 from pollex.report.metrics import Metrics, measure
+from pollex.report.muscle import muscle_metrics, muscle_section
 from pollex.report.page import write_page
 from pollex.report.parts import Section, Widget
 from pollex.report.positions import position_section
@@ -34,7 +35,7 @@ def write_subject_report(subject: SubjectResults, page: Path, metrics_file: Path
 
 def subject_metrics(subject: SubjectResults) -> Metrics:
     """The content of metrics.json: the verdicts, every figure, and the methods text."""
-    metrics = measure(subject)
+    metrics = measure(subject) | {"emg": muscle_metrics(subject.muscle, subject.trials)}
     return judge(metrics, subject.settings) | metrics | {"methods": methods_text(subject, metrics)}
 
 
@@ -49,6 +50,7 @@ def _sections(subject: SubjectResults, metrics: Metrics) -> list[Section]:
     return [
         Section("Summary", [_summary(metrics)]),
         *(section for section in eeg_sections if section.title != EVIDENCE["eeg"]),
+        *([muscle_section(subject.muscle, metrics["emg"])] if metrics["emg"] else []),
         trial_section(subject, metrics),
         browser_section(subject),
         position_section(subject, metrics),

@@ -68,6 +68,7 @@ def write_dataset(
         | {"moving_hand": person.hand, "simulated": "yes" if person.simulated else "no"}
         for name, person in people.items()
     )
+    table = table.drop(columns="hand", errors="ignore")  # BIDS would take it for handedness
     described = {key: {"Description": "From the study's table of participants."} for key in table}
     table.insert(0, "participant_id", [f"sub-{person.label}" for person in people.values()])
     write_tsv(root / "participants.tsv", table.sort_values("participant_id"))

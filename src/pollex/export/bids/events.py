@@ -13,6 +13,7 @@ import pandas as pd
 
 from pollex.arrays import Floats
 from pollex.eeg.annotations import trial_events
+from pollex.eeg.emg import EMG_COLUMNS
 from pollex.eeg.names import public_text
 from pollex.eeg.read import PAUSE, last_sample_s
 from pollex.export.bids.dataset import public_columns
@@ -37,7 +38,6 @@ TRIAL_COLUMNS = {
     "premotor_s": {"Description": "From the pulse to the EMG's onset.", "Units": "s"},
 }
 FROM_LOG = {"Description": "From the log of the experiment."}
-EMG_TIMES = ("emg_onset_s", "eeg_emg_onset_s")
 SIDECAR = {
     "trial_type": {
         "Description": "pulse/<status>: the lamp lit. move/<from>-<to>: the move of an ok trial, "
@@ -156,7 +156,7 @@ def run_events(run: ExportRun, subject: str) -> pd.DataFrame:
     rows = run.trials.filter(list(TRIAL_COLUMNS)).astype({"trial": "Int64"})
     if "trigger" in rows:
         rows["trigger"] = rows["trigger"].map(public_text, na_action="ignore")
-    log = run.trials.drop(columns=[*COLUMNS, *TRIAL_COLUMNS, *EMG_TIMES], errors="ignore")
+    log = run.trials.drop(columns=[*COLUMNS, *EMG_COLUMNS], errors="ignore")
     taken = {name: f"log_{name}" for name in (*events, "onset", "sample", "value", "HED")}
     rows = rows.join(public_columns(log, subject).rename(columns=taken))
     events = events.merge(rows, on="trial", how="left")

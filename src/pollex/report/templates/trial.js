@@ -52,12 +52,26 @@ function speedTrace({ start_s, step_s, values, unseen }, { x, y }) {
   ];
 }
 
+// The EMG's RMS in each field, as an area behind the speed, scaled to its own peak.
+function emgTrace({ emg_uv, speed }, { x }) {
+  const peak = Math.max(0, ...emg_uv);
+  if (!peak) return [];
+  const height = 0.6 * (PLOT.bottom - PLOT.top);
+  const points = emg_uv.map((value, field) => `${x(speed.start_s + field * speed.step_s)} ${PLOT.bottom - (height * value) / peak}`);
+  const last = x(speed.start_s + (emg_uv.length - 1) * speed.step_s);
+  return [
+    svg("path", { class: "emg", d: `M${x(speed.start_s)} ${PLOT.bottom}L${points.join("L")}L${last} ${PLOT.bottom}Z` }),
+    svg("text", { x: PLOT.right, y: PLOT.top + 27, "text-anchor": "end" }, `orange: EMG, up to ${peak} µV RMS`),
+  ];
+}
+
 function speedEvents(trial, { x }) {
   const marked = trial.marks.onset !== marksInForce(trial).onset && trial.marks.onset && !problemOf(trial);
   const events = [
     ["pulse", trial.pulse_s, PLOT.top - 22, "middle"],
     ["onset", trial.onset_s, PLOT.top - 7, "end"],
     ["offset", trial.offset_s, PLOT.top - 7, "start"],
+    ["EMG", trial.emg_onset_s ?? null, PLOT.top + 40, "end"],
     ["new onset", marked ? Number(trial.marks.onset) : null, PLOT.top + 14, "end"],
   ];
   return events
@@ -70,7 +84,7 @@ function speedEvents(trial, { x }) {
 
 function speedPlot(trial) {
   const scales = speedScales(trial);
-  return [...speedTrace(trial.speed, scales), ...speedAxes(scales), ...speedEvents(trial, scales)];
+  return [...emgTrace(trial, scales), ...speedTrace(trial.speed, scales), ...speedAxes(scales), ...speedEvents(trial, scales)];
 }
 
 function closeUp(view, name, positions) {
