@@ -17,7 +17,6 @@ def _unsupported(run: Run, subject: Subject) -> list[str]:
     eeg_keys = {"cleaning", "hand"}
     cases = {
         "runs cannot lie in a session's folder. Move them up.": "/" in run.name,
-        "a run can have only one EEG file. Keep one.": len(run.eeg_files) > 1,
         "keypoints cannot stand in for the marker. Move them away.": run.tracks,
         "only skip can be set for one run or session.": differing - eeg_keys - {"files"},
         "the hand cannot be set for one run or session.": "hand" in differing,
