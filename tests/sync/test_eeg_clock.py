@@ -230,6 +230,24 @@ def test_runs_on_one_tape_give_the_same_trials_as_apart(seeds, marked):
     assert np.abs(RIG.select(tape.cameras).epipolar_px(tape.points_px[:, rows.ravel()])).max() < 0.3
 
 
+@pytest.mark.parametrize("marked", [True, False])
+def test_a_board_that_passes_the_lamp_gives_no_pulse(marked):
+    labs = [Lab(seed, trials=count) for seed, count in ((1, 12), (3, 2), (2, 12))]
+    labs[1].pulse_s, labs[1].marker_mm = (
+        np.array([9.0, 10, 12]),
+        lambda t: np.full((len(t), 3), np.nan),
+    )
+    for lab in labs:
+        lab.cam1, lab.cam2 = replace(lab.cam1, ppm=18), replace(lab.cam2, ppm=-27)
+    assert len(labs[0].timeline(None, on_one_tape(labs, marked)).pulse_s) == 24
+
+
+def test_flashes_in_rhythm_are_kept_where_no_camera_sees_the_marker():
+    lab = Lab(1)
+    lab.cam1, lab.cam2 = (replace(c, hidden_s=((0, 12), (40, 70))) for c in (lab.cam1, lab.cam2))
+    assert len(lab.timeline(None).pulse_s) == 20
+
+
 def test_a_sequence_that_is_twice_on_a_tape_needs_each_files_place():
     labs = Lab(1, trials=12), Lab(2, trials=12)
     labs[1].onset_s += labs[0].pulse_s - labs[1].pulse_s

@@ -111,7 +111,8 @@ def cut_trials(
             place, confidence = before["position"], before["confidence"]
             trial = replace(trial, source=place, target=place, confidence=confidence)
         trials.append(trial)
-        placed.append(any(rest["position"] for rest in places[own.start : own.stop + 1]))
+        seen = not intervals.covers(gaps_s, first_s, last_s)
+        placed.append(seen and any(rest["position"] for rest in places[own.start : own.stop + 1]))
     # With no EEG to ask, a marker that was lost cannot be told from a hand that was away.
     task = _in_task(trials, np.array(placed, bool) | (not timeline.eeg))
     return [trial for trial, kept in zip(trials, task, strict=True) if kept]

@@ -42,6 +42,7 @@ def make_timeline(run: Run, cameras: Sequence[Joined], amplifiers: Sequence[Join
     errors_s, blames = _errors_s(views, recorders[lamps:])
     flashes = combine([each.flashes for each in recorders], errors_s, lamps)
     real = _real(flashes, run, spans_of(doubts))
+    real[real] = _attended(flashes[real], run)
     about_flashes = tuple(_describe(flashes, real, recorders, spans_of(doubts)))
     flashes = flashes[real]
     vague = flashes.edges[2 * flashes.edges.half_s > run.recorder.sharp_s]
@@ -150,6 +151,24 @@ def _real(flashes: Flashes, run: Run, uncertain_s: Floats) -> Bools:
     return confirmed | (fits & (filmed | unseen))
 
 
+def _attended(flashes: Flashes, run: Run) -> Bools:
+    """The flashes with a trigger or with the marker in sight, and those in rhythm with them.
+
+    A chessboard that passes the lamp's place flashes too, and in every camera at once.
+    """
+    time_s, seen_s = flashes.edges.time_s, intervals.union(*(view.seen_s for view in run.views))
+    attended = intervals.overlaps(seen_s, time_s - SAME_FLASH_S, time_s + SAME_FLASH_S)
+    attended |= (flashes.index[len(run.views) :] >= 0).any(axis=0)
+    intervals_s = np.diff(time_s)
+    if not len(usual_s := intervals_s[attended[:-1] & attended[1:]]):
+        return np.ones_like(attended)
+    rhythm_s = np.quantile(usual_s, [0.05, 0.95]) * [IN_RHYTHM, 1 / IN_RHYTHM]
+    linked = intervals.contains(rhythm_s, intervals_s)
+    linked &= np.diff(np.searchsorted(run.breaks_s, time_s)) == 0
+    chain = np.cumsum(np.r_[0, ~linked])
+    return np.isin(chain, chain[attended])
+
+
 def _describe(
     flashes: Flashes, real: Bools, recorders: Sequence[Recorder], uncertain_s: Floats
 ) -> Iterator[Finding]:
@@ -160,7 +179,7 @@ def _describe(
     watching = np.array([_watching(recorder, time_s) for recorder in recorders])
     recorded, triggered = watching[~is_camera].any(axis=0), has[~is_camera].any(axis=0)
     for kind, chosen, text in (
-        ("false_flash", filmed & ~real, "A light out of rhythm that nothing confirms: ignored."),
+        ("false_flash", filmed & ~real, "A light out of rhythm: ignored."),
         ("stray_trigger", during & ~filmed & ~real, "An EEG trigger with no flash: ignored."),
         ("unfilmed_flash", real & ~filmed, "A flash that no camera could see: timed by the EEG."),
         (
