@@ -112,6 +112,8 @@ rejection:                        # Rejecting bad epochs.
   peak_to_peak_uv: auto           # Largest range in any scalp channel; auto sets it from the subject's trials, null has none.
 
 analysis:                         # Statistics and decoding.
+  contrasts: [target, move]       # Columns of the trials or log.csv to test: text is compared, a number is regressed on.
+  between: []                     # Columns of participants.tsv to test across the subjects, in the same way.
   channels: [C3, Cz, C4]          # Where traces are drawn; the nearest electrode stands in for one that is absent.
   baseline_s: [-2.0, -0.5]        # The baseline of potentials and power, relative to the flash.
   settle_s: 0.5                   # A trial is analysed only if the thumb has rested this long when its baseline begins.
@@ -127,7 +129,8 @@ analysis:                         # Statistics and decoding.
   cluster_threshold_p: 0.05       # Points with an uncorrected p-value below this form the clusters.
   folds: 5                        # Most folds of the cross-validation: whole runs if there are three or more, else blocks.
   min_trials: 20                  # With fewer trials there is no decoding score and no test between classes.
-  min_class_trials: 5             # The same, for the trials of each class.
+  min_class_trials: 5             # A smaller class is set aside: it is not tested, and does not enter the group.
+  keep_failed: []                 # Subjects who enter the group although their verdict is failed.
   pool_moves: checked             # Checked pools subjects by move only if their layouts agree; by_name trusts the names. One of: checked, by_name.
   seed: 0                         # Seed of the permutations.
 

@@ -17,8 +17,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from pollex.config.eeg import AnalysisSettings, CleaningSettings, EpochSettings, RejectionSettings
-from pollex.stages.store import load
-from pollex.work import write_json
+from pollex.work import read_json, write_json
 
 PEER_PERMUTATIONS = 20
 
@@ -85,16 +84,15 @@ def cut_clean(folder: Path) -> None:
 
 
 def analyse(folder: Path) -> None:
-    from pollex.stages.analysis import analyse
+    from pollex.eeg.analysis import analyse_subject
+    from pollex.eeg.outputs import write_analysis
+    from pollex.eeg.record import read_cleaned
+    from pollex.stages.epochs import load_trials
 
-    analyse(
-        **inputs(folder)[1],
-        cleaned_dir=folder / "cleaned",
-        hand="right",
-        rejection=RejectionSettings(),
-        analysis=AnalysisSettings(),
-        analysis_file=folder / "analysis.npz",
-    )
+    trials = load_trials(*list(inputs(folder)[1].values())[:2])
+    settings = EpochSettings(), RejectionSettings(), AnalysisSettings()
+    analysis = analyse_subject(*read_cleaned(folder / "cleaned"), trials, *settings)
+    write_analysis(analysis, folder / "analysis.json", folder)
 
 
 def draw(folder: Path) -> None:
@@ -102,7 +100,7 @@ def draw(folder: Path) -> None:
     from pollex.report.eeg import subject_sections
     from pollex.report.parts import Chart
 
-    for section in subject_sections(load(folder / "analysis.npz", SubjectAnalysis)):
+    for section in subject_sections(read_json(folder / "analysis.json", SubjectAnalysis)):
         for chart in (part for part in section.content if isinstance(part, Chart)):
             chart.figure.savefig(io.BytesIO(), format="svg")
 
@@ -133,14 +131,14 @@ def peers(folder: Path) -> None:
     slow = slow.crop(settings.test_window_s, every=2)
     head = scalp.scalp_of(movement.info)
     adjacency = mne.channels.find_ch_adjacency(movement.info, "eeg")[0]
-    classes = design.classes(trials, "target", settings)
-    groups = [slow.values[classes.labels == label].swapaxes(1, 2) for label in range(3)]
+    labels = design.of_trials(trials, "target", settings).columns.argmax(axis=1)
+    groups = [slow.scalp[labels == label].swapaxes(1, 2) for label in range(3)]
     found = next(decoding.features(movement, rest, settings))
     flat = found.classes.whole.reshape(len(trials), -1)
     lda = make_pipeline(StandardScaler(), LinearDiscriminantAnalysis("lsqr", shrinkage="auto"))
     split = PredefinedSplit(design.folds(trials["run"], settings.folds))
     few, hz = series.microvolts(movement[:40]), np.arange(8.0, 31.0)
-    times_s, rate_hz = series.grid_s((-2.1, 2.1), rhythms.STEP_S), movement.info["sfreq"]
+    times_s, rate_hz = series.grid_s((-2.0, 2.0), rhythms.STEP_S), movement.info["sfreq"]
 
     contests = {
         "cluster test / mne.stats.spatio_temporal_cluster_test": (
@@ -152,13 +150,13 @@ def peers(folder: Path) -> None:
         ),
         "decoding, over time too / sklearn's permutation_test_score": (
             lambda: decoding.decode(found, trials, "target", settings),
-            lambda: permutation_test_score(lda, flat, classes.labels, cv=split, n_permutations=4),
+            lambda: permutation_test_score(lda, flat, labels, cv=split, n_permutations=4),
             settings.permutations / 5,
         ),
         "wavelets / mne.time_frequency.tfr_array_morlet": (
             lambda: rhythms.wavelet_power(few, movement, hz, times_s),
             lambda: mne.time_frequency.tfr_array_morlet(
-                few, rate_hz, hz, hz / 2, decim=round(rhythms.STEP_S * rate_hz), output="power"
+                few, rate_hz, hz, hz, decim=round(rhythms.STEP_S * rate_hz), output="power"
             ),
             1,
         ),

@@ -58,13 +58,18 @@ class Study(Mapping[str, "SubjectResults"]):
 
     @property
     def subjects(self) -> pd.DataFrame:
-        """A row for each subject, with its verdict and its counts."""
-        metrics = [self[name].metrics for name in self]
-        rows = [
-            (m["subject"], m["verdict"], m["trials"]["total"], m["trials"]["by_status"]["ok"])
-            for m in metrics
-        ]
-        return pd.DataFrame(rows, columns=["subject", "verdict", "trials", "ok"])
+        """A row for each subject, with its verdict, counts and mean measures: subjects.csv."""
+        return _read_csv(_fresh(self.root, "subjects.csv"))
+
+    @property
+    def single_trials(self) -> pd.DataFrame:
+        """`trials` with the participants' columns and the EEG's measures: single_trials.csv."""
+        return _read_csv(_fresh(self.root, "single_trials.csv"))
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The group's effects, tests and methods: the dataset's metrics.json."""
+        return _read_json(_fresh(self.root, "metrics.json"))
 
     @cached_property
     def _names(self) -> list[str]:
@@ -167,6 +172,27 @@ class SubjectResults:
             raise KeyError(f"Name one of the sessions of {self.name}: {', '.join(sessions)}.")
         return read_ica(self._file("cleaned/cleaning.json").parent, chosen)
 
+    def evoked(self, contrast: str = "all", lock: str = "movement") -> "dict[str, mne.Evoked]":
+        """The average potential of each class, against the baseline before the flash.
+
+        Parameters
+        ----------
+        contrast
+            A name from `analysis.contrasts`, or "all" for the one average of all moves.
+        lock
+            "movement", with the flash's response taken out, or "pulse".
+        """
+        import mne
+
+        return _classes(mne.read_evokeds(self._file(f"{lock}-ave.fif"), verbose="error"), contrast)
+
+    def power(self, contrast: str = "all") -> "dict[str, mne.time_frequency.AverageTFR]":
+        """The power of each class around the onset, as its change from the baseline in percent."""
+        import mne
+
+        powers = mne.time_frequency.read_tfrs(self._file("movement-tfr.h5"), verbose="error")
+        return _classes(powers if isinstance(powers, list) else [powers], contrast)
+
     def _known(self, run: str) -> str:
         if run not in (runs := self.runs):
             raise KeyError(f"{self.name} has no finished run {run}. Choose from {', '.join(runs)}.")
@@ -193,6 +219,15 @@ def write_settings(
         content["classifier"] = settings["classifier"] | {"model": Path(model).name}
     text = yaml.safe_dump(content, allow_unicode=True, sort_keys=False, default_flow_style=None)
     path.write_text(f"# The settings that made these results.\n{text}", encoding="utf-8")
+
+
+def _classes(averages: list[Any], contrast: str) -> dict[str, Any]:
+    """By class, those whose comment is `<contrast>/<class>`."""
+    known = dict.fromkeys(each.comment.partition("/")[0] for each in averages)
+    chosen = [x for x in averages if f"{x.comment}/".startswith(f"{contrast}/")]
+    if not chosen:
+        raise KeyError(f"There are no averages by {contrast}. Choose from {', '.join(known)}.")
+    return {each.comment.removeprefix(f"{contrast}/"): each for each in chosen}
 
 
 def _fresh(root: Path, name: str) -> Path:

@@ -3,16 +3,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pollex.config.eeg import AnalysisSettings, CleaningSettings, EpochSettings, RejectionSettings
-from pollex.eeg.results import SubjectAnalysis
-from pollex.motion.results import Trials
+from pollex.config.eeg import AnalysisSettings, EpochSettings, RejectionSettings
+from pollex.eeg.analysis import analyse_subject
+from pollex.eeg.cleaning import clean_raw
 from pollex.report.style import report_style
 from pollex.simulate.scenario import Amplifier, Scenario
 from pollex.simulate.subject import simulate_eeg
-from pollex.stages.analysis import analyse
-from pollex.stages.cleaning import clean
-from pollex.stages.store import load
-from pollex.work import write_json
 
 QUICK = AnalysisSettings(permutations=200, costly_permutations=40)
 
@@ -21,37 +17,24 @@ QUICK = AnalysisSettings(permutations=200, costly_permutations=40)
 def simulated():
     """A recording and its true trials."""
 
-    def make(trials=12, seed=0, **amplifier):
+    def make(trials=12, seed=0, timing=(), **amplifier):
         amplifier = Amplifier(**{"sampling_hz": 128, **amplifier})
-        raw, truth = simulate_eeg(Scenario(seed=seed, trials=trials, margin_s=4.0, eeg=amplifier))
+        scenario = Scenario(seed=seed, trials=trials, margin_s=4.0, eeg=amplifier, **dict(timing))
+        raw, truth = simulate_eeg(scenario)
         return raw, truth.trials.assign(run="run-1")
 
     return make
 
 
 @pytest.fixture(scope="session")
-def analysed(tmp_path_factory):
-    """Run the cleaning and analysis stages on one recording."""
+def analysed():
+    """Clean and analyse one recording."""
 
     def run(raw, table, hand="right", settings=QUICK):
-        folder = tmp_path_factory.mktemp("subject")
-        raw.save(folder / "eeg-raw.fif", verbose="error")
-        write_json(
-            folder / "trials.json", Trials(table.drop(columns="run"), pd.DataFrame(), np.empty(0))
-        )
-        files = {"run-1": folder / "eeg-raw.fif"}
-        clean(eeg_files=files, cleaning=CleaningSettings(), cleaned_dir=folder / "cleaned")
-        analyse(
-            runs=["run-1"],
-            cleaned_dir=folder / "cleaned",
-            trials_files=[folder / "trials.json"],
-            hand=hand,
-            epochs=EpochSettings(),
-            rejection=RejectionSettings(),
-            analysis=settings,
-            analysis_file=folder / "analysis.npz",
-        )
-        return load(folder / "analysis.npz", SubjectAnalysis)
+        with mne.use_log_level("error"):
+            cleaned, record = clean_raw(raw)
+            sections = EpochSettings(), RejectionSettings(), settings
+            return analyse_subject({"run-1": cleaned}, record, table.assign(hand=hand), *sections)
 
     return run
 
@@ -64,11 +47,14 @@ def subject(simulated, analysed):
 
 @pytest.fixture(scope="session")
 def chain():
-    """A table of chained moves between three positions."""
+    """A table of moves between three positions. `habit` is the chance of going back."""
 
-    def make(count, rng):
-        places = np.array(list("ABC"))[np.cumsum(rng.integers(1, 3, count + 1)) % 3]
-        return pd.DataFrame({"run": "1", "source": places[:-1], "target": places[1:]}, dtype=object)
+    def make(count, rng, habit=0.5):
+        steps = 1 + np.cumsum(rng.random(count + 1) < habit) % 2
+        places = pd.Series(np.array(list("ABC"))[np.cumsum(steps) % 3], dtype="str")
+        table = pd.DataFrame({"run": "1", "from_position": places.shift(), "target": places})[1:]
+        move = table["from_position"] + "-" + table["target"]
+        return table.assign(move=move, previous_move=move.shift()).reset_index(drop=True)
 
     return make
 

@@ -31,7 +31,9 @@ def corrected(subject, path):
 def test_the_datasets_link_leads_to_a_page_whose_names_are_text(tab, report):
     results = report[0].parent
     failures = {"<i>2": "<i>2: no lamp"}
-    write_dataset_report([report[2]], failures, None, results / "report.html", simulated=True)
+    write_dataset_report(
+        [report[2]], failures, None, results / "report.html", results / "all.json", simulated=True
+    )
     tab.goto((results / "report.html").as_uri())
     assert "<i>2: no lamp" in tab.inner_text(".summary")
     assert "simulated data" in tab.inner_text("main")

@@ -43,7 +43,9 @@ def results(subject, report, tmp_path_factory):
             camera["dropped_percent"] = 2 * (number == 3)
         subjects.append(own | judge(own, subject.settings))
     failures = {"sub-07": CAUSE, "sub-20": CAUSE.replace("sub-07", "sub-20")}
-    write_dataset_report(subjects, failures, None, folder / "report.html", simulated=True)
+    write_dataset_report(
+        subjects, failures, None, folder / "report.html", folder / "all.json", simulated=True
+    )
     return folder
 
 

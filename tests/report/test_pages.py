@@ -211,7 +211,9 @@ def test_two_positions_a_board_and_a_doubtful_stretch_are_all_shown(subject, tmp
 
 
 def dataset_page(folder, subjects, failures):
-    write_dataset_report(subjects, failures, None, folder / "all.html", simulated=False)
+    write_dataset_report(
+        subjects, failures, None, folder / "all.html", folder / "all.json", simulated=False
+    )
     return (folder / "all.html").read_text("utf-8")
 
 

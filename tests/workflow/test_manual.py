@@ -2,10 +2,12 @@
 
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 
+import pollex
 from tests.lab import AWKWARD, WITH_EEG
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -42,3 +44,25 @@ def test_a_rule_can_be_added(lab):
     run = lab.results / AWKWARD / "run-1"
     trials, quick = pd.read_csv(run / "trials.csv"), pd.read_csv(run / "quick.csv")
     assert 0 < len(quick) == (trials["reaction_s"] < 0.35).sum() < len(trials)
+
+
+def test_the_averages_and_the_tables_can_be_read(finished_lab):
+    study = pollex.load(finished_lab.results)
+    subject, trials = study[WITH_EEG], study.single_trials.query("subject == @WITH_EEG")
+    counts = trials.dropna(subset="readiness_uv")["to_position"].value_counts().to_dict()
+    for averages in (subject.evoked("target"), subject.power("target")):
+        assert {name: each.nave for name, each in averages.items()} == counts
+    readiness_uv = 1e6 * subject.evoked()["all"].crop(-0.3, 0).get_data("Cz").mean()
+    means = study.subjects.set_index("subject")["readiness_uv"]
+    np.testing.assert_allclose(means[WITH_EEG], readiness_uv, atol=0.01)
+    assert study.metrics["effects"] == [] and np.isnan(means[AWKWARD])
+
+
+def test_the_mixed_model_finds_a_planted_slope(monkeypatch):
+    rng = np.random.default_rng(0)
+    trials = pd.DataFrame({"subject": np.arange(300) // 50, "duration_s": rng.random(300)})
+    trials["to_position"] = rng.choice(list("ABC"), 300)
+    trials["readiness_uv"] = trials["subject"] + 4 * trials["duration_s"] + rng.normal(size=300)
+    monkeypatch.setattr(pollex, "load", lambda _: SimpleNamespace(single_trials=trials))
+    exec(examples("analysis.md")[0], names := {})
+    np.testing.assert_allclose(names["model"].fit().params["duration_s"], 4, atol=0.5)

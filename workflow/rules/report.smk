@@ -44,7 +44,7 @@ rule report_subject:
         comparison=RESULTS / "{subject}/work/comparison.json",
         epochs=if_eeg(RESULTS / "{subject}/epochs.csv"),
         muscle=if_eeg(RESULTS / "{subject}/work/muscle.json"),
-        analysis=if_eeg(RESULTS / "{subject}/work/analysis.npz"),
+        analysis=if_eeg(RESULTS / "{subject}/work/analysis.json"),
         changed=changed("report_subject"),
     output:
         report=report(
@@ -68,13 +68,14 @@ rule report_subject:
 
 
 rule report_dataset:
-    """The dataset's page, with its figures beside it."""
+    """The dataset's page, with its figures beside it, and metrics.json."""
     input:
         each("subject", metrics=RESULTS / "{subject}/metrics.json"),
-        group=lambda wildcards: plan.find(RESULTS / "work/group.npz", wildcards),
+        group=lambda wildcards: plan.find(RESULTS / "work/group.json", wildcards),
         changed=changed("report_dataset"),
     output:
         report=report(RESULTS / "report.html", category="Dataset"),
+        metrics=RESULTS / "metrics.json",
     params:
         failures=failure_causes,
         simulated=is_simulated,

@@ -1,14 +1,13 @@
-from pollex.stages.analysis import analyse
+from pollex.eeg.analysis import analyse_subject
+from pollex.eeg.outputs import write_analysis
+from pollex.eeg.record import read_cleaned
+from pollex.stages.epochs import load_trials
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    analyse(
-        runs=list(job.input.trials),
-        cleaned_dir=job.input.cleaning.parent,
-        trials_files=list(job.input.trials.values()),
-        hand=job.settings.hand,
-        epochs=job.settings.epochs,
-        rejection=job.settings.rejection,
-        analysis=job.settings.analysis,
-        analysis_file=job.output.analysis,
-    )
+    raws, cleaning = read_cleaned(job.input.cleaning.parent)
+    trials = load_trials(list(job.input.trials), list(job.input.trials.values()))
+    trials["hand"] = trials["run"].map({run: own.hand for run, own in job.run_settings.items()})
+    settings = job.settings.epochs, job.settings.rejection, job.settings.analysis
+    analysis = analyse_subject(raws, cleaning, trials, *settings)
+    write_analysis(analysis, job.output.analysis, job.folder)

@@ -1,11 +1,27 @@
-from pollex.stages.analysis import analyse_group
+import json
+
+from pollex.eeg.group import analyse_subjects
+from pollex.eeg.outputs import single_trials, subject_table
+from pollex.eeg.results import SubjectAnalysis
+from pollex.motion.results import DECIMALS, Layout, Trials
+from pollex.tables import write_table
+from pollex.work import read_json, write_json
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
-    analyse_group(
-        subjects=list(job.input.analysis),
-        analysis_files=list(job.input.analysis.values()),
-        layout_files=list(job.input.layout.values()),
-        analysis=job.settings.analysis,
-        group_file=job.output.group,
-    )
+    files, people = job.input, job.params.participants
+    metrics = [json.loads(path.read_bytes()) for path in files.metrics.values()]
+    analyses = {name: read_json(path, SubjectAnalysis) for name, path in files.analysis.items()}
+    layouts = {name: read_json(files.layout[name], Layout) for name in analyses}
+    failed = [own["subject"] for own in metrics if own["verdict"] == "failed"]
+    group = analyse_subjects(analyses, layouts, job.settings.analysis, people, failed)
+    write_json(job.output.group, group)
+
+    trials = {
+        (subject, run): read_json(path, Trials).table
+        for subject, runs in files.trials.items()
+        for run, path in runs.items()
+    }
+    measured = single_trials(trials, analyses, people)
+    write_table(measured, job.output.single_trials, DECIMALS)
+    write_table(subject_table(metrics, measured, people), job.output.subjects, DECIMALS)

@@ -2,14 +2,15 @@ import json
 
 from pollex.eeg.results import GroupAnalysis
 from pollex.report.dataset import write_dataset_report
-from pollex.stages.store import load
+from pollex.work import read_json
 from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     write_dataset_report(
         [json.loads(path.read_bytes()) for path in job.input.metrics.values()],
         job.params.failures,
-        load(job.input.group, GroupAnalysis) if job.input.group else None,
+        read_json(job.input.group, GroupAnalysis) if job.input.group else None,
         job.output.report,
+        job.output.metrics,
         simulated=job.params.simulated,
     )

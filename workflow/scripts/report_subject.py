@@ -9,7 +9,6 @@ from pollex.motion.results import Layout, Trials, read_motion, read_positions
 from pollex.report.results import RunResults, SubjectResults
 from pollex.report.subject import write_subject_report
 from pollex.results import write_settings
-from pollex.stages.store import load
 from pollex.sync.timeline import read_timeline
 from pollex.tracking.scan import read_scan
 from pollex.work import read_json
@@ -40,7 +39,7 @@ with Job(snakemake) as job:
         runs=runs,
         layout=read_json(files.layout, Layout),
         comparison=read_json(files.comparison, Comparison),
-        analysis=load(files.analysis, SubjectAnalysis) if files.analysis else None,
+        analysis=read_json(files.analysis, SubjectAnalysis) if files.analysis else None,
         findings=tuple(Finding(*each) for each in job.params.findings),
         muscle=read_json(files.muscle, Muscle | None) if files.muscle else None,
     )

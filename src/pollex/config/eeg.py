@@ -26,6 +26,7 @@ Offset = Annotated[float, Field(ge=-LONGEST_REACH_S, le=LONGEST_REACH_S)]
 Span = Annotated[tuple[Offset, Offset], AfterValidator(_long_enough)]
 Frequency = Annotated[int, Field(ge=4, le=40)]
 Band = Annotated[tuple[Frequency, Frequency], AfterValidator(_rising)]
+Columns = Annotated[tuple[str, ...], AfterValidator(lambda names: tuple(dict.fromkeys(names)))]
 Permutations = Annotated[int, Field(ge=20, le=MOST_PERMUTATIONS)]
 
 
@@ -103,6 +104,10 @@ class RejectionSettings(Section):
 class AnalysisSettings(Section):
     """Statistics and decoding."""
 
+    contrasts: Columns = ("target", "move")
+    """Columns of the trials or log.csv to test: text is compared, a number is regressed on."""
+    between: Columns = ()
+    """Columns of participants.tsv to test across the subjects, in the same way."""
     channels: tuple[str, ...] = Field(default=("C3", "Cz", "C4"), min_length=1, max_length=6)
     """Where traces are drawn; the nearest electrode stands in for one that is absent."""
     baseline_s: Span = (-2.0, -0.5)
@@ -134,7 +139,9 @@ class AnalysisSettings(Section):
     min_trials: int = Field(default=20, ge=8)
     """With fewer trials there is no decoding score and no test between classes."""
     min_class_trials: int = Field(default=5, ge=3)
-    """The same, for the trials of each class."""
+    """A smaller class is set aside: it is not tested, and does not enter the group."""
+    keep_failed: tuple[str, ...] = ()
+    """Subjects who enter the group although their verdict is failed."""
     pool_moves: Literal["checked", "by_name"] = "checked"
     """Checked pools subjects by move only if their layouts agree; by_name trusts the names."""
     seed: NonNegativeInt = 0
@@ -144,4 +151,11 @@ class AnalysisSettings(Section):
     def _baseline_precedes_the_flash(self) -> Self:
         if self.baseline_s[1] > 0:
             raise ValueError("baseline_s must end at or before the flash, which is at 0")
+        return self
+
+    @model_validator(mode="after")
+    def _each_test_has_its_own_name(self) -> Self:
+        names = ["baseline", "all", *self.contrasts, *self.between]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two tests would be named {twice[0]}: rename that column")
         return self

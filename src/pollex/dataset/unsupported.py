@@ -19,6 +19,5 @@ def _unsupported(run: Run, subject: Subject) -> list[str]:
         "runs cannot lie in a session's folder. Move them up.": "/" in run.name,
         "keypoints cannot stand in for the marker. Move them away.": run.tracks,
         "only skip can be set for one run or session.": differing - eeg_keys - {"files"},
-        "the hand cannot be set for one run or session.": "hand" in differing,
     }
     return [message for message, applies in cases.items() if applies]

@@ -8,10 +8,12 @@ from functools import reduce
 import numpy as np
 
 from pollex.arrays import Floats
-from pollex.eeg.results import Averages, Responses, Scalp
+from pollex.eeg.channels import GAZE
+from pollex.eeg.results import Averages, Estimate, Responses
 from pollex.eeg.scalp import (
     MIN_SPLINE_CHANNELS,
     STAND_IN_DEG,
+    Scalp,
     angles_deg,
     mirrored,
     spline_matrix,
@@ -26,6 +28,7 @@ COVERED_DEG = 35.0  # farther from every electrode, a spline invents more than i
 @dataclass(frozen=True)
 class Mapped:
     averages: dict[str, Averages]  # on the group's channels; empty if that cannot be done
+    estimates: tuple[Estimate, ...]
     note: str
 
 
@@ -47,12 +50,18 @@ def common_scalp(scalps: Sequence[Scalp], hands: Sequence[str]) -> Scalp:
     return Scalp(tuple(np.array(model.channels)[kept].tolist()), model.directions[kept])
 
 
-def onto(responses: Responses, hand: str, group: Scalp, sites: tuple[str, ...]) -> Mapped:
-    """A subject's averages on the group's channels, mirrored for a left hand."""
+def onto(
+    responses: Responses,
+    estimates: Sequence[Estimate],
+    hand: str,
+    group: Scalp,
+    sites: tuple[str, ...],
+) -> Mapped:
+    """A subject's averages and estimates on the group's channels, mirrored for a left hand."""
     own = responses.scalp
     if not (own.placed and group.placed):
         if hand == "left" or not set(group.channels) <= set(own.channels):
-            return Mapped({}, "its channels' places are unknown, so they cannot be matched")
+            return Mapped({}, (), "its channels' places are unknown, so they cannot be matched")
         apart_deg = np.where(np.equal.outer(group.channels, own.channels), 0.0, np.inf)
     else:
         apart_deg = _apart_deg(own, hand, group)
@@ -60,14 +69,15 @@ def onto(responses: Responses, hand: str, group: Scalp, sites: tuple[str, ...]) 
     matrix = np.eye(len(own.channels), dtype=np.float32)[apart_deg.argmin(axis=1)]
     if lacking.any():
         if len(own.channels) < MIN_SPLINE_CHANNELS or apart_deg.min(axis=1).max() > COVERED_DEG:
-            return Mapped({}, "its cap does not cover the group's montage")
+            return Mapped({}, (), "its cap does not cover the group's montage")
         matrix[lacking] = spline_matrix(_directions(own, hand), group.directions[lacking])
 
     averages = {
         name: replace(each, channels=group.channels, mean=_mixed(matrix, each.mean), margin=None)
         for name, each in responses.averages.items()
-        if name != "spectrogram"
+        if name not in ("spectrogram", "lrp")
     }
+    averages |= {name: each for name, each in responses.averages.items() if name == "lrp"}
     maps = responses.averages["spectrogram"]
     rows = [group.channels.index(site) for site in sites]
     site_deg = apart_deg[np.ix_(rows, [own.channels.index(name) for name in maps.channels])]
@@ -77,7 +87,8 @@ def onto(responses: Responses, hand: str, group: Scalp, sites: tuple[str, ...]) 
     notes = ["mirrored"] * (hand == "left") + [
         f"{lacking.sum()} of the channels interpolated"
     ] * int(lacking.any())
-    return Mapped(averages, ", ".join(notes))
+    moved = tuple(_estimate_onto(each, matrix, hand) for each in estimates)
+    return Mapped(averages, moved, ", ".join(notes))
 
 
 def on_common_axes(subjects: Mapping[str, Averages]) -> dict[str, Averages]:
@@ -103,6 +114,15 @@ def _as_for_a_right_hand(scalp: Scalp, hand: str) -> Scalp:
     apart_deg = angles_deg(directions, np.array(list(standard.values())))
     names = np.array(list(standard))[apart_deg.argmin(axis=1)].tolist()
     return scalp if set(names) == set(scalp.channels) else Scalp(tuple(names), directions)
+
+
+def _estimate_onto(estimate: Estimate, matrix: Floats, hand: str) -> Estimate:
+    if estimate.measure == "reaction_s":
+        return estimate
+    eyes = dict(estimate.eyes)
+    if hand == "left" and estimate.measure == "potential" and GAZE in eyes:
+        eyes[GAZE] = -eyes[GAZE]
+    return replace(estimate, values=_mixed(matrix, estimate.values), eyes=eyes)
 
 
 def _mixed(matrix: Floats, mean: Floats) -> Floats:

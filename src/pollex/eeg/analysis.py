@@ -1,22 +1,40 @@
 """All analyses of one subject: which trials they take, and what each gives or why it cannot."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import mne
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
-from pollex.config.eeg import AnalysisSettings, EpochSettings
-from pollex.eeg import analysis_notes as notes
-from pollex.eeg import clusters, decoding, design, potentials, rhythms
+from pollex.arrays import Floats
+from pollex.config.eeg import AnalysisSettings, EpochSettings, RejectionSettings
+from pollex.eeg import decoding, design, effects, methods, potentials, rhythms, stats
 from pollex.eeg.design import left_out_as
-from pollex.eeg.epochs import Recordings, cut_epochs
-from pollex.eeg.rejection import Selection, inspect, judge
-from pollex.eeg.results import CONTRASTS, TASKS, ClusterTest, Responses, Scalp, Score, Step
-from pollex.eeg.scalp import neighbours, scalp_of
-from pollex.eeg.series import Series, Window, average
+from pollex.eeg.effects import Question
+from pollex.eeg.epochs import Recordings, cut_epochs, recording_keys
+from pollex.eeg.record import Cleaning, Step
+from pollex.eeg.rejection import Selection, inspect, judge, select_trials
+from pollex.eeg.results import (
+    AGAINST_REST,
+    BASELINE,
+    EYES,
+    FLASH,
+    MEASURES,
+    READINESS_WINDOW_S,
+    REBOUND,
+    Averages,
+    ClusterTest,
+    Estimate,
+    Responses,
+    Score,
+    SubjectAnalysis,
+    Window,
+)
+from pollex.eeg.scalp import Scalp, find_sites, scalp_of, shown_sites
+from pollex.eeg.series import Series, average, grid_s, margin
+from pollex.findings import Finding
 
 MIN_TRIALS = 3  # for an average
 
@@ -26,9 +44,143 @@ class Outcome:
     steps: tuple[Step, ...]
     responses: Responses | None = None
     scores: tuple[Score, ...] = ()
+    estimates: tuple[Estimate, ...] = ()
+    measures: pd.DataFrame = field(default_factory=pd.DataFrame)  # MEASURES of each trial
 
 
-def spans_s(epochs: EpochSettings, settings: AnalysisSettings) -> tuple[Window, Window]:
+def analyse_subject(
+    raws: Recordings,
+    cleaning: Cleaning,
+    trials: pd.DataFrame,
+    epochs: EpochSettings,
+    rejection: RejectionSettings,
+    settings: AnalysisSettings,
+) -> SubjectAnalysis:
+    """Choose a subject's trials, and analyse them.
+
+    Parameters
+    ----------
+    raws, cleaning
+        The cleaned recording of each run, and what was done to them.
+    trials
+        The rows of every run's trials.csv, with `run`, and with `hand` where that is known.
+    epochs, rejection, settings
+        The sections `epochs`, `rejection` and `analysis` of the settings.
+    """
+    selection = select_trials(raws, trials, epochs, rejection)
+    unfit = _unfit_trials(raws, trials, selection, epochs, settings)
+    analysed = selection.fates["epoch"].notna() & (trials["status"] == "ok") & (unfit == "")
+    outcome = analyse_trials(raws, trials[analysed], epochs, settings)
+    measures = outcome.measures.reindex(trials.index, columns=MEASURES).astype(float)
+    fates = selection.fates.assign(analysed=analysed, not_analysed=unfit).join(measures)
+    hands = design.variable(trials, "hand").dropna().unique().tolist()
+    unknown = tuple(name for name in settings.contrasts if name not in {*trials, "target"})
+    return SubjectAnalysis(
+        "both" if len(hands) > 1 else next(iter(hands), None),
+        cleaning,
+        fates,
+        (selection.step, *outcome.steps),
+        outcome.responses,
+        outcome.scores,
+        outcome.estimates,
+        (*cleaning.findings, *_lost_trials(fates), *_open_questions(outcome, unknown)),
+        unknown,
+    )
+
+
+def analyse_trials(
+    raws: Recordings,
+    trials: pd.DataFrame,
+    epochs: EpochSettings,
+    settings: AnalysisSettings,
+) -> Outcome:
+    """Cut the trials and their baselines from cleaned recordings, and analyse them."""
+    if len(trials) < MIN_TRIALS:
+        reason = f"Too few trials: {len(trials)} can be analysed, and averages need {MIN_TRIALS}."
+        return Outcome((Step("Analyses", False, reason),))
+    move_s, rest_s = _spans_s(epochs, settings)
+    rest = cut_epochs(raws, trials, "eeg_pulse_s", rest_s)
+    baseline = potentials.baseline_uv(rest, settings.baseline_s)
+    flash_s = tuple(np.clip(potentials.FLASH_SHOWN_S, *move_s))
+    flash = potentials.potentials(cut_epochs(raws, trials, "eeg_pulse_s", flash_s), baseline)
+    averages = {"flash": average(flash, settings.contrasts)}
+    movement = cut_epochs(raws, trials, "eeg_onset_s", move_s)
+    scalp, table = scalp_of(movement.info), flash.trials
+    steps = [methods.potentials_step(len(trials), settings)]
+
+    series = potentials.potentials(movement, baseline, settings.smoothing_s)
+    of_mean = series  # the same, with the scatter that an interval of the mean needs
+    with left_out_as(methods.SEPARATION.name, steps):
+        fit = _fit_flash(movement, baseline, settings)
+        averages |= {"recorded": average(series, ()), "fitted_flash": _shown(fit, flash)}
+        fit.subtract_from(movement)
+        series = potentials.potentials(movement, baseline, settings.smoothing_s)
+        of_mean = replace(series, values=fit.pseudo_values(series, settings.smoothing_s))
+        steps.append(methods.SEPARATION)
+    averages["movement"] = _average(series, of_mean, settings)
+    slow_intact = bool(movement.info["highpass"] < potentials.DISTORTING_HIGH_PASS_HZ)
+    steps += [methods.HIGH_PASS] * (not slow_intact)
+    lateral = potentials.lateralised(series, scalp) if slow_intact else None
+    if lateral and (lateral_mean := potentials.lateralised(of_mean, scalp)):
+        averages["lrp"] = _average(lateral, lateral_mean, settings)
+        steps.append(methods.LATERALISED)
+    power = rhythms.power_changes(movement, rest, settings)
+    steps += methods.rhythm_steps(power, settings)
+
+    designs = []
+    for contrast in settings.contrasts:
+        with left_out_as(methods.test_name(contrast), steps):
+            designs.append(design.of_trials(table, contrast, settings))
+    questions = list(_against_baseline(of_mean, of_mean is not series, power, settings, steps))
+    for model in designs:
+        questions.append(_question(model, "potential", series, series, settings))
+        questions += [
+            _question(model, name, band.percent, band.root, settings)
+            for name, band in power.bands.items()
+        ]
+    tests, claims = effects.answer(questions, scalp, settings, "trials")
+    reactions = list(_reaction_times(table, designs, settings))
+    scores = _decode(movement, rest, designs, settings, steps)
+    steps += methods.trial_test_steps(tests, designs, table, scalp, series.eyes, settings)
+    steps += methods.decoding_steps(scores, table, settings)
+
+    responses = Responses(
+        scalp,
+        shown_sites(scalp, settings.channels),
+        averages | power.percent,
+        tests,
+        claims,
+        {q.design.contrast: stats.f_test(q.design, q.values.ravel()) for q in reactions},
+        settings.move_window_s,
+        settings.rebound_window_s,
+        power.beta_settled,
+        slow_intact,
+    )
+    estimates = [_estimate(question, series.eyes) for question in questions]
+    estimates += [_estimate(question, ()) for question in reactions]
+    measures = _single_trials(series, lateral, power, scalp, settings).set_axis(trials.index)
+    measures = measures if slow_intact else measures.drop(columns="readiness_uv")
+    return Outcome(tuple(steps), responses, scores, tuple(estimates), measures)
+
+
+def compare_trials(
+    series: Series, scalp: Scalp, measure: str, contrast: str, settings: AnalysisSettings
+) -> ClusterTest:
+    """One cluster test of single trials: against the `baseline`, or by a column of the trials.
+
+    Raises
+    ------
+    Untestable
+    """
+    if contrast == BASELINE:
+        model = design.against_baseline(np.arange(len(series.values)))
+    else:
+        model = design.of_trials(series.trials, contrast, settings)
+    question = Question(model, measure, series.times_s, series.values, series.values)
+    return effects.answer([question], scalp, settings, "trials")[0][0]
+
+
+def _spans_s(epochs: EpochSettings, settings: AnalysisSettings) -> tuple[Window, Window]:
     """What the analyses read around the onset, and around the flash for the rest before it."""
     reach_s = rhythms.REACH_S
     windows_s = np.array(
@@ -39,22 +191,24 @@ def spans_s(epochs: EpochSettings, settings: AnalysisSettings) -> tuple[Window, 
         min(epochs.tmin_s, windows_s.min() - reach_s, -reach_s),
         max(epochs.tmax_s, windows_s.max() + reach_s, potentials.FLASH_RESPONSE_S[1]),
     )
-    return move_s, (start_s - reach_s, end_s + reach_s)
+    return move_s, (min(start_s, settings.baseline_s[0] - reach_s), end_s + reach_s)
 
 
-def unfit_trials(
+def _unfit_trials(
     raws: Recordings,
     trials: pd.DataFrame,
     selection: Selection,
     epochs: EpochSettings,
     settings: AnalysisSettings,
 ) -> pd.Series:
-    """Why a trial with a clean epoch cannot be analysed; empty for every other trial."""
-    kept = trials[selection.fates["epoch"].notna()]
+    """Why an ok trial with a clean epoch cannot be analysed; empty for every other trial."""
+    kept = trials[selection.fates["epoch"].notna() & (trials["status"] == "ok")]
     pulse_s, onset_s = kept[["eeg_pulse_s", "eeg_onset_s"]].to_numpy(dtype=float).T
-    move_s, rest_s = spans_s(epochs, settings)
+    move_s, rest_s = _spans_s(epochs, settings)
     start_s = np.minimum(pulse_s + rest_s[0], np.minimum(pulse_s, onset_s) + move_s[0])
-    found = inspect(raws, kept["run"], start_s, np.maximum(pulse_s, onset_s) + move_s[1])
+    found = inspect(
+        raws, recording_keys(raws, kept), start_s, np.maximum(pulse_s, onset_s) + move_s[1]
+    )
     reasons = judge(found, selection.limit_uv).astype(object)
     reasons = reasons.mask(reasons != "", "with its baseline, " + reasons)
 
@@ -66,92 +220,143 @@ def unfit_trials(
     return reasons.reindex(trials.index, fill_value="")
 
 
-def analyse_trials(
-    raws: Recordings, trials: pd.DataFrame, epochs: EpochSettings, settings: AnalysisSettings
-) -> Outcome:
-    """Cut the trials and their baselines from cleaned recordings, and analyse them."""
-    if len(trials) < MIN_TRIALS:
-        reason = f"Too few trials: {len(trials)} can be analysed, and averages need {MIN_TRIALS}."
-        return Outcome((Step("Analyses", False, reason),))
-    move_s, rest_s = spans_s(epochs, settings)
-    rest = cut_epochs(raws, trials, "eeg_pulse_s", rest_s)
-    baseline = potentials.baseline_uv(rest, settings.baseline_s)
-    flash_s = (
-        max(potentials.FLASH_SHOWN_S[0], move_s[0]),
-        min(potentials.FLASH_SHOWN_S[1], move_s[1]),
+def _fit_flash(
+    movement: mne.BaseEpochs, baseline: Floats, settings: AnalysisSettings
+) -> potentials.FlashResponse:
+    """Each class has a response of its own, so that none passes for the flash's by being slower."""
+    fine = potentials.potentials(movement, baseline)
+    reaction_s = (fine.trials["eeg_onset_s"] - fine.trials["eeg_pulse_s"]).to_numpy(dtype=float)
+    names = [name for name in settings.contrasts if name != "reaction_s"]
+    return potentials.fit_flash(fine, reaction_s, design.regressors(fine.trials, names))
+
+
+def _shown(fit: potentials.FlashResponse, flash: Series) -> Averages:
+    times_s = grid_s(potentials.FLASH_RESPONSE_S, potentials.STEP_S)
+    mean = fit.after_flash(times_s)[None, : len(flash.channels)]
+    return replace(average(flash, ()), times_s=times_s, mean=mean, margin=None)
+
+
+def _average(series: Series, of_mean: Series, settings: AnalysisSettings) -> Averages:
+    """The flash's fit is common to all classes: its error widens only the band of all moves."""
+    averages = average(series, settings.contrasts)
+    np.asarray(averages.margin)[0] = margin(of_mean.scalp)
+    return averages
+
+
+def _single_trials(
+    series: Series,
+    lateral: Series | None,
+    power: rhythms.Rhythms,
+    scalp: Scalp,
+    settings: AnalysisSettings,
+) -> pd.DataFrame:
+    def at(own: Series, site: str, window_s: Window) -> Floats:
+        return own.within(window_s, next(iter(find_sites(scalp, [site])), None))
+
+    is_left = design.variable(series.trials, "hand") == "left"
+    table = pd.DataFrame({"readiness_uv": at(series, "Cz", READINESS_WINDOW_S)})
+    if lateral:
+        table["lrp_uv"] = lateral.within(READINESS_WINDOW_S, "LRP")
+    for column, name, window_s in (
+        ("mu_db", "mu", settings.move_window_s),
+        ("beta_db", "beta", settings.move_window_s),
+        ("rebound_db", "beta", settings.rebound_window_s),
+    ):
+        if band := power.bands.get(name):
+            across = np.where(is_left, *(at(band.decibels, x, window_s) for x in ("C4", "C3")))
+            table[column] = np.where(band.settled, across, np.nan)
+    return table
+
+
+def _question(
+    model: stats.Design, measure: str, shown: Series, tested: Series, settings: AnalysisSettings
+) -> Question:
+    every = 2 if measure == "potential" else 1  # the smoothing leaves nothing between those
+    shown, tested = (series.crop(settings.test_window_s, every) for series in (shown, tested))
+    return Question(model, measure, shown.times_s, shown.values, tested.values)
+
+
+def _against_baseline(
+    series: Series,
+    flash_free: bool,
+    power: rhythms.Rhythms,
+    settings: AnalysisSettings,
+    steps: list[Step],
+) -> Iterator[Question]:
+    with left_out_as(methods.test_name(BASELINE), steps):
+        every = design.against_baseline(np.arange(len(series.values)))
+        model = replace(every, rival="" if flash_free else FLASH)
+        yield _question(model, "potential", series, series, settings)
+        for name, band in power.bands.items():
+            model = replace(every, rival=REBOUND)
+            if name != "beta" or power.beta_settled:
+                model = design.against_baseline(np.flatnonzero(band.settled))
+            yield _question(model, name, band.percent, band.root, settings)
+
+
+def _reaction_times(
+    trials: pd.DataFrame, designs: list[stats.Design], settings: AnalysisSettings
+) -> Iterator[Question]:
+    """A control: classes that differ in reaction time see the flash at different times."""
+    values = (trials["eeg_onset_s"] - trials["eeg_pulse_s"]).to_numpy(dtype=float)[:, None, None]
+    for contrast in (model.contrast for model in designs if model.contrast != "reaction_s"):
+        model = design.of_trials(trials, contrast, settings, hold_reaction=False)
+        yield Question(model, "reaction_s", np.zeros(1), values, values)
+
+
+def _estimate(question: Question, eyes: tuple[str, ...]) -> Estimate:
+    model = question.design
+    weights = stats.orthonormal(model.columns.T @ model.basis).T
+    values = np.tensordot(weights @ model.estimator, question.values[model.rows], axes=1)
+    size = values.shape[1] - len(eyes)
+    return Estimate(
+        model.contrast,
+        question.measure,
+        model.levels,
+        weights,
+        question.times_s,
+        values[:, :size],
+        dict(zip(eyes, values[:, size:].swapaxes(0, 1), strict=True)),
+        model.step,
+        model.rival,
+        int(model.columns[0].argmax() if model.levels else model.columns[0, 0] > 0),
     )
-    flash = potentials.potentials(cut_epochs(raws, trials, "eeg_pulse_s", flash_s), baseline)
-    return analyse_epochs(cut_epochs(raws, trials, "eeg_onset_s", move_s), rest, flash, settings)
 
 
-def analyse_epochs(
-    movement: mne.BaseEpochs, rest: mne.BaseEpochs, flash: Series, settings: AnalysisSettings
-) -> Outcome:
-    """`rest` and `flash` hold the same trials as `movement`, row for row, around the flash."""
-    scalp = scalp_of(movement.info)
-    baseline = potentials.baseline_uv(rest, settings.baseline_s)
-    series = potentials.potentials(movement, baseline, settings.smoothing_s)
-    averages = {"movement": average(series), "flash": average(flash)}
-    steps = [notes.potentials_step(len(movement), settings)]
-    with left_out_as(notes.SEPARATION.name, steps):
-        times_s = movement.metadata[["eeg_pulse_s", "eeg_onset_s"]].to_numpy(dtype=float)
-        reaction_s = times_s[:, 1] - times_s[:, 0]
-        fine = potentials.potentials(movement, baseline)
-        separated = potentials.separate_responses(fine, reaction_s, settings.smoothing_s)
-        averages["separated_movement"], averages["separated_flash"] = separated
-        steps.append(notes.SEPARATION)
-
-    power = rhythms.power_changes(movement, rest, settings)
-    steps += notes.rhythm_steps(power, settings)
-    averages |= {f"{band}_tested": average(x) for band, x in power.changes.items()}
-    measures = {"potential": series.crop(settings.test_window_s, every=2)}
-    measures |= {band: x.crop(settings.test_window_s) for band, x in power.changes.items()}
-    tests = []
-    for contrast in CONTRASTS:
-        with left_out_as(notes.TEST_NAMES[contrast], steps):
-            tests += [
-                compare_trials(x, scalp, name, contrast, settings) for name, x in measures.items()
-            ]
-    scores = _decode_all(movement, rest, settings, steps)
-    steps += notes.inference_steps(tests, scores, series.trials, scalp, settings)
-    responses = Responses(
-        scalp,
-        rhythms.shown_sites(scalp, settings),
-        averages | power.percent,
-        tuple(tests),
-        settings.move_window_s,
-        settings.rebound_window_s,
-    )
-    return Outcome(tuple(steps), responses, tuple(scores))
-
-
-def compare_trials(
-    series: Series, scalp: Scalp, measure: str, contrast: str, settings: AnalysisSettings
-) -> ClusterTest:
-    """A cluster test of single trials against the `baseline`, or by `target` or `move`.
-
-    Raises
-    ------
-    TooFewTrials
-    """
-    rng = np.random.default_rng(settings.seed)
-    if contrast == "baseline":
-        model = clusters.against_zero(series.values, settings.permutations, rng)
-    else:
-        classes = design.classes(series.trials, contrast, settings)
-        values, strata = series.values[classes.rows], design.nearby(classes.strata)
-        model = clusters.between_classes(values, classes.labels, strata, settings.permutations, rng)
-    return clusters.cluster_test(
-        model, neighbours(scalp), series.times_s, settings.cluster_threshold_p, measure, contrast
-    )
-
-
-def _decode_all(
-    movement: mne.BaseEpochs, rest: mne.BaseEpochs, settings: AnalysisSettings, steps: list[Step]
-) -> list[Score]:
+def _decode(
+    movement: mne.BaseEpochs,
+    rest: mne.BaseEpochs,
+    designs: list[stats.Design],
+    settings: AnalysisSettings,
+    steps: list[Step],
+) -> tuple[Score, ...]:
     trials, scores = design.trial_table(movement), []
-    jobs = list(product(TASKS, decoding.features(movement, rest, settings)))
-    for task, found in tqdm(jobs, "Decoding", disable=None):
-        with left_out_as(notes.DECODING_NAMES[task], steps):
+    tasks = [AGAINST_REST, *(model.contrast for model in designs if model.levels)]
+    for task, found in product(tasks, decoding.features(movement, rest, settings)):
+        with left_out_as("Decoding", steps):
             scores.append(decoding.decode(found, trials, task, settings))
-    return scores
+    return decoding.corrected(scores)
+
+
+def _lost_trials(fates: pd.DataFrame) -> Iterator[Finding]:
+    ok = fates[fates["status"] == "ok"]
+    losses: Mapping[str, tuple[str, str]] = {
+        "epochs_rejected": ("reason", "No clean epoch for"),
+        "trials_not_analysed": ("not_analysed", "Left out of the analyses despite a clean epoch:"),
+    }
+    for kind, (column, lead) in losses.items():
+        counts = ok.loc[ok[column] != "", column].value_counts()
+        if len(counts):
+            causes = "; ".join(f"{reason}: {count}" for reason, count in counts.head(4).items())
+            more = "; and others" * (len(counts) > 4)
+            yield Finding(kind, f"{lead} {counts.sum()} of {len(ok)} ok trials ({causes}{more}).")
+
+
+def _open_questions(outcome: Outcome, unknown: tuple[str, ...]) -> Iterator[Finding]:
+    for name in unknown:
+        message = f"analysis.contrasts names {name}, but neither trials.csv nor a log.csv has it."
+        yield Finding("contrast_unknown", message)
+    tests = outcome.responses.tests if outcome.responses else ()
+    if names := [x.contrast for x in tests if x.rival == EYES and x.contrast != BASELINE]:
+        message = f"The EEG differs with {methods.listed(names)} as it would if the gaze did."
+        yield Finding("eyes_explain", f"{message} That is not claimed as an effect.")

@@ -1,6 +1,6 @@
 """Single-trial decoding, with a permutation test beside each score."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import mne
@@ -10,12 +10,11 @@ from scipy import signal
 
 from pollex.arrays import Floats, Ints
 from pollex.config.eeg import AnalysisSettings
-from pollex.eeg import design
+from pollex.eeg import design, stats
 from pollex.eeg.decoders import predict_binned_lda, predict_csp, predict_lda
-from pollex.eeg.potentials import baseline_uv
-from pollex.eeg.results import ALPHA, Score
-from pollex.eeg.rhythms import HIGHEST_SHARE_OF_RATE, REACH_S
-from pollex.eeg.series import Window, grid_s, microvolts, require_window
+from pollex.eeg.results import AGAINST_REST, Score, Window, covered
+from pollex.eeg.rhythms import HIGHEST_SHARE_OF_RATE
+from pollex.eeg.series import grid_s, microvolts, require_window
 
 STEP_S = 0.25  # between the times decoded, and the length of a slow potential's bin
 POWER_WINDOW_S = 0.5
@@ -59,7 +58,7 @@ def features(
 ) -> Iterator[Features]:
     """Each kind of feature that the channels and the rate allow."""
     require_window(movement, settings.move_window_s)
-    require_window(movement, settings.test_window_s, REACH_S)
+    require_window(movement, settings.test_window_s)
     require_window(rest, rest_window_s(settings))
     yield _slow_features(movement, rest, settings, "eeg")
     if _power_band_hz(settings)[1] <= HIGHEST_SHARE_OF_RATE * movement.info["sfreq"]:
@@ -69,16 +68,16 @@ def features(
 
 
 def decode(found: Features, trials: pd.DataFrame, task: str, settings: AnalysisSettings) -> Score:
-    """Decode `move_vs_rest`, `target` or `move`. `trials` is `design.trial_table` of the epochs.
+    """Decode `move_vs_rest`, or a column of `trials`, which is the epochs' `design.trial_table`.
 
     Raises
     ------
-    TooFewTrials
+    Untestable
     """
     problem = _problem(found, trials, task, settings)
     rng = np.random.default_rng(settings.seed)
     count = max(settings.permutations, settings.costly_permutations)
-    labellings = problem.labels[design.shuffles(problem.strata, count, rng)]
+    labellings = problem.labels[stats.shuffles(problem.strata, count, rng)]
     fewer = labellings[: 1 + settings.costly_permutations]
     samples, folds = problem.samples, problem.folds
     if found.kind == "band_power":
@@ -94,19 +93,30 @@ def decode(found: Features, trials: pd.DataFrame, task: str, settings: AnalysisS
     over_time = {
         "time_s": found.times_s,
         "accuracy": course[:, 0],
-        "null_limit": np.quantile(best[1:], 1 - ALPHA),
+        "null_mean": course[:, 1:].mean(axis=1),
+        "null_limit": np.quantile(best[1:], 1 - stats.ALPHA),
         "p_value": (best >= course[:, :1]).mean(axis=1),
     }
     return Score(
         task,
         found.kind,
-        trials=len(trials) if task == "move_vs_rest" else len(problem.labels),
+        trials=len(trials) if task == AGAINST_REST else len(problem.labels),
         classes=int(problem.labels.max()) + 1,
         accuracy=float(accuracy),
-        null_mean=float(null.mean()),
-        null_limit=float(np.quantile(null, 1 - ALPHA)),
+        null=null,
         p_value=float((whole[0] >= accuracy).mean()),
         over_time=pd.DataFrame(over_time),
+    )
+
+
+def corrected(scores: Sequence[Score]) -> tuple[Score, ...]:
+    """The scores with p-values that hold for all at once. The eyes' are controls, and stay."""
+    family = [score for score in scores if score.features != "eog"]
+    nulls = [np.r_[score.accuracy, score.null] for score in family]
+    p_values = iter(stats.corrected(nulls, [null[:1] for null in nulls]))
+    return tuple(
+        score if score.features == "eog" else replace(score, p_value=float(next(p_values)[0]))
+        for score in scores
     )
 
 
@@ -125,16 +135,20 @@ def accuracies(decoder: Decoder, samples: Floats, labellings: Ints, folds: Ints)
 def _problem(
     found: Features, trials: pd.DataFrame, task: str, settings: AnalysisSettings
 ) -> Problem:
-    if task != "move_vs_rest":
-        classes = design.classes(trials, task, settings)
-        rows = classes.rows
-        samples = Samples(found.classes.whole[:, rows], found.classes.over_time[:, rows])
-        folds = design.folds(trials["run"].iloc[rows], settings.folds)
+    if task != AGAINST_REST:
+        model = design.of_trials(trials, task, settings)
+        if not model.levels:
+            raise design.Untestable(f"The {task} is a number, and only classes are decoded.")
+        parts = found.classes.whole[:, model.rows], found.classes.over_time[:, model.rows]
+        if found.kind != "band_power":  # a difference of covariances would be none
+            parts = _less_carry_over(parts[0], model), _less_carry_over(parts[1], model)
+        folds = design.folds(trials["run"].iloc[model.rows], settings.folds)
         # A chain spreads its classes over the folds more evenly than a shuffle does, and that
         # alone raises a cross-validated score. So labels stay in their fold, too.
-        return Problem(samples, classes.labels, classes.strata * settings.folds + folds, folds)
+        strata = np.asarray(model.strata) * settings.folds + folds
+        return Problem(Samples(*parts), model.columns.argmax(axis=1), strata, folds)
     # A trial's move and rest stay in one fold, and a permutation swaps them or not.
-    design.require_trials(len(trials), settings)
+    design.require(len(trials), settings.min_trials, "trials")
     move, rest = found.move, found.rest
     samples = Samples(
         np.concatenate([move.whole, rest.whole], axis=1),
@@ -145,6 +159,13 @@ def _problem(
     return Problem(samples, np.repeat([0, 1], len(trials)), pairs, folds)
 
 
+def _less_carry_over(samples: Floats, model: stats.Design) -> Floats:
+    """(times, trials, ...) less what the trial before predicts, with no use of the labels."""
+    deviations = samples.swapaxes(0, 1) - samples.mean(axis=1)
+    carried = stats.autocorrelation(stats.residuals(deviations, model.fixed))
+    return samples - (carried * np.roll(deviations, 1, axis=0)).swapaxes(0, 1)
+
+
 def _slow_features(
     movement: mne.BaseEpochs, rest: mne.BaseEpochs, settings: AnalysisSettings, kind: str
 ) -> Features:
@@ -153,7 +174,7 @@ def _slow_features(
     bins = max(round(length_s / STEP_S), 1)
 
     def samples(epochs: mne.BaseEpochs, end_s: float, times_s: Floats) -> Samples:
-        data = microvolts(epochs, kind)
+        data = microvolts(epochs, [kind])
         ends_s = end_s - np.arange(bins)[::-1] * length_s / bins
         whole = [part.mean(axis=2) for part in _stretches(data, epochs, ends_s, length_s / bins)]
         course = [part.mean(axis=2) for part in _stretches(data, epochs, times_s, STEP_S)]
@@ -161,7 +182,7 @@ def _slow_features(
 
     times_s, rest_end_s = _times_s(settings), settings.baseline_s[1]
     move = samples(movement, settings.move_window_s[1], times_s)
-    level = baseline_uv(rest, settings.baseline_s, kind)[..., 0]
+    level = microvolts(rest, [kind])[..., covered(rest.times, settings.baseline_s)].mean(axis=2)
     return Features(
         "slow_potentials" if kind == "eeg" else kind,
         times_s,
@@ -179,7 +200,7 @@ def _power_features(
     band = signal.butter(3, _power_band_hz(settings), "bandpass", fs=rate_hz, output="sos")
 
     def samples(epochs: mne.BaseEpochs, end_s: float, times_s: Floats) -> Samples:
-        data = microvolts(epochs)
+        data = microvolts(epochs, ["eeg"])
         for trial in data:
             trial[:] = signal.sosfilt(band, trial - trial[:, :1])
         whole, course = (

@@ -1,30 +1,40 @@
-"""The trials' classes, and which relabellings and folds respect how they came about.
+"""From a table of trials or subjects to the design of each test.
 
-A move starts where the last one ended and never ends where it starts. So the start, which the EEG
-may well show, predicts the target, and labels cannot be shuffled freely. Given the start, the
-target is the subject's free choice: labels are exchanged only among trials with the same start.
+A move starts where the last one ended, and subjects have habits. So the last move, which the EEG
+may well show, predicts the target, and a drift of the EEG can follow it too. Given the last move,
+the target is a free choice: labels are exchanged only among trials of one run that follow the
+same move. The drift, the reaction time and the other contrasts are held fixed as well.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 
 import mne
 import numpy as np
 import pandas as pd
 
-from pollex.arrays import Bools, Ints
+from pollex.arrays import Bools, Floats, Ints
 from pollex.config.eeg import AnalysisSettings
-from pollex.eeg.results import Condition, Step
+from pollex.eeg.record import Step
+from pollex.eeg.results import BASELINE, Condition
+from pollex.eeg.stats import MIN_FLIPPED, NEGLIGIBLE, Design, orthonormal, residuals
 
+TRIALS_PER_COSINE = 20  # drifts with a period of 40 trials or more; AR(1) takes the quicker ones
+MIN_CLASS_SUBJECTS = 3
+MOST_AVERAGED_CLASSES = 12
 MIN_RUNS_AS_FOLDS = 3
 MIN_FOLD_TRIALS = 8  # labels are permuted within a fold, so it must leave them room
 LARGEST_RUN_SHARE = 0.5
-RARE_SHARE = 0.1  # of the trials may be set aside, where their classes are too small to test
-NEARBY_TRIALS = 4  # fewer would guard better against drift, and cost much more power
+ORDER = "the order of the trials"
+STRATA = {"run": ORDER, "from_position": "the start", "previous_move": "the last move"}
+POSITION_COLUMNS = ("target", "move", "from_position", "to_position", "previous_move")
+ENDS = {"target": ("", "target"), "move": ("from_position", "target")}  # columns, by contrast
+NAME_COLUMNS = (*POSITION_COLUMNS, "run", "session", "trigger")  # text, even if all digits
+NO_VALUE = ("", "n/a", "na", "nan")
 
 
-class TooFewTrials(Exception):
+class Untestable(Exception):
     """The analysis is left out, and the message is the reason."""
 
 
@@ -33,103 +43,115 @@ def left_out_as(name: str, steps: list[Step]) -> Iterator[None]:
     """Note once why the analysis inside could not be done, and go on."""
     try:
         yield
-    except TooFewTrials as reason:
+    except Untestable as reason:
         if (step := Step(name, False, str(reason))) not in steps:
             steps.append(step)
 
 
-@dataclass(frozen=True)
-class Classes:
-    """Labels to test, for those trials whose class is large enough."""
-
-    rows: Ints  # into the table of trials
-    labels: Ints  # 0 .. k-1
-    strata: Ints  # labels may be exchanged within each
-    given_start: bool  # False where the start leaves no choice, and so cannot be told apart
-    set_aside: tuple[str, ...] = ()
-
-
 def trial_table(epochs: mne.BaseEpochs) -> pd.DataFrame:
-    """run, source and target of each epoch. Without our metadata, the event is the target."""
-    metadata = {} if epochs.metadata is None else epochs.metadata
+    """The epochs' metadata, with `target`. Without our metadata, the event is the target."""
     names = {code: name for name, code in epochs.event_id.items()}
-    columns = {
-        "run": metadata.get("run", [""] * len(epochs)),
-        "source": metadata.get("from_position", [None] * len(epochs)),
-        "target": metadata.get("to_position", [names[code] for code in epochs.events[:, 2]]),
-    }
-    return pd.DataFrame({name: list(cells) for name, cells in columns.items()}, dtype=object)
+    table = pd.DataFrame(index=range(len(epochs)))
+    if epochs.metadata is not None:
+        table = epochs.metadata.reset_index(drop=True)
+    events = [names[code] for code in epochs.events[:, 2]]
+    return table.assign(run=table.get("run", ""), target=table.get("to_position", events))
 
 
-def conditions(trials: pd.DataFrame) -> dict[Condition, Bools]:
-    """The trials of all moves, of each target and of each move."""
-    source, target = trials["source"].to_numpy(), trials["target"].to_numpy()
-    found = {Condition(): np.ones(len(trials), dtype=bool)}
-    found |= {Condition(None, name): target == name for name in sorted(set(target))}
-    moves = {(start, end) for start, end in zip(source, target, strict=True) if start is not None}
-    return found | {Condition(a, b): (source == a) & (target == b) for a, b in sorted(moves)}
+def variable(table: pd.DataFrame, name: str) -> pd.Series:
+    """A column as floats if all its values are numbers, and else as text. NaN is no value."""
+    cells = table[name] if name in table else pd.Series(np.nan, table.index)
+    text = cells.astype("str").str.strip()
+    if name in NAME_COLUMNS:
+        return text
+    text = text.mask(text.str.casefold().isin(NO_VALUE))
+    numbers = pd.to_numeric(text, errors="coerce").astype(float)
+    # PsychoPy writes None where there was no response.
+    is_number = (numbers.notna() | text.isna() | (text == "None")).all()
+    return numbers.where(np.isfinite(numbers)) if is_number else text
 
 
-def classes(trials: pd.DataFrame, grouping: str, settings: AnalysisSettings) -> Classes:
-    """The labels by `target` or by `move`.
+def conditions(table: pd.DataFrame, contrasts: Sequence[str]) -> dict[Condition, Bools]:
+    """The rows of each average: all, each class, and the two halves of each number."""
+    found = {Condition(): np.ones(len(table), dtype=bool)}
+    for name in contrasts:
+        cells = variable(table, name)
+        if cells.dtype == float:
+            halves = np.where(cells > cells.median(), "upper half", "lower half")
+            cells = pd.Series(halves, cells.index).where(cells.notna())
+        for level in sorted(cells.value_counts().index[:MOST_AVERAGED_CLASSES]):
+            rows = (cells == level).to_numpy()
+            ends = [table[end][rows].iloc[0] if end else "" for end in ENDS.get(name, ())]
+            found[Condition(name, level, *ends)] = rows
+    return found
+
+
+def regressors(table: pd.DataFrame, names: Sequence[str]) -> Floats:
+    """(n, any) a constant and the named columns. An unknown value is a class of its own."""
+    blocks = [np.ones((len(table), 1))]
+    for name in names:
+        cells = variable(table, name)
+        if cells.dtype == float:
+            blocks.append(np.column_stack([(cells - cells.mean()).fillna(0), cells.isna()]))
+        else:
+            blocks.append(_indicators(pd.factorize(cells, use_na_sentinel=False)[0]))
+    return np.hstack(blocks)
+
+
+def against_baseline(rows: Ints, units: str = "trials") -> Design:
+    """A one-sample test of `trials` or `subjects`, by flipping signs.
 
     Raises
     ------
-    TooFewTrials
+    Untestable
     """
-    require_trials(len(trials), settings)
-    groups = {key: rows for key, rows in conditions(trials).items() if key.grouping == grouping}
-    small = {key: rows for key, rows in groups.items() if rows.sum() < settings.min_class_trials}
-    if sum(rows.sum() for rows in small.values()) > RARE_SHARE * len(trials):
-        counts = ", ".join(f"{key.label} has {rows.sum()}" for key, rows in small.items())
-        raise TooFewTrials(
-            f"Too few trials: each {grouping} needs {settings.min_class_trials}, and {counts}."
-        )
-    members = np.array([rows for key, rows in groups.items() if key not in small])
-    if len(members) < 2:
-        raise TooFewTrials(f"There are no two {grouping}s to compare.")
-    rows = np.flatnonzero(members.any(axis=0))
-    labels = members.argmax(axis=0)[rows]
-    runs, sources, targets = (
-        pd.factorize(trials[name])[0] + 1 for name in ("run", "source", "target")
-    )
-    strata = (runs * (sources.max() + 1) + sources)[rows]
-    given_start = has_choice(targets, sources)  # the rare moves too were choices
-    if not given_start:  # the moves go round in a cycle, so each turn holds every class once
-        strata = np.arange(len(rows)) // len(members)
-    return Classes(rows, labels, strata, given_start, tuple(key.label for key in small))
+    count = len(rows)
+    require(count, MIN_FLIPPED, units)
+    ones, nothing = np.ones((count, 1)), np.empty((count, 0))
+    return Design(BASELINE, (), rows, ones, nothing, np.arange(count), serial=units == "trials")
 
 
-def require_trials(count: int, settings: AnalysisSettings) -> None:
-    if count < settings.min_trials:
-        raise TooFewTrials(f"Too few trials: {count}, and {settings.min_trials} are needed.")
+def of_trials(
+    trials: pd.DataFrame, contrast: str, settings: AnalysisSettings, hold_reaction: bool = True
+) -> Design:
+    """The test of one column of `trial_table`, beyond all else that could explain it.
 
-
-def has_choice(labels: Ints, strata: Ints) -> bool:
-    """Whether the stratum leaves the label open, in more than a few trials."""
-    usual = pd.crosstab(strata, labels).max(axis=1).sum()
-    return bool(len(labels) - usual > RARE_SHARE * len(labels))
-
-
-def nearby(strata: Ints) -> Ints:
-    """Each stratum cut into stretches of about four trials that follow each other in it.
-
-    A subject may go to and fro between two positions for a while. If the response drifts
-    meanwhile, a shuffle over the whole run takes the drift for an effect of the target.
+    Raises
+    ------
+    Untestable
     """
-    grouped = pd.Series(strata).groupby(strata)
-    sizes = grouped.transform("size").to_numpy()
-    stretch = grouped.cumcount().to_numpy() * np.maximum(sizes // NEARBY_TRIALS, 1) // sizes
-    return strata * len(strata) + stretch
+    tested = _tested(trials, contrast, settings.min_class_trials, settings.min_trials, "trials")
+    own = trials.iloc[tested.rows]
+    free = {contrast} if hold_reaction else {contrast, "reaction_s"}
+    others = [name for name in (*STRATA, *settings.contrasts, "reaction_s") if name not in free]
+    blocks = {name: regressors(own, [name]) for name in others}
+    blocks[ORDER] = _cosines(trials["run"])[tested.rows]
+    held, rival = _what_can_be_held(tested, blocks, settings.min_class_trials)
+
+    keys = [pd.factorize(variable(own, name))[0] for name in STRATA if name in held]
+    strata = np.unique([tested.strata, *keys], axis=1, return_inverse=True)[1].ravel()
+    nuisance = np.hstack([_indicators(strata), *held.values()])
+    return _checked(replace(tested, nuisance=nuisance, strata=strata, serial=True, rival=rival))
 
 
-def shuffles(strata: Ints, count: int, rng: np.random.Generator) -> Ints:
-    """(1 + count, n) orders that keep each trial in its stratum. The first changes nothing."""
-    grouped = np.argsort(strata, kind="stable")
-    orders = np.empty((1 + count, len(strata)), dtype=np.int64)
-    orders[:, grouped] = np.argsort(strata + rng.random(orders.shape), axis=1)
-    orders[0] = np.arange(len(strata))
-    return orders
+def of_subjects(participants: pd.DataFrame, contrast: str, settings: AnalysisSettings) -> Design:
+    """The test of one column of participants.tsv, beyond the others in `settings.between`.
+
+    Raises
+    ------
+    Untestable
+    """
+    tested = _tested(participants, contrast, MIN_CLASS_SUBJECTS, MIN_FLIPPED, "subjects")
+    own = participants.iloc[tested.rows]
+    blocks = {name: regressors(own, [name]) for name in settings.between if name != contrast}
+    held, rival = _what_can_be_held(tested, blocks, 1)
+    nuisance = np.hstack([tested.nuisance, *held.values()])
+    return _checked(replace(tested, nuisance=nuisance, rival=rival))
+
+
+def require(count: int, least: int, units: str) -> None:
+    if count < least:
+        raise Untestable(f"Too few {units}: {count}, and {least} are needed.")
 
 
 def folds(runs: pd.Series, most: int) -> Ints:
@@ -140,3 +162,71 @@ def folds(runs: pd.Series, most: int) -> Ints:
     if len(sizes) >= MIN_RUNS_AS_FOLDS and sizes.max() <= LARGEST_RUN_SHARE * len(run):
         return run * min(count, len(sizes)) // len(sizes)
     return np.arange(len(run)) * count // len(run)
+
+
+def _tested(
+    table: pd.DataFrame, contrast: str, least_in_class: int, least: int, units: str
+) -> Design:
+    """The rows whose value is known and whose class is large enough, with nothing held fixed."""
+    if contrast not in table:
+        raise Untestable(f"The {units} have no column {contrast}.")
+    require(len(table), least, units)
+    cells, levels, step = variable(table, contrast), (), 1.0
+    if cells.dtype != float:
+        sizes = cells.value_counts()
+        levels = tuple(sorted(sizes.index[sizes >= least_in_class]))
+        cells = cells.where(cells.isin(levels))
+    rows = np.flatnonzero(cells.notna())
+    cells = cells.iloc[rows]
+    kind = "a known value" if cells.dtype == float else f"a class of at least {least_in_class}"
+    require(len(rows), least, f"{units} with {kind}")
+    if cells.nunique() < 2:
+        raise Untestable(f"The {contrast} is the same in all {units} that can be tested.")
+    if levels:
+        columns = np.equal.outer(cells.to_numpy(dtype=object), levels).astype(float)
+    else:
+        columns = (cells - cells.mean()).to_numpy()[:, None]
+        step = 10.0 ** round(np.log10(cells.std()))
+    count = len(rows)
+    ones, together = np.ones((count, 1)), np.zeros(count, dtype=np.int64)
+    return Design(contrast, levels, rows, columns, ones, np.arange(count), together, step=step)
+
+
+def _what_can_be_held(
+    tested: Design, blocks: Mapping[str, Floats], least: int
+) -> tuple[dict[str, Floats], str]:
+    """The blocks of regressors to hold fixed, and the first that leaves too little to test.
+
+    That is less than `least` rows' worth of the tested variation. A finer classification, as the
+    move is of the target, is neither held nor a rival. But the run is: its trials drift together.
+    """
+    held, rivals = {}, []
+    for name, block in blocks.items():
+        basis = orthonormal(block, tested.fixed)
+        left = np.square(residuals(tested.basis, basis)).sum() / tested.df
+        in_time = STRATA.get(name, name) == ORDER
+        if left * len(tested.rows) >= least:
+            held[name] = block
+        elif in_time or left > NEGLIGIBLE or basis.shape[1] == tested.df:
+            rivals.append(STRATA.get(name, name))
+    return held, next(iter(rivals), "")
+
+
+def _checked(design: Design) -> Design:
+    if not design.df or design.error_df < 2:
+        raise Untestable(f"Nothing is left of the {design.contrast} once all else is held fixed.")
+    return design
+
+
+def _indicators(codes: Ints) -> Floats:
+    return np.eye(codes.max() + 1)[codes]
+
+
+def _cosines(runs: pd.Series) -> Floats:
+    """(n, any) the slowest cosines over each run's trials."""
+    blocks = []
+    for own in _indicators(pd.factorize(runs)[0]).T:
+        phase = np.pi * (own.cumsum() - 0.5) / own.sum()
+        orders = np.arange(1, own.sum() // TRIALS_PER_COSINE + 1)
+        blocks.append(own[:, None] * np.cos(np.outer(phase, orders)))
+    return np.hstack(blocks)

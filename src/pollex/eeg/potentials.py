@@ -1,108 +1,127 @@
 """Potentials locked to the move and to the flash, and the two told apart."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 import mne
 import numpy as np
-from scipy import linalg, sparse
 
-from pollex.arrays import Floats, Ints
-from pollex.eeg.design import TooFewTrials, conditions, trial_table
-from pollex.eeg.results import Averages, covered
-from pollex.eeg.scalp import scalp_of
-from pollex.eeg.series import Series, Window, grid_s, microvolts, require_window
+from pollex.arrays import Floats
+from pollex.eeg.design import Untestable, require, trial_table, variable
+from pollex.eeg.results import Window, covered
+from pollex.eeg.scalp import Scalp, find_sites
+from pollex.eeg.series import Series, channels_of, grid_s, microvolts, require_window
+from pollex.eeg.stats import autocorrelation, orthonormal, residuals
 
 STEP_S = 0.02
 FINE_S = 0.008  # smoothing that spares the flash's brief response: half power at 17 Hz
 FLASH_SHOWN_S = (-0.5, 1.5)
-FLASH_RESPONSE_S = (0.0, 0.6)
+FLASH_RESPONSE_S = (0.0, 0.7)  # to the end of the P3
+BUMP_S = 0.015  # SD of the Gaussians, one every STEP_S, that make up the flash's response
 MIN_REACTION_SPREAD_S = 0.03
 MIN_SEPARATION_TRIALS = 10
+DISTORTING_HIGH_PASS_HZ = 0.3  # from here up, the readiness potential is not what it was
 
 
-def baseline_uv(rest: mne.BaseEpochs, baseline_s: Window, kind: str = "eeg") -> Floats:
-    """(trials, channels, 1) the mean over the baseline, from epochs around the flash."""
+@dataclass(frozen=True)
+class FlashResponse:
+    """The response that all trials share, as the heights of Gaussians after the flash."""
+
+    heights_uv: Floats  # (channels + eyes, bumps)
+    influence_uv: Floats  # (trials, channels + eyes, bumps) their errors sum to that of the heights
+    reaction_s: Floats  # (trials,)
+
+    def after_flash(self, times_s: Floats) -> Floats:
+        """(channels + eyes, times) as smoothed by FINE_S."""
+        return self.heights_uv @ _bumps(times_s, FINE_S).T
+
+    def subtract_from(self, movement: mne.BaseEpochs) -> None:
+        """Take it out of each trial of the epochs that it was fitted to, in place."""
+        picks = [movement.ch_names.index(name) for name in channels_of(movement, "eeg", "eog")]
+        for trial, reaction_s in zip(movement.get_data(copy=False), self.reaction_s, strict=True):
+            since_s = movement.times + reaction_s
+            near = np.flatnonzero(covered(since_s, FLASH_RESPONSE_S))
+            trial[np.ix_(picks, near)] -= 1e-6 * self.heights_uv @ _bumps(since_s[near], 0).T
+
+    def pseudo_values(self, series: Series, smoothing_s: float) -> Floats:
+        """The flash-free trials, each with its share of the fit's error.
+
+        That error is common to all trials, so their own scatter would hide it. These have the
+        same mean, and the scatter that tests and intervals of that mean need.
+        """
+        smeared = _bumps(series.times_s + self.reaction_s[:, None], smoothing_s).mean(axis=0)
+        return series.values - len(self.reaction_s) * self.influence_uv @ smeared.T
+
+
+def baseline_uv(rest: mne.BaseEpochs, baseline_s: Window) -> Floats:
+    """(trials, channels + eyes, 1) the mean over the baseline, from epochs around the flash."""
     require_window(rest, baseline_s)
-    return microvolts(rest, kind)[..., covered(rest.times, baseline_s)].mean(axis=2, keepdims=True)
+    return microvolts(rest)[..., covered(rest.times, baseline_s)].mean(axis=2, keepdims=True)
 
 
 def potentials(epochs: mne.BaseEpochs, baseline: Floats, smoothing_s: float = FINE_S) -> Series:
     """Each trial in µV, less its own baseline, smoothed and sampled every 20 ms."""
     half_sample_s = 0.5 / epochs.info["sfreq"]
     times_s = grid_s((epochs.tmin - half_sample_s, epochs.tmax + half_sample_s), STEP_S)
-    values = microvolts(epochs) @ _gaussians(epochs.times, times_s, smoothing_s) - baseline
-    return Series(values, scalp_of(epochs.info).channels, times_s, trial_table(epochs))
+    weights = _gaussian(epochs.times[:, None] - times_s, smoothing_s)  # a Gaussian does not ring
+    values = microvolts(epochs) @ (weights / weights.sum(axis=0)) - baseline
+    scalp, eyes = channels_of(epochs, "eeg"), channels_of(epochs, "eog")
+    return Series(values, scalp, times_s, trial_table(epochs), eyes)
 
 
-def separate_responses(
-    series: Series, reaction_s: Floats, smoothing_s: float = FINE_S
-) -> tuple[Averages, Averages]:
-    """The move's response and the flash's, by regression on trials locked to the onset.
+def lateralised(series: Series, scalp: Scalp) -> Series | None:
+    """The hand area across from each trial's `hand`, less the other; None without C3 and C4."""
+    sites = [scalp.channels.index(site) for site in find_sites(scalp, ["C3", "C4"])]
+    if len(sites) < 2:
+        return None
+    sign = np.where(variable(series.trials, "hand") == "left", -1, 1)[:, None, None]
+    values = sign * (series.values[:, sites[:1]] - series.values[:, sites[1:]])
+    return Series(values, ("LRP",), series.times_s, series.trials)
 
-    Only the spread of the reaction times tells them apart. All classes share one flash response.
-    `series` is finely smoothed, and the move's response is then brought to `smoothing_s`.
+
+def fit_flash(series: Series, reaction_s: Floats, regressors: Floats) -> FlashResponse:
+    """Fit the flash's response together with the move's (Smith and Kutas, 2015).
+
+    Only the spread of the reaction times tells them apart.
+
+    Parameters
+    ----------
+    series
+        Trials locked to the onset, as `potentials` gives them by default.
+    reaction_s
+        (trials,) the time from the flash to the onset.
+    regressors
+        (trials, any) what the move's own response may depend on, with a constant.
 
     Raises
     ------
-    TooFewTrials
+    Untestable
     """
-    if len(reaction_s) < MIN_SEPARATION_TRIALS:
-        raise TooFewTrials(
-            f"Too few trials: {len(reaction_s)}, and it needs {MIN_SEPARATION_TRIALS}."
-        )
-    if np.std(reaction_s) < MIN_REACTION_SPREAD_S:
-        raise TooFewTrials("The reaction times vary too little to tell the two responses apart.")
-    groups = conditions(series.trials)
-    moves, flashes = [], []
-    for grouping in dict.fromkeys(condition.grouping for condition in groups):
-        members = np.array([rows for key, rows in groups.items() if key.grouping == grouping])
-        *by_class, flash = _regress(series, members.argmax(axis=0), reaction_s)
-        moves += by_class
-        flashes.append(flash)
-    further_s = max(np.sqrt(smoothing_s**2 - FINE_S**2), STEP_S / 20)
-    mean = np.array(moves, np.float32) @ _gaussians(series.times_s, series.times_s, further_s)
-    counts = np.array([rows.sum() for rows in groups.values()])
-    movement = Averages(tuple(groups), counts, series.channels, series.times_s, mean)
-    return movement, replace(
-        movement,
-        conditions=movement.conditions[:1],
-        counts=counts[:1],
-        times_s=grid_s(FLASH_RESPONSE_S, STEP_S),
-        mean=np.array(flashes[:1], dtype=np.float32),
-    )
+    require(len(reaction_s), MIN_SEPARATION_TRIALS, "trials")
+    basis = orthonormal(regressors)
+    if np.std(residuals(reaction_s, basis)) < MIN_REACTION_SPREAD_S:
+        raise Untestable("The reaction times vary too little to tell the two responses apart.")
+    series = series.crop((-reaction_s.max() - STEP_S, FLASH_RESPONSE_S[1] - reaction_s.min()))
+    bumps = _bumps(series.times_s + reaction_s[:, None], FINE_S)  # (trials, times, bumps)
+    bumps, data = residuals(bumps, basis), residuals(series.values, basis)
+    # The noise is slow. Whitened in time, it weighs much less on the fit.
+    rho = np.median(autocorrelation(data.T))
+    bumps, data = bumps[:, 1:] - rho * bumps[:, :-1], data[..., 1:] - rho * data[..., :-1]
+
+    stacked = bumps.reshape(-1, bumps.shape[2]).astype(float)
+    inverse = np.linalg.pinv(stacked.T @ stacked, hermitian=True)
+    heights = (data @ bumps).sum(axis=0) @ inverse
+    influence = (data - heights @ bumps.mT) @ bumps @ inverse
+    return FlashResponse(heights, influence.astype(np.float32), reaction_s)
 
 
-def _gaussians(from_s: Floats, to_s: Floats, sd_s: float) -> Floats:
-    """(from, to) weights that smooth and resample at once. A Gaussian does not ring."""
-    weights = np.exp(-0.5 * ((from_s[:, None] - to_s) / sd_s) ** 2)
-    weights[weights < 1e-12] = 0  # subnormal numbers are slow to multiply
-    return (weights / weights.sum(axis=0)).astype(np.float32)
+def _bumps(since_flash_s: Floats, smoothing_s: float) -> Floats:
+    """(..., bumps) the Gaussians, as they are after smoothing by another."""
+    first_s, last_s = FLASH_RESPONSE_S
+    centres_s = grid_s((first_s + 2 * STEP_S, last_s - 2 * STEP_S), STEP_S)
+    sd_s = float(np.hypot(BUMP_S, smoothing_s))
+    return BUMP_S / sd_s * _gaussian(since_flash_s[..., None] - centres_s, sd_s)
 
 
-def _regress(series: Series, labels: Ints, reaction_s: Floats) -> list[Floats]:
-    """(channels, times) for each class and then the flash, from the trials laid end to end."""
-    trials, channels, length = series.values.shape
-    before = round(-series.times_s[0] / STEP_S)
-    onsets = np.arange(trials) * length + before
-    lags = np.round(reaction_s / STEP_S).astype(int)
-    lags[lags == 0] = 1  # MNE refuses two events on one sample
-    flashes = (onsets - lags)[lags <= before]
-    names = [*map(str, range(int(labels.max()) + 1)), "flash"]
-    codes = np.r_[labels, np.full(len(flashes), len(names) - 1)] + 1
-    events = np.column_stack([np.r_[onsets, flashes], 0 * codes, codes]).astype(int)
-    info = mne.create_info(channels, 1 / STEP_S, "eeg")
-    fitted = mne.stats.linear_regression_raw(
-        mne.io.RawArray(np.hstack(list(series.values)), info, verbose="error"),
-        events[np.argsort(events[:, 0])],
-        {name: code for code, name in enumerate(names, start=1)},
-        tmin=dict.fromkeys(names, series.times_s[0]) | {"flash": FLASH_RESPONSE_S[0]},
-        tmax=dict.fromkeys(names, series.times_s[-1]) | {"flash": FLASH_RESPONSE_S[1]},
-        solver=_least_squares,
-    )
-    return [fitted[name].data for name in names]
-
-
-def _least_squares(design: sparse.sparray, data: Floats) -> Floats:
-    """MNE's own solver, but one that survives a flash that always lies outside the epoch."""
-    normal = (design.T @ design).toarray() + 1e-6 * np.eye(design.shape[1])
-    return linalg.solve(normal, design.T @ data, assume_a="pos", check_finite=False).T
+def _gaussian(from_centre_s: Floats, sd_s: float) -> Floats:
+    squares = np.square(from_centre_s / sd_s, dtype=np.float32)
+    return np.exp(-0.5 * squares.clip(max=50)) * (squares < 50)  # subnormal numbers are slow

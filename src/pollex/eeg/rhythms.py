@@ -1,30 +1,47 @@
 """Desynchronisation and rebound of mu and beta, from Morlet wavelets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import mne
 import numpy as np
 
-from pollex.arrays import Floats
+from pollex.arrays import Bools, Floats
 from pollex.config.eeg import AnalysisSettings
 from pollex.eeg.design import conditions, trial_table
-from pollex.eeg.results import Averages, Scalp
-from pollex.eeg.scalp import find_sites, laplacian_matrix, mirrored, nearest, scalp_of
-from pollex.eeg.series import Series, grid_s, margin, microvolts, require_window
+from pollex.eeg.results import Averages
+from pollex.eeg.scalp import laplacian_matrix, scalp_of
+from pollex.eeg.series import Series, channels_of, grid_s, margin, microvolts, require_window
+from pollex.eeg.stats import MIN_FLIPPED
 
-STEP_S = 0.05
-CYCLES_PER_HZ = 0.5  # every wavelet then has an SD of 80 ms, and of 2 Hz
-REACH_S = 0.4  # of a wavelet, to either side
-MAP_FREQUENCIES_HZ = np.arange(4.0, 41.0)
+STEP_S = 0.1
+BANDWIDTH_HZ = 1.0  # every wavelet's SD, and so 0.16 s in time: 2% of the power at 2 Hz off
+REACH_S = 0.5  # of a wavelet, to either side
+FREQUENCIES_HZ = np.arange(4.0, 41.0)
 HIGHEST_SHARE_OF_RATE = 0.42
 MIN_LAPLACIAN_CHANNELS = 16
+REBOUND_LASTS_S = 3.0  # after the end of a move
+
+
+@dataclass(frozen=True)
+class Band:
+    """Each trial's change of power from its own baseline, on three scales."""
+
+    percent: Series  # of the mean baseline: the scale to average
+    root: Series  # of the cube root, which is nearly symmetric: the scale to test
+    decibels: Series  # the scale for a single trial
+    settled: Bools  # (trials,) whose baseline the last move cannot have raised
 
 
 @dataclass(frozen=True)
 class Rhythms:
-    percent: dict[str, Averages]  # mu, beta, and the spectrogram at the sites and their mirrors
-    changes: dict[str, Series]  # by band: each trial's change from its baseline, for the tests
+    percent: dict[str, Averages]  # mu, beta and spectrogram
+    bands: dict[str, Band]
     laplacian: bool
+
+    @property
+    def beta_settled(self) -> bool:
+        return "beta" not in self.bands or bool(self.bands["beta"].settled.sum() >= MIN_FLIPPED)
 
 
 def power_changes(
@@ -32,56 +49,65 @@ def power_changes(
 ) -> Rhythms:
     """Power around the onset, against `settings.baseline_s` of the same trials' `rest` epochs.
 
-    Only times whose wavelets lie wholly inside the epochs are given.
+    Only times whose wavelets lie wholly inside the epochs are given. The baseline leaves out the
+    last move's rebound, as far as the metadata's `rest_before_s` and `reaction_s` tell of it.
     """
-    require_window(movement, settings.move_window_s, REACH_S)
-    require_window(rest, settings.baseline_s, REACH_S)
+    require_window(movement, settings.move_window_s)
+    require_window(rest, settings.baseline_s)
     scalp, trials = scalp_of(movement.info), trial_table(movement)
-    data = [microvolts(epochs) for epochs in (movement, rest)]
-    laplacian = (
-        settings.laplacian and scalp.placed and len(scalp.channels) >= MIN_LAPLACIAN_CHANNELS
-    )
-    if laplacian:
-        matrix = laplacian_matrix(scalp.directions).astype(np.float32)
-        data = [matrix @ part for part in data]
-    reach_s = REACH_S - 0.5 / movement.info["sfreq"]
-    times_s = grid_s((movement.tmin + reach_s, movement.tmax - reach_s), STEP_S)
+    size = len(scalp.channels)
+    laplacian = settings.laplacian and scalp.placed and size >= MIN_LAPLACIAN_CHANNELS
+    matrix = laplacian_matrix(scalp.directions).astype(np.float32) if laplacian else None
+    hz = FREQUENCIES_HZ[HIGHEST_SHARE_OF_RATE * movement.info["sfreq"] >= FREQUENCIES_HZ]
 
-    def powers(hz: Floats, channels: slice | list[int]) -> tuple[Floats, Floats]:
-        before = wavelet_power(data[1][:, channels], rest, hz, grid_s(settings.baseline_s, STEP_S))
-        return wavelet_power(data[0][:, channels], movement, hz, times_s), before
+    def power(epochs: mne.BaseEpochs, window_s: Sequence[float]) -> tuple[Floats, Floats]:
+        data, reach_s = microvolts(epochs), REACH_S - 0.5 / epochs.info["sfreq"]
+        if matrix is not None:
+            data[:, :size] = matrix @ data[:, :size]
+        inside_s = max(window_s[0], epochs.tmin + reach_s), min(window_s[1], epochs.tmax - reach_s)
+        if not len(times_s := grid_s(inside_s, STEP_S)):
+            require_window(epochs, (window_s[0], window_s[1]), REACH_S)
+        return wavelet_power(data, epochs, hz, times_s), times_s
 
-    percent, changes = {}, {}
-    usable_hz = MAP_FREQUENCIES_HZ[HIGHEST_SHARE_OF_RATE * rest.info["sfreq"] >= MAP_FREQUENCIES_HZ]
-    for band, (low, high) in (("mu", settings.mu_hz), ("beta", settings.beta_hz)):
-        if high <= usable_hz[-1]:
-            during, before = (
-                x.mean(axis=2) for x in powers(np.arange(low, high + 1.0), slice(None))
-            )
-            series = Series(during, scalp.channels, times_s, trials)
-            percent[band] = percent_change(series, before)
-            changes[band] = replace(series, values=_root_change(during, before))
-    mapped = _sites_and_mirrors(scalp, settings)
-    during, before = powers(usable_hz, [scalp.channels.index(name) for name in mapped])
-    maps = percent_change(Series(during, mapped, times_s, trials), before)
-    percent["spectrogram"] = replace(maps, margin=None, frequencies_hz=usable_hz)
-    return Rhythms(percent, changes, laplacian)
+    during, times_s = power(movement, (movement.tmin, movement.tmax))
+    before, before_s = power(rest, settings.baseline_s)
+    rested_s = trials.get("rest_before_s", np.inf) - trials.get("reaction_s", 0)
+    clear = np.broadcast_to(rested_s, len(trials))[:, None] + before_s >= REBOUND_LASTS_S
+    settled = clear.any(axis=1)
+    clear[~settled] = True
+    shares = (clear / clear.sum(axis=1, keepdims=True)).astype(np.float32)[:, None, :, None]
 
-
-def shown_sites(scalp: Scalp, settings: AnalysisSettings) -> tuple[str, ...]:
-    """The channels whose traces are drawn: those asked for, or failing all, the first three."""
-    return find_sites(scalp, settings.channels) or scalp.channels[:3]
+    bands, percent = {}, {}
+    for name, (low, high) in (("mu", settings.mu_hz), ("beta", settings.beta_hz)):
+        if high > hz[-1]:
+            continue
+        inset_hz = min(BANDWIDTH_HZ, (high - low) // 2)  # so that no wavelet reaches outside
+        inside = (hz >= low + inset_hz) & (hz <= high - inset_hz)
+        own = during[:, :, inside].mean(axis=2)
+        series = Series(own, scalp.channels, times_s, trials, channels_of(movement, "eog"))
+        fit = settled | (name != "beta")
+        bands[name] = _band(series, before[:, :, inside].mean(axis=2), shares[..., 0], fit)
+        rows = fit if fit.sum() >= MIN_FLIPPED else np.ones_like(fit)
+        level = (before[:, :size, inside].mean(axis=2, keepdims=True) @ shares)[rows, :, 0]
+        chosen = Series(own[rows, :size], scalp.channels, times_s, trials[rows])
+        percent[name] = percent_change(chosen, level, settings.contrasts)
+    maps = Series(during[:, :size], scalp.channels, times_s, trials)
+    maps_percent = percent_change(maps, before[:, :size] @ shares, settings.contrasts)
+    percent["spectrogram"] = replace(maps_percent, frequencies_hz=hz)
+    return Rhythms(percent, bands, laplacian)
 
 
 def wavelet_power(data: Floats, epochs: mne.BaseEpochs, hz: Floats, times_s: Floats) -> Floats:
     """(trials, channels, frequencies, times) of `data`, which is sampled as `epochs` are.
 
-    MNE's wavelets, applied only at the times asked for: one matrix product for each.
+    MNE's wavelets, cut at REACH_S and applied only at the times asked for: one matrix product each.
     """
     rate_hz = epochs.info["sfreq"]
-    wavelets = np.array(mne.time_frequency.morlet(rate_hz, hz, hz * CYCLES_PER_HZ, zero_mean=True))
+    wavelets = np.array(mne.time_frequency.morlet(rate_hz, hz, hz / BANDWIDTH_HZ))
+    half, middle = int(REACH_S * rate_hz), wavelets.shape[1] // 2
+    wavelets = wavelets[:, middle - half : middle + half + 1]
+    wavelets -= wavelets.mean(axis=1, keepdims=True)  # or an offset would pass for power
     bank = np.vstack([wavelets.real, wavelets.imag]).T[::-1].astype(np.float32)
-    half = len(bank) // 2
     rows = data.reshape(-1, data.shape[2])
     power = np.empty((len(times_s), len(rows), len(hz)), dtype=data.dtype)
     centres = np.round((times_s - epochs.tmin) * rate_hz).astype(int)
@@ -91,35 +117,39 @@ def wavelet_power(data: Floats, epochs: mne.BaseEpochs, hz: Floats, times_s: Flo
     return np.moveaxis(power, 0, -1).reshape(*data.shape[:2], len(hz), len(times_s))
 
 
-def percent_change(power: Series, baseline: Floats) -> Averages:
-    """Power is averaged before it is divided: single trials' ratios rise even in pure noise."""
-    groups = conditions(power.trials)
+def percent_change(power: Series, baseline: Floats, contrasts: Sequence[str]) -> Averages:
+    """Power is averaged before it is divided: single trials' ratios rise even in pure noise.
+
+    `baseline` is like `power.values`, with one time. A spectrogram gets no confidence band.
+    """
+    groups = conditions(power.trials, contrasts)
     means, margins = [], []
     for rows in groups.values():
-        during, before = power.values[rows], baseline[rows].mean(axis=-1, keepdims=True)
+        during, before = power.values[rows], baseline[rows]
         level = np.where(before.any(axis=0), before.mean(axis=0), np.nan)
         ratio = during.mean(axis=0) / level
         means.append(100 * (ratio - 1))
-        margins.append(100 * margin(during - ratio * before) / level)  # by the delta method
+        if ratio.ndim == 2:
+            margins.append(100 * margin(during - ratio * before) / level)  # by the delta method
     counts = np.array([rows.sum() for rows in groups.values()])
-    return Averages(
-        tuple(groups), counts, power.channels, power.times_s, np.array(means), np.array(margins)
-    )
+    bands = np.array(margins) if margins else None
+    return Averages(tuple(groups), counts, power.channels, power.times_s, np.array(means), bands)
 
 
-def _root_change(during: Floats, before: Floats) -> Floats:
-    """Power is skewed, but its cube root is nearly symmetric, as a test by sign flips needs.
+def _band(during: Series, before: Floats, shares: Floats, settled: Bools) -> Band:
+    """`before` is (trials, channels, times), and `shares` (trials, 1, times) averages its times.
 
-    Dividing by the baseline would bias it, so each channel is scaled by its level throughout.
+    Dividing by a trial's own baseline would bias the change, so all trials share a divisor.
     """
-    during, before = np.cbrt(during), np.cbrt(before)
-    level = np.concatenate([during, before], axis=2).mean(axis=(0, 2), keepdims=True)
-    return (during - before.mean(axis=2, keepdims=True)) / level.clip(min=1e-20)
 
+    def change(after: Floats, baseline: Floats, full: float | None = None) -> Series:
+        own = (baseline * shares).sum(axis=2, keepdims=True)
+        scale = full / own.mean(axis=0).clip(min=1e-20) if full else 1
+        return replace(during, values=(after - own) * scale)
 
-def _sites_and_mirrors(scalp: Scalp, settings: AnalysisSettings) -> tuple[str, ...]:
-    """The group step needs the mirror images from a left-handed subject."""
-    sites = shown_sites(scalp, settings)
-    places = mirrored(scalp.directions[[scalp.channels.index(name) for name in sites]])
-    mirrors = (nearest(scalp, place) for place in places)
-    return tuple(dict.fromkeys(name for name in (*sites, *mirrors) if name))
+    return Band(
+        change(during.values, before, 100),
+        change(np.cbrt(during.values), np.cbrt(before), 1),
+        change(*(10 * np.log10(x.clip(min=1e-20)) for x in (during.values, before))),
+        settled,
+    )

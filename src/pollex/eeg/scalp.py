@@ -1,6 +1,7 @@
 """Electrodes as directions from the centre of the head: x to the right, y to the front, z up."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 
 import mne
@@ -9,7 +10,6 @@ from scipy.spatial import ConvexHull
 
 from pollex.arrays import Floats, Ints
 from pollex.eeg.names import electrode_key
-from pollex.eeg.results import Scalp
 
 STANDARD_MONTAGE = "spherical_1005"  # left and right mirror each other exactly
 # It has the nasion on the equator. On a real head, and in makers' caps, Fpz and T7 lie there.
@@ -18,6 +18,18 @@ HEAD_RADIUS_M = 0.095
 MIN_SPLINE_CHANNELS = 12
 STAND_IN_DEG = 25.0  # a little over one step of the 10-10 system
 FARTHEST_NEIGHBOUR_DEG = 65.0
+
+
+@dataclass(frozen=True)
+class Scalp:
+    """The scalp channels, and where they lie."""
+
+    channels: tuple[str, ...]
+    directions: Floats  # (channels, 3) unit vectors to the right, front and top; NaN if unknown
+
+    @property
+    def placed(self) -> bool:
+        return bool(np.isfinite(self.directions).all())
 
 
 @cache
@@ -73,6 +85,11 @@ def find_sites(scalp: Scalp, wanted: Sequence[str]) -> tuple[str, ...]:
             by_name = nearest(scalp, standard_directions()[standard_names()[key]])
         found.append(by_name)
     return tuple(dict.fromkeys(name for name in found if name))
+
+
+def shown_sites(scalp: Scalp, wanted: Sequence[str]) -> tuple[str, ...]:
+    """The channels whose traces are drawn: those asked for, or failing all, the first three."""
+    return find_sites(scalp, wanted) or scalp.channels[:3]
 
 
 def mirrored(directions: Floats) -> Floats:

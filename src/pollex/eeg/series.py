@@ -1,5 +1,6 @@
 """Single trials on a coarse time grid, and their averages."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,22 +11,35 @@ from scipy.special import stdtrit
 
 from pollex.arrays import Floats
 from pollex.eeg.design import conditions
-from pollex.eeg.results import ALPHA, MIN_FOR_MARGIN, Averages, covered
+from pollex.eeg.results import MIN_FOR_MARGIN, Averages, Window, covered
+from pollex.eeg.stats import ALPHA
 from pollex.errors import PollexError
-
-Window = tuple[float, float]
 
 
 @dataclass(frozen=True)
 class Series:
-    values: Floats  # (trials, channels, times)
+    """The scalp's channels, and after them the eyes', which are treated alike as controls."""
+
+    values: Floats  # (trials, channels + eyes, times)
     channels: tuple[str, ...]
     times_s: Floats
-    trials: pd.DataFrame  # run, source, target
+    trials: pd.DataFrame  # as from `design.trial_table`
+    eyes: tuple[str, ...] = ()
+
+    @property
+    def scalp(self) -> Floats:
+        return self.values[:, : len(self.channels)]
 
     def crop(self, window_s: Window, every: int = 1) -> Self:
         kept = np.flatnonzero(covered(self.times_s, window_s))[::every]
         return replace(self, values=self.values[..., kept], times_s=self.times_s[kept])
+
+    def within(self, window_s: Window, channel: str | None) -> Floats:
+        """(trials,) one channel's mean over a window; NaN if there is no such channel or time."""
+        inside = covered(self.times_s, window_s)
+        if channel not in self.channels or not inside.any():
+            return np.full(len(self.values), np.nan)
+        return self.values[:, self.channels.index(channel), inside].mean(axis=1, dtype=float)
 
 
 def grid_s(window_s: Window, step_s: float) -> Floats:
@@ -44,9 +58,15 @@ def require_window(epochs: mne.BaseEpochs, window_s: Window, margin_s: float = 0
         )
 
 
-def microvolts(epochs: mne.BaseEpochs, kind: str = "eeg") -> Floats:
-    """The good channels of one type, in single precision, which halves every later cost."""
-    picks = mne.pick_types(epochs.info, **{kind: True})
+def channels_of(epochs: mne.BaseEpochs, *kinds: str) -> tuple[str, ...]:
+    """The good channels of each type in turn."""
+    picks = [pick for kind in kinds for pick in mne.pick_types(epochs.info, **{kind: True})]
+    return tuple(epochs.ch_names[pick] for pick in picks)
+
+
+def microvolts(epochs: mne.BaseEpochs, kinds: Sequence[str] = ("eeg", "eog")) -> Floats:
+    """The samples of `channels_of`, in single precision, which halves every later cost."""
+    picks = [epochs.ch_names.index(name) for name in channels_of(epochs, *kinds)]
     data = epochs.get_data(copy=False, verbose="error")
     result = np.empty((len(data), len(picks), data.shape[2]), dtype=np.float32)
     for trial, samples in enumerate(data):
@@ -63,14 +83,14 @@ def margin(values: Floats) -> Floats:
     return values.std(axis=0, ddof=1) * scale
 
 
-def average(series: Series) -> Averages:
-    """Over all moves, by target and by move."""
-    groups = conditions(series.trials)
+def average(series: Series, contrasts: Sequence[str] = ("target", "move")) -> Averages:
+    """The scalp channels' means over all trials, and over each class of each contrast."""
+    groups = conditions(series.trials, contrasts)
     return Averages(
         tuple(groups),
         np.array([rows.sum() for rows in groups.values()]),
         series.channels,
         series.times_s,
-        np.array([series.values[rows].mean(axis=0) for rows in groups.values()]),
-        np.array([margin(series.values[rows]) for rows in groups.values()]),
+        np.array([series.scalp[rows].mean(axis=0) for rows in groups.values()]),
+        np.array([margin(series.scalp[rows]) for rows in groups.values()]),
     )

@@ -16,9 +16,10 @@ from pollex.dataset.naming import natural_order
 from pollex.eeg.results import GroupAnalysis
 from pollex.report import eeg
 from pollex.report.clocks import recorder_mark, recorder_name
-from pollex.report.metrics import Metrics
+from pollex.report.methods import dataset_methods
+from pollex.report.metrics import Metrics, write_metrics
 from pollex.report.page import write_page
-from pollex.report.parts import Chart, Part, Section, Table, Widget
+from pollex.report.parts import Chart, Part, Section, Table, Widget, plain
 from pollex.report.positions import layout_chart
 from pollex.report.speed import subjects_speed_chart
 from pollex.report.style import fixed, new_figure, report_style
@@ -33,6 +34,7 @@ def write_dataset_report(
     failures: Mapping[str, str],
     group: GroupAnalysis | None,
     page: Path,
+    metrics_file: Path,
     *,
     simulated: bool,
 ) -> None:
@@ -44,10 +46,22 @@ def write_dataset_report(
     failures : the cause for each subject that did not finish; "" is a job of the whole dataset.
     group : None if its job did not finish.
     page : the HTML file. It links to <subject>/report.html.
+    metrics_file : for the group's effects and figures, as JSON.
     simulated : whether any of the data are.
     """
+    methods = dataset_methods(subjects, group) if subjects else []
+    metrics = {
+        "simulated": simulated,
+        "verdicts": {own["subject"]: own["verdict"] for own in subjects},
+        "failures": dict(failures),
+        **(group.metrics() if group else {"effects": None}),
+        "methods": methods,
+    }
+    write_metrics(plain(metrics), metrics_file)
     with report_style():
-        write_page(page, "All subjects", _sections(subjects, failures, group), simulated)
+        sections = _sections(subjects, failures, group)
+        sections += [Section("Methods", methods)] * bool(methods)
+        write_page(page, "All subjects", sections, simulated)
 
 
 def _sections(
@@ -62,8 +76,8 @@ def _sections(
         return [Section("Summary", [summary])]
     no_group = [Section("EEG", ["There is no group analysis, as its job did not finish."])]
     return [
-        Section("Summary", [summary]),
-        *(eeg.group_sections(group) if group else no_group),
+        Section("Summary", [summary, *eeg.effect_parts(group)]),
+        *(eeg.group_sections(group, subjects) if group else no_group),
         Section("Trials", [*_trials(finished), subjects_speed_chart(subjects)]),
         Section("Positions", [layout_chart(subjects), *_classifiers(subjects)]),
         Section("Subjects", [_subject_table(rows)]),

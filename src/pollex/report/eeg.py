@@ -1,110 +1,212 @@
-"""The EEG's part of a subject's report, and of the dataset's."""
+"""The EEG's results in a subject's report, and in the dataset's."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pollex.eeg.methods import listed
+from pollex.eeg.record import Step
 from pollex.eeg.results import (
-    ALPHA,
-    BANDS,
-    NO_CHOICE,
-    READINESS_WINDOW_S,
+    BASELINE,
     GroupAnalysis,
     Responses,
-    Step,
     SubjectAnalysis,
-    covered,
+    p_text,
     span_text,
 )
+from pollex.eeg.stats import ALPHA
 from pollex.report import eeg_maps as maps
 from pollex.report import eeg_statistics as statistics
 from pollex.report import eeg_traces as traces
-from pollex.report.cleaning import cleaning_section
-from pollex.report.eeg_group import layout_chart, score_chart
-from pollex.report.eeg_statistics import FEATURE_TITLES, TASK_TITLES, p_text
+from pollex.report.eeg_statistics import FEATURE_TITLES, task_title
 from pollex.report.parts import Part, Section, Table
 from pollex.report.style import fixed
 
-OVER_TIME = (
-    "Decoding over time. Each point uses only the EEG up to its time: 0.25 s of the slow "
-    "potentials, or 0.5 s of power. The zero-phase high-pass can still leak a trace of later "
-    "activity back, and the spatial patterns are those of the whole move window."
+MEASURE_TITLES = {
+    "readiness_uv": "Readiness potential (µV)",
+    "erd_percent.mu": "Mu during the move (%)",
+    "erd_percent.beta": "Beta during the move (%)",
+    "rebound_percent.mu": "Mu after it (%)",
+    "rebound_percent.beta": "Beta after it (%)",
+}
+UNSETTLED = (
+    "The baseline lies too soon after the last move, whose rebound it holds. So beta seems to fall "
+    "even where it does not: compare it only between classes."
+)
+DECODING_NOTE = (
+    "Permuted labels keep the last move, and so score above chance if the EEG shows it: compare "
+    "with their mean. A score describes single trials and is no claim, since neither the eyes nor "
+    "the other contrasts are held fixed."
 )
 
 
+def effect_parts(analysis: SubjectAnalysis | GroupAnalysis | None) -> list[Part]:
+    """What was found and what was not, in sentences, and then a figure for each effect."""
+    if analysis is None:
+        return []
+    parts: list[Part] = []
+    responses = analysis.responses
+    if responses:
+        parts += [f"{n}. {effect.text}" for n, effect in enumerate(responses.effects, start=1)]
+        parts += _not_found(responses)
+    reasons: dict[str, list[str]] = {}
+    for step in analysis.steps:
+        if not step.done and (step.name.startswith("Test ") or not responses):
+            reasons.setdefault(step.text, []).append(step.name)
+    parts += [f"Left out: {listed(names)}. {reason}" for reason, names in reasons.items()]
+    if isinstance(analysis, GroupAnalysis) and responses:
+        outside = analysis.subjects[~analysis.subjects["in_averages"]]
+        if named := [f"{row.subject}, as {row.note}" for row in outside.itertuples()]:
+            parts.append(f"Kept out of the group: {'; '.join(named)}.")
+    if responses:
+        parts += [
+            traces.effect_chart(responses, effect, number)
+            for number, effect in enumerate(responses.effects, start=1)
+        ]
+    return parts
+
+
 def subject_sections(analysis: SubjectAnalysis) -> list[Section]:
-    sections = [
-        cleaning_section(analysis.cleaning),
-        Section("EEG trials and methods", list(_trial_parts(analysis))),
-    ]
+    sections = []
     if analysis.responses:
-        sections += _response_sections(
-            analysis.responses, analysis.positions, analysis.steps, "EEG"
-        )
+        sections = _response_sections(analysis.responses, "EEG", [])
         sections.append(Section("EEG decoding", list(_decoding_parts(analysis))))
-    return sections
+    return [*sections, Section("EEG trials", list(_trial_parts(analysis)))]
 
 
-def group_sections(group: GroupAnalysis) -> list[Section]:
+def group_sections(group: GroupAnalysis, subjects: Sequence[dict[str, Any]] = ()) -> list[Section]:
+    """`subjects` is the content of each subject's metrics.json."""
     if group.subjects.empty:
         return [Section("Group EEG", ["No subject has EEG, so there are no group results."])]
+    sections, own_tests = [], list(_subjects_tests(subjects))
+    if group.responses:
+        sections = _response_sections(group.responses, "Group", own_tests)
+        sections.append(Section("Group decoding", list(_group_decoding_parts(group))))
     flags = group.subjects.select_dtypes(bool)
-    subjects = group.subjects.assign(**flags.map(lambda flag: "yes" if flag else "no"))
+    members = group.subjects.assign(**flags.map(lambda flag: "yes" if flag else "no"))
     overview: list[Part] = [
-        _steps_table("What was done, and what was left out.", group.steps),
-        Table("Each subject's part in the group results.", _headed(subjects)),
+        Table("Each subject's part in the group's results.", _headed(members)),
+        *([] if group.responses else own_tests),
+        _steps_table(group.steps),
     ]
     if len(group.layouts):
-        overview.append(layout_chart(group.layouts))
-    sections = [Section("Group EEG", overview)]
-    if group.responses:
-        conditions = group.responses.averages["movement"].conditions
-        positions = sorted(
-            {name for key in conditions for name in (key.source, key.target) if name}
-        )
-        sections += _response_sections(group.responses, positions, group.steps, "Group")
-        sections.append(Section("Group decoding", list(_group_decoding_parts(group))))
-    return sections
+        overview.append(statistics.layout_chart(group.layouts))
+    return [*sections, Section("Group members", overview)]
+
+
+def _not_found(responses: Responses) -> Iterator[str]:
+    tests, absent = responses.tests, []
+    for contrast in dict.fromkeys(test.contrast for test in tests):
+        own = [test for test in tests if test.contrast == contrast]
+        name = "from the baseline" if contrast == BASELINE else f"with {contrast}"
+        doubted = [test for test in own if test.outcome.startswith("not claimed")]
+        for rival in dict.fromkeys(test.rival for test in doubted):
+            measures = listed(test.measure for test in doubted if test.rival == rival)
+            yield f"Not claimed: the EEG ({measures}) differed {name}, but {rival} may explain it."
+        if all(test.outcome == "not significant" for test in own):
+            absent.append(f"{name} (p = {p_text(min(test.p_value for test in own))})")
+    if absent:
+        yield f"The EEG did not differ significantly {' or '.join(absent)}."
 
 
 def _response_sections(
-    responses: Responses, positions: Sequence[str], steps: Sequence[Step], lead: str
+    responses: Responses, lead: str, more_tests: Sequence[Part]
 ) -> list[Section]:
-    first, *by_class = traces.potential_charts(responses, positions)
+    first, *others = traces.potential_charts(responses)
     rhythms: list[Part] = [
+        *[UNSETTLED] * (not responses.beta_settled),
+        *traces.band_charts(responses),
         *maps.spectrogram_charts(responses),
-        *traces.band_charts(responses, positions),
         maps.band_maps(responses),
     ]
-    tests = [
-        *_left_out(steps, "Cluster test", NO_CHOICE.name),
-        *statistics.cluster_parts(responses),
-    ]
+    potentials = [_site_table(responses), first, *others, maps.potential_maps(responses)]
+    tests = [*_test_parts(responses), *more_tests]
     return [
-        Section(
-            f"{lead} potentials",
-            [_site_table(responses), first, maps.potential_maps(responses), *by_class],
-        ),
+        *[Section(f"{lead} tests", tests)] * bool(tests),
+        Section(f"{lead} potentials", potentials),
         Section(f"{lead} rhythms", rhythms),
-        Section(f"{lead} cluster tests", tests),
     ]
+
+
+def _test_parts(responses: Responses) -> Iterator[Part]:
+    if not responses.tests:
+        return
+    rows = []
+    for test in responses.tests:
+        cluster = test.leading(responses.scalp.channels)[0] if test.claimed else None
+        rows.append(
+            {
+                "Contrast": test.contrast,
+                "Measure": test.measure,
+                "n": test.count,
+                "Corrected p": p_text(test.p_value),
+                "Outcome": test.outcome,
+                "Largest cluster": span_text(cluster["span_s"]) if cluster else "",
+                "Strongest at": ", ".join(cluster["strongest_at"]) if cluster else "",
+            }
+        )
+    units = "trials" if responses.averages["movement"].subjects is None else "subjects"
+    caption = (
+        f"Every test, on n {units}. Each p-value is corrected for channels, times and all "
+        f"{len(rows)} tests, and is of what the eyes cannot have caused."
+    )
+    yield Table(caption, pd.DataFrame(rows))
+    pairs = [
+        {
+            "Effect": number,
+            "Classes": f"{pair.second} less {pair.first}",
+            "Difference": f"{fixed(pair.size, 1)} {effect.unit}",
+            "95% CI": " to ".join(fixed(pair.size + side * pair.margin, 1) for side in (-1, 1)),
+            "Corrected p": p_text(pair.p_value),
+        }
+        for number, effect in enumerate(responses.effects, start=1)
+        for pair in effect.pairs
+    ]
+    if pairs:
+        caption = (
+            "Pairs of classes. The difference is at the effect's channel and span; p is of the "
+            "pair's own cluster test over all channels and times."
+        )
+        yield Table(caption, pd.DataFrame(pairs))
+    if responses.reactions:
+        found = [
+            f"With {contrast}, {'yes' if p < ALPHA else 'no'} "
+            f"(p {'=' if p > 1e-3 else '<'} {max(p, 1e-3):.3f})."
+            for contrast, p in responses.reactions.items()
+        ]
+        yield (
+            f"Does the reaction time differ? {' '.join(found)} The EEG's tests of the trials "
+            "hold it fixed."
+        )
+    yield statistics.cluster_chart(responses)
+
+
+def _subjects_tests(subjects: Sequence[dict[str, Any]]) -> Iterator[Table]:
+    def cell(tests: dict[str, Any]) -> str:
+        claimed = [name for name, test in tests.items() if test["outcome"] == "effect"]
+        doubted = [test["outcome"] for test in tests.values() if "claimed" in test["outcome"]]
+        if claimed:
+            return ", ".join(f"{name} (p = {p_text(tests[name]['p_value'])})" for name in claimed)
+        return next(iter(doubted), "not significant")
+
+    rows = [
+        {"Subject": own["subject"]} | {name: cell(x) for name, x in own["cluster_tests"].items()}
+        for own in subjects
+        if own.get("cluster_tests")
+    ]
+    if rows:
+        caption = "Each subject's own tests: the measures with an effect, and their corrected p."
+        yield Table(caption, pd.DataFrame(rows).fillna("not tested"))
 
 
 def _site_table(responses: Responses) -> Table:
-    measures = {"Potential": ("movement", READINESS_WINDOW_S, "µV")}
-    for change, window_s in (
-        ("change", responses.erd_window_s),
-        ("rebound", responses.rebound_window_s),
-    ):
-        measures |= {f"{band.capitalize()} {change}": (band, window_s, "%") for band in BANDS}
     rows = []
-    for name, (kind, window_s, unit) in measures.items():
-        averages = responses.averages.get(kind)
-        if averages and covered(averages.times_s, window_s).any():
-            values = dict(zip(averages.channels, averages.within(window_s)[0], strict=True))
-            cells = [f"{fixed(values[site], 1)} {unit}" for site in responses.sites]
-            rows.append([name, span_text(window_s), *cells])
+    for name, (averages, window_s) in responses.measures().items():
+        if name in MEASURE_TITLES and responses.trusts(name):
+            values = averages.pick([0], responses.sites).within(window_s)[0]
+            rows.append([MEASURE_TITLES[name], span_text(window_s), *(fixed(x, 1) for x in values)])
     table = pd.DataFrame(rows, columns=["Measure", "From onset", *responses.sites])
     return Table("The average of all moves, against the baseline before the flash.", table)
 
@@ -116,57 +218,50 @@ def _trial_parts(analysis: SubjectAnalysis) -> Iterator[Part]:
         f"{fates['epoch'].notna().sum()} a clean epoch, and {fates['analysed'].sum()} entered the "
         "analyses. epochs.csv follows every pulse to its epoch or to the reason it has none."
     )
-    listed = fates[~fates["analysed"] | fates["corrected"].notna()]
-    if len(listed):
+    shown = fates[~fates["analysed"] | fates["corrected"].notna()]
+    if len(shown):
         fate = np.select(
-            [listed["analysed"], listed["epoch"].notna()],
-            ["analysed", "not analysed: " + listed["not_analysed"].astype(object)],
-            "no epoch: " + listed["reason"].astype(object),
+            [shown["analysed"], shown["epoch"].notna()],
+            ["analysed", "not analysed: " + shown["not_analysed"].astype(object)],
+            "no epoch: " + shown["reason"].astype(object),
         )
-        rows = listed[["run", "trial", "move", "corrected"]].astype(object).fillna("")
+        rows = shown[["run", "trial", "move", "corrected"]].astype(object).fillna("")
         caption = "The pulses that are not in the analyses, and the corrected trials."
         yield Table(caption, _headed(rows.assign(fate=fate)))
-    yield _steps_table("Each step of the analysis.", analysis.steps)
+    yield _steps_table(analysis.steps)
+
+
+def _score_table(scores: pd.DataFrame, caption: str, **counts: pd.Series) -> Table:
+    columns = {
+        "Decoded": scores["task"].map(task_title),
+        "From": scores["features"].map(FEATURE_TITLES),
+        **{name.replace("_", " ").capitalize(): cells for name, cells in counts.items()},
+        "Accuracy": scores["accuracy"].map("{:.0%}".format),
+        "Permuted mean": scores["null_mean"].map("{:.0%}".format),
+        "p": scores["p_value"].map(p_text).replace("", "too few subjects"),
+    }
+    return Table(f"{caption} {DECODING_NOTE}", pd.DataFrame(columns))
 
 
 def _decoding_parts(analysis: SubjectAnalysis) -> Iterator[Part]:
-    yield from _left_out(analysis.steps, "Decoding", NO_CHOICE.name)
     if not (analysis.scores and analysis.responses):
+        yield "There are too few trials for a decoding score."
         return
-    rows = [
-        {
-            "Decoded": TASK_TITLES[score.task],
-            "From": FEATURE_TITLES[score.features],
-            "Trials": score.trials,
-            "Accuracy": f"{score.accuracy:.0%}",
-            "Chance": f"{score.chance:.0%}",
-            "Permuted: mean": f"{score.null_mean:.0%}",
-            "Permuted: 95% below": f"{score.null_limit:.0%}",
-            "p": p_text(score.p_value),
-        }
-        for score in analysis.scores
-    ]
-    yield Table(
-        f"Balanced accuracy over {span_text(analysis.responses.erd_window_s)} from the onset. "
-        "Where the start left a choice, permuted labels keep it. They then score above chance if "
-        "the EEG shows the start or the target, and the p-value allows for that. Against rest, the "
-        "response to the flash counts as part of the move.",
-        pd.DataFrame(rows),
+    keys = ["task", "features", "trials", "classes", "accuracy", "null_mean", "p_value"]
+    scores = pd.DataFrame([{key: getattr(x, key) for key in keys} for x in analysis.scores])
+    caption = (
+        f"Balanced accuracy over {span_text(analysis.responses.erd_window_s)} from the onset, "
+        "with p corrected for all scores from the scalp."
     )
-    for score in analysis.scores:
-        if score.features == "eog" and score.p_value < ALPHA:
-            yield (
-                f"{TASK_TITLES[score.task]}: the EOG alone decodes it (p = "
-                f"{p_text(score.p_value)}), so eye movements may account for the EEG's score."
-            )
-    courses = pd.concat(
-        [
-            x.over_time.assign(task=x.task, features=x.features, chance=x.chance)
-            for x in analysis.scores
-        ]
-    )
-    caption = f"{OVER_TIME} Dots mark p < {ALPHA:g}, corrected for all times."
-    yield statistics.decoding_chart(courses, caption)
+    yield _score_table(scores, caption, trials=scores["trials"], classes=scores["classes"])
+    by_eyes = scores[(scores["features"] == "eog") & (scores["p_value"] < ALPHA)]
+    if len(by_eyes):
+        yield (
+            f"The eye channels alone decode {listed(by_eyes['task'].map(task_title))}. They see "
+            "gaze, and some of the frontal EEG too; the tests above tell the two apart."
+        )
+    courses = [x.over_time.assign(task=x.task, features=x.features) for x in analysis.scores]
+    yield statistics.decoding_chart(pd.concat(courses))
 
 
 def _group_decoding_parts(group: GroupAnalysis) -> Iterator[Part]:
@@ -174,33 +269,17 @@ def _group_decoding_parts(group: GroupAnalysis) -> Iterator[Part]:
         yield "No subject has enough trials for a decoding score."
         return
     summary = group.decoding
-    rows = {
-        "Decoded": summary["task"].map(TASK_TITLES),
-        "From": summary["features"].map(FEATURE_TITLES),
-        "Subjects": summary["subjects"],
-        "Mean accuracy": summary["accuracy"].map("{:.0%}".format),
-        "Chance": summary["chance"].map("{:.0%}".format),
-        f"Subjects with p < {ALPHA:g}": summary["significant_subjects"],
-        "Group p": summary["p_value"].map(p_text).replace("", "too few subjects"),
-    }
-    yield Table(
-        "Each subject is decoded alone, so these scores do not depend on the positions' names.",
-        pd.DataFrame(rows),
-    )
-    yield score_chart(group.scores)
-    caption = f"{OVER_TIME} {traces.BANDS_NOTE}"
-    yield statistics.decoding_chart(group.decoding_over_time, caption)
+    caption = "The mean of the subjects' own scores, with p corrected for all rows."
+    counts = {name: summary[name] for name in ("subjects", "significant_subjects")}
+    yield _score_table(summary, caption, **counts)
+    yield statistics.score_chart(group.scores)
+    yield statistics.decoding_chart(group.decoding_over_time)
 
 
-def _steps_table(caption: str, steps: Sequence[Step]) -> Table:
+def _steps_table(steps: Sequence[Step]) -> Table:
     rows = [(step.name, "done" if step.done else "left out", step.text) for step in steps]
-    return Table(caption, pd.DataFrame(rows, columns=["Step", "Outcome", "How, or why not"]))
-
-
-def _left_out(steps: Sequence[Step], *prefixes: str) -> list[Part]:
-    return [
-        f"{x.name}: left out. {x.text}" for x in steps if not x.done and x.name.startswith(prefixes)
-    ]
+    table = pd.DataFrame(rows, columns=["Step", "Outcome", "How, or why not"])
+    return Table("Each step of the analysis.", table)
 
 
 def _headed(table: pd.DataFrame) -> pd.DataFrame:

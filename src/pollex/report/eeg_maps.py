@@ -1,7 +1,6 @@
 """Scalp maps and time-frequency maps. Each figure tiles one image, which draws far faster."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,8 @@ import pandas as pd
 from scipy.interpolate import RBFInterpolator
 
 from pollex.arrays import Floats
-from pollex.eeg.results import BANDS, Averages, Responses, Scalp, covered, span_text
+from pollex.eeg.results import BANDS, Averages, Responses, covered, span_text
+from pollex.eeg.scalp import Scalp
 from pollex.report import eeg_panels as panels
 from pollex.report.parts import Chart
 
@@ -48,90 +48,80 @@ def band_maps(responses: Responses) -> Chart | str:
 
 
 def spectrogram_charts(responses: Responses) -> Iterator[Chart]:
+    """Of all moves and of each class. The single moves are in the subject's file of power."""
     maps = responses.averages.get("spectrogram")
     if maps is None or maps.frequencies_hz is None:
         return
-    caption = "Power by time and frequency, as a change from the baseline"
-    yield _spectrograms("eeg-spectrogram", f"{caption}.", maps, [0], responses.sites)
-    if rows := panels.rows_of(maps, "target", "move"):
-        coarse = replace(
-            maps,
-            mean=maps.mean[..., ::2, ::2],
-            times_s=maps.times_s[::2],
-            frequencies_hz=maps.frequencies_hz[::2],
-        )
-        hz = f"{maps.frequencies_hz[0]:g} to {maps.frequencies_hz[-1]:g} Hz"
-        caption += f", by target and by move. Each strip runs from {hz}."
-        yield _spectrograms("eeg-spectrogram-by-class", caption, coarse, rows, responses.sites)
-
-
-def _spectrograms(
-    name: str, caption: str, maps: Averages, rows: list[int], sites: tuple[str, ...]
-) -> Chart:
-    hz, single = np.asarray(maps.frequencies_hz), len(rows) == 1
-    figure, axes = panels.panel_grid(
-        1,
-        len(sites),
-        2.0 if single else 0.55 * len(rows),
-        left_in=0.85 if single else 1.7,
-        right_in=1.1,
-    )
+    rows = [row for row, key in enumerate(maps.conditions) if key.contrast != "move"]
+    sites, hz = responses.sites, maps.frequencies_hz
+    figure, axes = panels.panel_grid(1, len(sites), 0.9 * len(rows), left_in=2.3, right_in=1.1)
     panels.title_columns(axes, sites)
-    vertical = panels.edges(hz) if single else (len(rows) - 0.5, -0.5)
-    for panel, site in zip(axes[0], sites, strict=True):
-        strips = np.vstack(list(maps.mean[rows, maps.channels.index(site), ::-1]))
-        image = _show(
-            panel, strips, FULL_SCALE_PERCENT, (*panels.edges(maps.times_s), *vertical), "auto"
-        )
+    extent = (*panels.edges(maps.times_s), len(rows), 0)
+    shown = maps.pick(rows, sites).mean
+    for column, panel in enumerate(axes[0]):
+        strips = np.vstack(list(shown[:, column, ::-1]))
+        image = _show(panel, strips, FULL_SCALE_PERCENT, extent, "auto")
         panel.axvline(0, color="black", linewidth=0.5)
-        panel.hlines(
-            np.arange(len(rows) - 1) + 0.5, *panels.edges(maps.times_s), "black", linewidth=0.5
-        )
+        panel.hlines(range(1, len(rows)), *extent[:2], "black", linewidth=0.5)
         panel.set_xlabel(panels.FROM_ONSET)
-    if single:
-        axes[0, 0].set_ylabel("Frequency (Hz)")
-    else:
-        labels = [panels.shortened(f"{maps.conditions[n].label} ({maps.counts[n]})") for n in rows]
-        axes[0, 0].set_yticks(range(len(rows)), labels, fontsize="small")
-    panels.add_scale(axes[0, -1], image, f"Change ({panels.PERCENT})")
-    return Chart(name, caption, figure, panels.tidy(maps, rows, sites, "change_percent"))
+    marked_hz = hz[:-2][hz[:-2] % 10 == 0]
+    places = np.add.outer(range(len(rows)), (hz[-1] + 0.5 - marked_hz) / len(hz)).ravel()
+    first = axes[0, 0]
+    first.set_yticks(places, [f"{f:g} Hz" for f in marked_hz] * len(rows), fontsize="x-small")
+    for place, row in enumerate(rows):
+        label = f"{_contrast(maps, row)}{panels.counted(maps, row)}"
+        at = (0, place + 0.5), (-36, 0), ("axes fraction", "data"), "offset points"
+        first.annotate(label, *at, ha="right", va="center", size="small")
+    panels.add_scale(axes[0, -1], image, panels.PERCENT, shown)
+    caption = "Power by time and frequency, as a change from the baseline."
+    yield Chart(
+        "eeg-spectrogram", caption, figure, panels.tidy(maps, rows, sites, "change_percent")
+    )
 
 
-def _scalp_chart(name: str, caption: str, scalp: Scalp, rows: MapRows, unit: str) -> Chart | str:
-    if not scalp.placed or len(scalp.channels) < MIN_MAP_CHANNELS or not rows:
-        return NO_MAPS
-    values = np.array([averages.within(window_s) for averages, window_s in rows.values()])
-    first = next(iter(rows.values()))[0]
-    # Single moves are noisy, and would wash out the rest if they set the scale.
-    limit = np.quantile(
-        abs(np.nan_to_num(values[:, panels.rows_of(first, "all", "target")])), 0.995
-    )
-    shape = values.shape[:2]
-    tile_in = min(7.8 / shape[1], 1.1)
-    figure, axes = panels.panel_grid(
-        1,
-        1,
-        tile_in * shape[0],
-        left_in=1.2,
-        right_in=8.8 - tile_in * shape[1],
-        top_in=0.85,
-        bottom_in=0.1,
-    )
-    panel, places = axes[0, 0], _flat_places(scalp)
+def draw_maps(panel: Any, scalp: Scalp, values: Floats, limit: float) -> Any:
+    """A head for each of (rows, columns, channels) values. The first shows the electrodes."""
+    places, shape = _flat_places(scalp), values.shape[:2]
     extent = (-0.5, shape[1] - 0.5, shape[0] - 0.5, -0.5)
     image = _show(panel, _tiles(places, values), max(limit, 1e-6), extent, "equal")
     _draw_heads(panel, places, shape)
-    labels = [panels.shortened(key.label) for key in first.conditions]
-    panel.set_xticks(range(shape[1]), labels, rotation=25, ha="left")
-    panel.set_yticks(range(shape[0]), list(rows))
-    panel.tick_params(length=0, labeltop=True, labelbottom=False, labelsize="small")
     panel.set_frame_on(False)
-    panel.grid(False)
-    panels.add_scale(panel, image, unit)
+    return image
+
+
+def can_map(scalp: Scalp) -> bool:
+    return scalp.placed and len(scalp.channels) >= MIN_MAP_CHANNELS
+
+
+def _contrast(averages: Averages, row: int) -> str:
+    key = averages.conditions[row]
+    return f"{panels.shortened(key.contrast)}: " * bool(key.level)
+
+
+def _scalp_chart(name: str, caption: str, scalp: Scalp, rows: MapRows, unit: str) -> Chart | str:
+    if not can_map(scalp) or not rows:
+        return NO_MAPS
+    kinds = [averages for averages, _ in rows.values()]
+    shared = [key for key in kinds[0].conditions if all(key in x.conditions for x in kinds)]
+    kinds = [x.pick([x.conditions.index(key) for key in shared]) for x in kinds]
+    values = np.array([x.within(own[1]) for x, own in zip(kinds, rows.values(), strict=True)])
+    # Single moves are noisy, and would wash out the rest if they set the scale.
+    limit = abs(np.nan_to_num(values[:, [key.contrast != "move" for key in shared]])).max()
+    height, width = values.shape[:2]
+    tile_in = min(7.2 / width, 0.8)
+    margins_in = {"left_in": 1.2, "right_in": 8.8 - tile_in * width, "bottom_in": 0.1}
+    figure, axes = panels.panel_grid(1, 1, tile_in * height, top_in=1.3, **margins_in)
+    panel = axes[0, 0]
+    image = draw_maps(panel, scalp, values, limit)
+    labels = [f"{_contrast(kinds[0], n)}{panels.counted(kinds[0], n)}" for n in range(width)]
+    panel.set_xticks(range(width), labels, rotation=50, ha="left", rotation_mode="anchor")
+    panel.set_yticks(range(height), list(rows))
+    panel.tick_params(length=0, labeltop=True, labelbottom=False, labelsize="x-small")
+    panels.add_scale(panel, image, unit, values)
 
     axes_of_data = {
         "map": [label.replace("\n", ", ") for label in rows],
-        "condition": [key.label for key in first.conditions],
+        "condition": [key.label for key in shared],
         "channel": scalp.channels,
     }
     index = pd.MultiIndex.from_product(list(axes_of_data.values()), names=list(axes_of_data))

@@ -18,7 +18,7 @@ from pollex.report.style import PAGE_WIDTH_IN
 
 DIVERGING = "RdBu_r"
 MICROVOLTS = "µV"
-PERCENT = "% of baseline"
+PERCENT = "Change (%)"
 FROM_ONSET = "Time from onset (s)"
 LONGEST_LABEL = 22
 
@@ -72,22 +72,35 @@ def add_key(panel: Any, handles: Sequence[Artist], labels: Sequence[str]) -> Non
         labelspacing=0.25,
     )
     for text, label in zip(key.get_texts(), labels, strict=True):
-        text.set_text(shortened(label))  # given to `legend`, a leading underscore would hide it
+        text.set_text(label)  # given to `legend`, a leading underscore would hide it
 
 
-def add_scale(panel: Any, image: ScalarMappable, label: str) -> None:
-    """A colour bar to the right of a panel."""
+def add_scale(panel: Any, image: ScalarMappable, label: str, values: Floats) -> None:
+    """A colour bar to the right of a panel, with a point at each end that `values` go beyond."""
     box, height_in = panel.get_position(original=True), panel.figure.get_figheight()
     height = min(box.height, 2 / height_in)
     bar = panel.figure.add_axes((box.x1 + 0.015, box.y1 - height, 0.012, height))
-    panel.figure.colorbar(image, bar, label=label)
+    low, high = image.get_clim()
+    beyond = int((values < low).any() + 2 * (values > high).any())
+    ends = ("neither", "min", "max", "both")[beyond]
+    panel.figure.colorbar(image, bar, label=label, extend=ends)
     bar.locator_params(nbins=4)
 
 
 def shortened(label: str) -> str:
-    """The middle gives way, so that both positions of a move and its count still show."""
+    """The middle gives way, so that both positions of a move still show."""
     half = LONGEST_LABEL // 2
     return label if len(label) <= LONGEST_LABEL else f"{label[: half - 1]}…{label[-half:]}"
+
+
+def counted(averages: Averages, row: int, separator: str = "\n") -> str:
+    """A condition's name, and how many trials and subjects it holds."""
+    counts = {"trial": averages.counts[row]}
+    if averages.subjects is not None:
+        counts = {"subject": averages.subjects[row]} | counts
+    words = [f"{count} {unit}{'s' * int(count != 1)}" for unit, count in counts.items()]
+    name = shortened(averages.conditions[row].level or "all moves")
+    return f"{name}{separator}{', '.join(words)}"
 
 
 def tidy(
@@ -98,7 +111,9 @@ def tidy(
     hz = {} if averages.frequencies_hz is None else {"frequency_hz": averages.frequencies_hz}
     axes = {"condition": rows, "channel": channels, **hz, "time_s": averages.times_s}
     table = pd.MultiIndex.from_product(list(axes.values()), names=list(axes)).to_frame(index=False)
-    table.insert(1, "count", averages.counts[table["condition"]])
+    table.insert(1, "trials", averages.counts[table["condition"]])
+    if averages.subjects is not None:
+        table.insert(1, "subjects", averages.subjects[table["condition"]])
     table["condition"] = np.array([key.label for key in averages.conditions])[table["condition"]]
     mean = averages.mean[np.ix_(rows, columns)].ravel().astype(float)
     table[value] = mean.round(3)
@@ -106,10 +121,6 @@ def tidy(
         margin = averages.margin[np.ix_(rows, columns)].ravel()
         table["lower_95"], table["upper_95"] = (mean - margin).round(3), (mean + margin).round(3)
     return table
-
-
-def rows_of(averages: Averages, *groupings: str) -> list[int]:
-    return [row for row, key in enumerate(averages.conditions) if key.grouping in groupings]
 
 
 def edges(centres: Floats) -> tuple[float, float]:

@@ -1,21 +1,27 @@
-"""Time courses of potentials and band power, with their confidence bands."""
+"""Time courses of potentials and band power with their confidence bands, and of each effect."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from pollex.eeg.results import BANDS, MIN_FOR_MARGIN, Averages, Responses
+from pollex.eeg.results import BANDS, BASELINE, MIN_FOR_MARGIN, Averages, Effect, Responses
+from pollex.report import eeg_maps as maps
 from pollex.report import eeg_panels as panels
 from pollex.report.parts import Chart
-from pollex.report.style import GREY, PALETTE, position_colours
+from pollex.report.style import GREY, INK, PALE, PALETTE, position_colours
 
-SOURCE_STYLES = ("-", "--", ":", "-.")
-BENEATH = {"color": PALETTE[5], "zorder": 1.5}
-FROM_FLASH = "Time from flash (s)"
+CLASS_COLOURS = (PALETTE[3], INK, PALETTE[4], PALETTE[5], GREY)  # unlike the usual positions'
+MOST_SITES = 6
+CLOCKS = {"flash": "Time from flash (s)"}
+BESIDE = {
+    "movement": ("recorded", "with the flash's"),
+    "flash": ("fitted_flash", "the flash's own"),
+}
 BANDS_NOTE = f"Bands are 95% confidence intervals, drawn for averages of {MIN_FOR_MARGIN} or more."
-CLASSES_NOTE = "The colour is the target's, and the line style the start's; counts are in brackets."
 
 
 @dataclass(frozen=True)
@@ -23,74 +29,117 @@ class Row:
     """One row of panels, with a panel for each site."""
 
     kind: str  # a key of Responses.averages
-    grouping: str
     label: str
-    beside: str = ""  # a second kind, drawn over it
+    conditions: Sequence[int] = (0,)
 
 
-def potential_charts(responses: Responses, positions: Sequence[str]) -> Iterator[Chart]:
-    rows = [
-        Row("movement", "all", "Onset-locked (µV)", "separated_movement"),
-        Row("flash", "all", "Flash-locked (µV)", "separated_flash"),
-    ]
-    caption = (
-        "The average EEG around the onset of the move, and around the flash. The flash comes just "
-        "before the move, so each average holds a smeared copy of the other response."
-    )
-    if "separated_flash" in responses.averages:
-        caption += " Regression tells them apart, at the price of more noise."
-    yield _chart("potentials", f"{caption} {BANDS_NOTE}", responses, rows, positions)
-    for kind, title in (
-        ("movement", "Potentials around the onset"),
-        ("flash", "Potentials around the flash"),
-        ("separated_movement", "The move's response less the flash's (by regression)"),
-    ):
-        rows = [Row(kind, grouping, f"By {grouping} (µV)") for grouping in ("target", "move")]
-        if _has_classes(responses, kind):
-            caption = f"{title}, by target and by move. {CLASSES_NOTE}"
-            yield _chart(f"{kind.replace('_', '-')}-by-class", caption, responses, rows, positions)
+def potential_charts(responses: Responses) -> Iterator[Chart]:
+    names = {"movement": "Onset-locked", "flash": "Flash-locked"}
+    rows = [Row(kind, f"{name} (µV)") for kind, name in names.items()]
+    caption = "The average EEG of all moves. The flash comes just before the move"
+    if "fitted_flash" in responses.averages:
+        caption += "; regression tells their responses apart, at the price of more noise."
+    else:
+        caption += ", and their responses could not be told apart: each average holds both."
+    yield _chart("potentials", f"{caption} {BANDS_NOTE}", responses, rows)
+    if rows := list(_class_rows(responses, "movement", "µV", True)):
+        yield _chart("potentials-by-class", "Potentials by class.", responses, rows)
+    if "lrp" in responses.averages:
+        caption = (
+            "The lateralised readiness potential: over the hand area across from the moving hand, "
+            "less that on its own side. With one hand it holds any other asymmetry too."
+        )
+        yield _chart("lrp", caption, responses, [Row("lrp", "µV")], ["LRP"])
 
 
-def band_charts(responses: Responses, positions: Sequence[str]) -> Iterator[Chart]:
+def band_charts(responses: Responses) -> Iterator[Chart]:
     bands = [band for band in BANDS if band in responses.averages]
-    if not bands:
-        return
-    rows = [Row(band, "all", f"{band.capitalize()} (%)") for band in bands]
+    rows = [Row(band, f"{band.capitalize()} (%)") for band in bands]
+    for band in bands:
+        by_move = any((x.contrast, x.measure) == ("move", band) for x in responses.effects)
+        rows += _class_rows(responses, band, f"{band}, %", by_move)
+    if rows:
+        caption = (
+            "Power in each band as a change from the baseline, of all moves and by class: below "
+            f"zero is desynchronisation, and above zero rebound. {BANDS_NOTE}"
+        )
+        yield _chart("band-power", caption, responses, rows)
+
+
+def effect_chart(responses: Responses, effect: Effect, number: int) -> Chart:
+    """The averages at the effect's channel, the effect's own course there, and its map."""
+    figure, axes = panels.panel_grid(1, 3, 1.25, bottom_in=0.45, sharex=False, sharey=False)
+    plain, course, head = axes[0]
+    for panel, (left, width) in zip(
+        axes[0], ((0.06, 0.27), (0.54, 0.27), (0.82, 0.11)), strict=True
+    ):
+        box = panel.get_position()
+        panel.set_position((left, box.y0, width, box.height))
+
+    averages = responses.averages["movement" if effect.measure == "potential" else effect.measure]
+    rows = averages.rows_of(effect.contrast) or [0]
+    if effect.contrast == "move":  # more traces could not be told apart
+        rows = [row for row in rows if averages.conditions[row].level in effect.compared] or rows
+    colours = _colours(averages, rows)
+    lines = [_draw(plain, averages, row, effect.channel, colours[row]) for row in rows]
+    panels.add_key(plain, lines, [panels.counted(averages, row) for row in rows])
+    size, margin = effect.course
+    course.fill_between(effect.times_s, size - margin, size + margin, color=PALE, lw=0)
+    course.plot(effect.times_s, size, color=INK, linewidth=1)
+    titles = f"Averages at {effect.channel}", f"The effect at {effect.channel}"
+    for panel, title in zip((plain, course), titles, strict=True):
+        panel.axvspan(*effect.span_s, color=PALETTE[6], alpha=0.25, lw=0, zorder=0)
+        _frame(panel, effect.times_s)
+        panel.set(xlabel=panels.FROM_ONSET, ylabel=effect.unit)
+        panel.set_title(title, y=1)
+    head.set_axis_off()
+    if maps.can_map(responses.scalp):
+        values = effect.topography[None, None]
+        image = maps.draw_maps(head, responses.scalp, values, abs(values).max())
+        panels.add_scale(head, image, effect.unit, values)
+
+    data = {"time_s": effect.times_s, "size": size}
+    data |= {"lower_95": size - margin, "upper_95": size + margin}
+    what = " less ".join(effect.compared) or f"the slope, for a rise by {effect.step:g}"
+    what = "the change from the baseline" if effect.contrast == BASELINE else what
     caption = (
-        "Power in each band as a change from the baseline: below zero is desynchronisation, and "
-        f"above zero rebound. {BANDS_NOTE}"
+        f"Effect {number} ({effect.contrast}, {effect.measure}). In the middle: {what}, with its "
+        "95% confidence band. The map is of the shaded span."
     )
-    yield _chart("band-power", caption, responses, rows, positions)
-    if _has_classes(responses, bands[0]):
-        rows = [
-            Row(band, grouping, f"{band.capitalize()} by {grouping} (%)")
-            for band in bands
-            for grouping in ("target", "move")
-        ]
-        caption = f"Band power by target and by move. {CLASSES_NOTE}"
-        yield _chart("band-power-by-class", caption, responses, rows, positions)
+    table = pd.DataFrame(data).assign(channel=effect.channel, unit=effect.unit)
+    return Chart(f"eeg-effect-{number}", caption, figure, table)
 
 
-def _has_classes(responses: Responses, kind: str) -> bool:
-    return kind in responses.averages and len(responses.averages[kind].conditions) > 1
+def _class_rows(responses: Responses, kind: str, unit: str, by_move: bool) -> Iterator[Row]:
+    """A row for each contrast, and for the moves from each start."""
+    rows: dict[str, list[int]] = {}
+    for row, key in enumerate(responses.averages[kind].conditions[1:], start=1):
+        if by_move or not key.source:
+            rows.setdefault(f"from {key.source}" if key.source else key.contrast, []).append(row)
+    for name, own in rows.items():
+        yield Row(kind, f"{panels.shortened(name)}\n({unit})", own)
 
 
 def _chart(
-    name: str, caption: str, responses: Responses, rows: list[Row], positions: Sequence[str]
+    name: str, caption: str, responses: Responses, rows: list[Row], sites: Sequence[str] = ()
 ) -> Chart:
-    clocks = [FROM_FLASH if row.kind == "flash" else panels.FROM_ONSET for row in rows]
+    kinds = {"potential" if row.kind == "movement" else row.kind for row in rows}
+    claimed = [effect.channel for effect in responses.effects if effect.measure in kinds]
+    sites = sites or list(dict.fromkeys([*responses.sites, *claimed]))[:MOST_SITES]
+    clocks = [CLOCKS.get(row.kind, panels.FROM_ONSET) for row in rows]
     mixed = len(set(clocks)) > 1
     figure, axes = panels.panel_grid(
         len(rows),
-        len(responses.sites),
+        len(sites),
+        1.3,
         gap_in=0.6 if mixed else 0.15,
         right_in=1.75,
         sharex=False if mixed else "col",
     )
-    panels.title_columns(axes, responses.sites)
+    panels.title_columns(axes, sites)
     tables = []
     for row, line, clock in zip(rows, axes, clocks, strict=True):
-        tables += _draw_row(line, row, responses, positions)
+        tables += _draw_row(line, row, responses, sites)
         if mixed or row is rows[-1]:
             for panel in line:
                 panel.set_xlabel(clock)
@@ -98,54 +147,57 @@ def _chart(
 
 
 def _draw_row(
-    axes: Any, row: Row, responses: Responses, positions: Sequence[str]
+    axes: Any, row: Row, responses: Responses, sites: Sequence[str]
 ) -> list[pd.DataFrame]:
-    handles, labels, tables = [], [], []
-    for kind in (kind for kind in (row.kind, row.beside) if kind in responses.averages):
-        averages = responses.averages[kind]
-        chosen = panels.rows_of(averages, row.grouping)
-        for index in chosen:
-            second = kind == row.beside
-            style = BENEATH if second else _style(averages, index, positions)
-            for panel, site in zip(axes, responses.sites, strict=True):
-                line = _draw_trace(panel, averages, index, site, style, band=not second)
-            handles.append(line)
-            own = f"{averages.conditions[index].label} ({averages.counts[index]})"
-            labels.append("by regression" if second else own)
-        value = "change_percent" if kind in BANDS else "potential_uv"
-        tables.append(panels.tidy(averages, chosen, responses.sites, value))
+    averages = responses.averages[row.kind]
+    colours = _colours(averages, row.conditions)
+    traces = [(row.kind, n, colours[n], panels.counted(averages, n)) for n in row.conditions]
+    second, words = BESIDE.get(row.kind, ("", ""))
+    if second in responses.averages and list(row.conditions) == [0]:
+        traces.append((second, 0, PALETTE[5], f"{words}\nresponse"))
+    handles, tables = [], []
+    value = "change_percent" if row.kind in BANDS else "potential_uv"
+    for kind, index, colour, _ in traces:
+        own = responses.averages[kind]
+        lines = [
+            _draw(panel, own, index, site, colour, band=kind == row.kind)
+            for panel, site in zip(axes, sites, strict=True)
+        ]
+        handles.append(lines[0])
+        tables.append(panels.tidy(own, [index], sites, value))
         tables[-1].insert(0, "measure", kind)
     for panel in axes:
-        panel.axhline(0, color=GREY, linewidth=0.5)
-        panel.axvline(0, color=GREY, linewidth=0.5)
-        panel.set_xlim(responses.averages[row.kind].times_s[[0, -1]])
+        _frame(panel, averages.times_s)
     axes[0].set_ylabel(row.label)
-    # The bands of a class with two or three trials would flatten every trace.
+    # The bands of a class with few trials would flatten every trace.
     shown = pd.concat(tables)[value].dropna()
     if len(shown) and (spread := shown.max() - shown.min()):
         axes[0].set_ylim(shown.min() - 0.3 * spread, shown.max() + 0.3 * spread)
-    panels.add_key(axes[-1], handles, labels)
+    panels.add_key(axes[-1], handles, [label for *_, label in traces])
     return tables
 
 
-def _draw_trace(
-    panel: Any, averages: Averages, index: int, site: str, style: dict[str, Any], band: bool
+def _draw(
+    panel: Any, averages: Averages, row: int, site: str, colour: str, band: bool = True
 ) -> Any:
-    point = index, averages.channels.index(site)
+    point = row, averages.channels.index(site)
     mean = averages.mean[point]
     if band and averages.margin is not None:
-        alpha = 0.07 if averages.conditions[index].grouping == "move" else 0.16
         low, high = mean - averages.margin[point], mean + averages.margin[point]
-        panel.fill_between(averages.times_s, low, high, color=style["color"], alpha=alpha, lw=0)
-    return panel.plot(averages.times_s, mean, linewidth=1, **style)[0]
+        panel.fill_between(averages.times_s, low, high, color=colour, alpha=0.14, lw=0)
+    return panel.plot(averages.times_s, mean, linewidth=1, color=colour)[0]
 
 
-def _style(averages: Averages, index: int, positions: Sequence[str]) -> dict[str, Any]:
-    condition = averages.conditions[index]
-    if condition.target is None:
-        return {"color": "black"}
-    source = 0 if condition.source is None else sorted(positions).index(condition.source)
-    return {
-        "color": position_colours(positions)[condition.target],
-        "linestyle": SOURCE_STYLES[source % len(SOURCE_STYLES)],
-    }
+def _frame(panel: Any, times_s: np.ndarray) -> None:
+    panel.axhline(0, color=GREY, linewidth=0.5)
+    panel.axvline(0, color=GREY, linewidth=0.5)
+    panel.set_xlim(times_s[[0, -1]])
+
+
+def _colours(averages: Averages, rows: Sequence[int]) -> dict[int, str]:
+    """A target has its position's colour, as has a move where that tells the rows apart."""
+    targets = [averages.conditions[row].target for row in rows]
+    if all(targets) and len(set(targets)) == len(targets):
+        colours = position_colours(sorted({key.target for key in averages.conditions} - {""}))
+        return {row: colours[target] for row, target in zip(rows, targets, strict=True)}
+    return dict(zip(rows, cycle(CLASS_COLOURS if len(rows) > 1 else [INK]), strict=False))

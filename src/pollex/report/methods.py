@@ -1,17 +1,24 @@
-"""A methods text, written from what was really done to one subject."""
+"""A methods text, written from what was really done to one subject, or to all."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import pandas as pd
 
 from pollex.config.classifier import ClassifierSettings
 from pollex.config.settings import DATASET_KEYS, Settings
+from pollex.eeg.methods import listed, paragraph, references
+from pollex.eeg.results import GroupAnalysis
 from pollex.report.metrics import Metrics
 from pollex.report.muscle import muscle_methods
 from pollex.report.parts import Part, Section, Table
 from pollex.report.results import SubjectResults
 
+SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
+NUMBER = re.compile(r"(?<![\w.-])(\d+(?:\.\d+)?)(?![\w.]\w)")  # and no part of a name
+MOST_NAMED = 3  # subjects, after a sentence that is theirs alone
 # Each method in words, and the settings that it reads.
 CLASSIFIERS = {
     "discriminant": ("a Gaussian quadratic discriminant", ()),
@@ -32,16 +39,61 @@ def methods_text(subject: SubjectResults, metrics: Metrics) -> list[str]:
     """Paragraphs."""
     video = [*_recording(metrics), *_motion(subject.settings, metrics)]
     paragraphs = [" ".join(["These data are simulated."] * subject.simulated + video)]
-    if subject.analysis:
+    if analysis := subject.analysis:
         epochs = subject.settings.epochs
-        paragraphs.append(
-            f"EEG epochs of the ok trials were cut from {epochs.tmin_s:g} to {epochs.tmax_s:g} s "
-            f"around the onset and around the flash. {subject.analysis.methods_text()}"
+        cut = (
+            f"EEG epochs were cut from {epochs.tmin_s:g} to {epochs.tmax_s:g} s around the onset "
+            "and around the flash."
         )
+        paragraphs += [paragraph(analysis.cleaning.steps), f"{cut} {paragraph(analysis.steps)}"]
     if metrics["emg"]:
         paragraphs.append(muscle_methods(metrics["emg"]))
     versions = ", ".join(f"{name} {number}" for name, number in metrics["versions"].items())
-    return [*paragraphs, f"Software: {versions}."]
+    works = [*(analysis.cleaning.citations if analysis else ()), *references(" ".join(paragraphs))]
+    return [*paragraphs, f"Software: {versions}.", *sorted(works)]
+
+
+def dataset_methods(subjects: Sequence[Metrics], group: GroupAnalysis | None) -> list[str]:
+    """Paragraphs: the subjects' methods, the group's, the software and the references.
+
+    Sentences that differ only in their numbers become one, with the range of each number.
+    """
+    texts = [own["methods"] for own in subjects]
+    ends = [[text.startswith("Software:") for text in own].index(True) for own in texts]
+    bodies = [own[:end] for own, end in zip(texts, ends, strict=True)]
+    count = f"{len(subjects)} subject{'s' * (len(subjects) != 1)}"
+    paragraphs = [f"The dataset holds {count}. A range of numbers is over the subjects."]
+    for alike in zip_longest(*bodies):
+        names = (own["subject"] for own in subjects)
+        paragraphs.append(_merged({n: x for n, x in zip(names, alike, strict=True) if x}))
+    paragraphs += [paragraph(group.steps)] if group and group.steps else []
+    software = dict.fromkeys(own[end] for own, end in zip(texts, ends, strict=True))
+    works = {work for own, end in zip(texts, ends, strict=True) for work in own[end + 1 :]}
+    return [*paragraphs, *software, *sorted({*works, *references(" ".join(paragraphs))})]
+
+
+def _merged(paragraphs: Mapping[str, str]) -> str:
+    """One paragraph from each subject's. A sentence that not all have says whose it is."""
+    forms: dict[tuple[str, ...], dict[str, list[str]]] = {}
+    places: dict[tuple[str, ...], int] = {}
+    for name, text in paragraphs.items():
+        for place, sentence in enumerate(SENTENCE_END.split(text)):
+            pieces = NUMBER.split(sentence)
+            forms.setdefault(tuple(pieces[::2]), {})[name] = pieces[1::2]
+            places.setdefault(tuple(pieces[::2]), place)
+    sentences = []
+    for words in sorted(forms, key=places.__getitem__):
+        numbers = [
+            sorted(set(each), key=float) for each in zip(*forms[words].values(), strict=True)
+        ]
+        ranges = [own[0] if len(own) == 1 else f"{own[0]}–{own[-1]}" for own in numbers]
+        sentence = "".join(a + b for a, b in zip(words, [*ranges, ""], strict=True))
+        names = list(forms[words])
+        whose = listed(names) if len(names) <= MOST_NAMED else f"{len(names)} subjects"
+        sentences.append(
+            sentence if len(names) == len(paragraphs) else f"{sentence[:-1]} [{whose}]."
+        )
+    return " ".join(sentences)
 
 
 def methods_section(subject: SubjectResults, metrics: Metrics) -> Section:
@@ -70,7 +122,7 @@ def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 def _recording(metrics: Metrics) -> Iterator[str]:
     runs = list(metrics["runs"].values())
-    formats = _listed(
+    formats = listed(
         "{} × {} pixels, {:.4g} {}/s".format(
             *camera["size_px"],
             camera["fields_per_s"],
@@ -86,12 +138,12 @@ def _recording(metrics: Metrics) -> Iterator[str]:
         f"({formats}) in {len(runs)} run{'s' * (len(runs) > 1)}, and its centre was measured in "
         "each picture."
     )
-    if sources := _listed(_calibration(run["calibration"]) for run in runs if run["calibration"]):
+    if sources := listed(_calibration(run["calibration"]) for run in runs if run["calibration"]):
         yield f"The cameras' geometry came from {sources}."
     methods = (run["clocks"][name]["method"] for run in runs for name in list(run["cameras"])[1:])
-    if cues := _listed(f"the {cue}" for method in methods for cue in method.split(" and ")):
+    if cues := listed(f"the {cue}" for method in methods for cue in method.split(" and ")):
         yield f"The cameras' clocks were aligned in offset and rate by {cues}."
-    if triggers := _listed(run["trigger"] for run in runs if run["trigger"]):
+    if triggers := listed(run["trigger"] for run in runs if run["trigger"]):
         yield f"The EEG's clock was aligned by matching its trigger ({triggers}) to the flashes."
 
 
@@ -122,7 +174,7 @@ def _motion(settings: Settings, metrics: Metrics) -> Iterator[str]:
         yield "Runs were registered to each other on the centres of their rests."
     if "hand_drift" in kinds:
         yield "A drift of the hand was taken out before classifying."
-    names = _listed(metrics["positions"]["classes"])
+    names = listed(metrics["positions"]["classes"])
     classifier = _classifier(settings.classifier, metrics)
     yield f"Rests were assigned to the positions {names} by {classifier}."
     yield (
@@ -147,8 +199,3 @@ def _classifier(settings: ClassifierSettings, metrics: Metrics) -> str:
     details += ["equal priors", f"scatter of at least {settings.min_scatter_mm:g} mm"]
     rests = "labelled" if metrics["classifier"]["labelled"] else "clustered"
     return f"{words} ({', '.join(details)}), trained on the subject's {rests} rests"
-
-
-def _listed(items: Iterable[str]) -> str:
-    *others, last = list(dict.fromkeys(items)) or [""]
-    return f"{', '.join(others)} and {last}" if others else last

@@ -1,7 +1,9 @@
 """The content of metrics.json. The verdicts and the tables of both reports are made from it."""
 
+import json
 from collections.abc import Iterator
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,7 +37,7 @@ def measure(subject: SubjectResults) -> Metrics:
             "runs": {run.name: _run(run) for run in subject.runs},
             "positions": _positions(subject),
             "classifier": subject.comparison.metrics(),
-            **(subject.analysis.metrics() if subject.analysis else {"eeg": None}),
+            **(subject.analysis.metrics() if subject.analysis else {"eeg": None, "effects": []}),
             "speed": median_speed(subject),
             "findings": [
                 {"stage": stage, "run": run, **vars(finding)}
@@ -45,6 +47,11 @@ def measure(subject: SubjectResults) -> Metrics:
             "versions": {library: version(library) for library in LIBRARIES},
         }
     )
+
+
+def write_metrics(metrics: Metrics, path: Path) -> None:
+    text = json.dumps(metrics, indent=1, ensure_ascii=False, allow_nan=False)
+    path.write_text(text + "\n", encoding="utf-8")
 
 
 def rms(values: Floats) -> float:

@@ -1,7 +1,5 @@
 """A subject's report: its metrics, and its sections in the order of the page."""
 
-import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +8,10 @@ import pandas as pd
 from pollex.report import classifiers, eeg
 from pollex.report.browser import browser_section
 from pollex.report.calibration import calibration_section
+from pollex.report.cleaning import cleaning_section
 from pollex.report.clocks import clock_section
 from pollex.report.methods import methods_section, methods_text
-from pollex.report.metrics import Metrics, measure
+from pollex.report.metrics import Metrics, measure, write_metrics
 from pollex.report.muscle import muscle_metrics, muscle_section
 from pollex.report.page import write_page
 from pollex.report.parts import Section, Widget
@@ -27,8 +26,7 @@ from pollex.report.verdicts import EVIDENCE, STAGES, doubts, judge
 def write_subject_report(subject: SubjectResults, page: Path, metrics_file: Path) -> None:
     """Write a subject's `page` as HTML, with figures/ beside it, and `metrics_file` as JSON."""
     metrics = subject_metrics(subject)
-    text = json.dumps(metrics, indent=1, ensure_ascii=False, allow_nan=False)
-    metrics_file.write_text(text + "\n", encoding="utf-8")
+    write_metrics(metrics, metrics_file)
     with report_style():
         write_page(page, subject.name, _sections(subject, metrics), subject.simulated)
 
@@ -41,15 +39,10 @@ def subject_metrics(subject: SubjectResults) -> Metrics:
 
 def _sections(subject: SubjectResults, metrics: Metrics) -> list[Section]:
     """The summary, then the results, then the diagnostics."""
-    eeg_sections = []
-    if subject.analysis:  # a position that no trial names still has its place among the colours
-        eeg_sections = eeg.subject_sections(
-            replace(subject.analysis, positions=subject.layout.names)
-        )
-    cleaning = [section for section in eeg_sections if section.title == EVIDENCE["eeg"]]
+    analysis = subject.analysis
     return [
-        Section("Summary", [_summary(metrics)]),
-        *(section for section in eeg_sections if section.title != EVIDENCE["eeg"]),
+        Section("Summary", [_summary(metrics), *eeg.effect_parts(analysis)]),
+        *(eeg.subject_sections(analysis) if analysis else []),
         *([muscle_section(subject.muscle, metrics["emg"])] if metrics["emg"] else []),
         trial_section(subject, metrics),
         browser_section(subject),
@@ -59,7 +52,7 @@ def _sections(subject: SubjectResults, metrics: Metrics) -> list[Section]:
         scene_section(subject, metrics),
         calibration_section(subject, metrics),
         clock_section(subject, metrics),
-        *cleaning,
+        *([cleaning_section(analysis.cleaning)] if analysis else []),
         *classifiers.sections(subject.comparison),
         methods_section(subject, metrics),
     ]

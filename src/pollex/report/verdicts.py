@@ -28,6 +28,7 @@ OPEN_KINDS = frozenset(
         *("lamp_misread", "repeated_flashes", "copied_eeg", "not_in_participants", "run_failed"),
         *("calibration_unchecked", "epipolar_offset", "lamp_offset", "views_disagree"),
         *("order_unclear", "position_unlabelled", "position_not_visited", "hand_shifted"),
+        *("eyes_explain", "contrast_unknown"),
         *("eeg_implausible_size", "eeg_amplifier_high_pass", "eeg_references_differ"),
     }
 )

@@ -1,0 +1,132 @@
+"""The analyses for further work: averages as MNE's files, and tables for a mixed model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import mne
+import numpy as np
+import pandas as pd
+
+from pollex import work
+from pollex.eeg.names import fif_channel, fif_text
+from pollex.eeg.results import MEASURES, Responses, SubjectAnalysis
+from pollex.eeg.scalp import HEAD_RADIUS_M, mirrored, nearest
+from pollex.motion.results import COLUMNS
+
+EVOKED_FILES = {"movement": "movement-ave.fif", "flash": "pulse-ave.fif"}
+POWER_FILE = "movement-tfr.h5"
+
+
+def write_analysis(analysis: SubjectAnalysis, file: Path, folder: Path) -> None:
+    """Write the averages as MNE's files into `folder`, and all that later steps need to `file`.
+
+    Each average's comment is `all`, or `<contrast>/<class>`. Power is in percent of the baseline's.
+    """
+    if responses := analysis.responses:
+        _write_averages(responses, folder)
+        analysis = replace(analysis, responses=_with_fewer_spectrograms(responses))
+    work.write_json(file, analysis)
+
+
+def single_trials(
+    trials: Mapping[tuple[str, str], pd.DataFrame],
+    analyses: Mapping[str, SubjectAnalysis],
+    participants: Mapping[str, Mapping[str, str]],
+) -> pd.DataFrame:
+    """A row for each trial, with its participant's columns and the measures of its EEG.
+
+    Parameters
+    ----------
+    trials
+        Each run's trials.csv, by subject and run. With sessions, a run is like `ses-1/run-1`.
+    analyses, participants
+        By subject: its analysis if it has EEG, and its row of participants.tsv.
+    """
+    keys = ["subject", "run", "trial"]
+    runs = [own.assign(subject=name, run=run) for (name, run), own in trials.items()]
+    table = pd.concat(
+        runs or [pd.DataFrame(columns=["subject", "run", *COLUMNS])], ignore_index=True
+    )
+    table = table.rename(columns={name: f"log_{name}" for name in MEASURES})
+    fates = [each.fates.assign(subject=name)[keys + MEASURES] for name, each in analyses.items()]
+    columns = [*table, *MEASURES]
+    table = (table.merge(pd.concat(fates), "left", keys) if fates else table).reindex(
+        columns=columns
+    )
+    places = [run.rpartition("/")[::2] for run in table["run"]]
+    lead = pd.DataFrame(places, columns=["session", "run"])
+    lead.insert(0, "subject", table["subject"])
+    rest = table.drop(columns=list(lead), errors="ignore")
+    return pd.concat([lead, _people(table["subject"], participants, [*lead, *rest]), rest], axis=1)
+
+
+def subject_table(
+    metrics: Sequence[Mapping[str, Any]],
+    measured: pd.DataFrame,
+    participants: Mapping[str, Mapping[str, str]],
+) -> pd.DataFrame:
+    """A row for each subject's metrics.json, with its means over `measured`: `single_trials`."""
+    rows = [
+        {
+            "subject": own["subject"],
+            "verdict": own["verdict"],
+            "trials": own["trials"]["total"],
+            "ok": own["trials"]["by_status"]["ok"],
+            **{name: (own["eeg"] or {}).get(name) for name in ("clean_epochs", "analysed_trials")},
+        }
+        for own in metrics
+    ]
+    counts = pd.DataFrame(rows, columns=None if rows else ["subject"]).convert_dtypes()
+    ok = measured[measured["status"] == "ok"]
+    names = ["reaction_s", "duration_s", "amplitude_mm", "peak_speed_mm_s", "premotor_s", *MEASURES]
+    means = ok.filter(names).astype(float).groupby(ok["subject"]).mean()
+    people = _people(counts["subject"], participants, [*counts, *means])
+    return pd.concat([counts, people], axis=1).join(means, on="subject")
+
+
+def _people(
+    subjects: pd.Series, participants: Mapping[str, Mapping[str, str]], taken: Sequence[str]
+) -> pd.DataFrame:
+    table = pd.DataFrame([participants.get(name, {}) for name in subjects], subjects.index)
+    return table.rename(columns=lambda name: f"participant_{name}" if name in taken else name)
+
+
+def _write_averages(responses: Responses, folder: Path) -> None:
+    scalp = responses.scalp
+    names = [fif_channel(name) for name in scalp.channels]
+
+    def info(times_s: Any) -> mne.Info:
+        made = mne.create_info(names, round(1 / (times_s[1] - times_s[0]), 6), "eeg")
+        if scalp.placed:
+            places_m = dict(zip(names, HEAD_RADIUS_M * scalp.directions, strict=True))
+            made.set_montage(mne.channels.make_dig_montage(places_m, coord_frame="head"))
+        return made
+
+    for kind in EVOKED_FILES.keys() & responses.averages.keys():
+        own = responses.averages[kind]
+        channels = info(own.times_s)
+        evokeds = [
+            mne.EvokedArray(1e-6 * mean, channels, own.times_s[0], fif_text(key.label), int(count))
+            for key, count, mean in zip(own.conditions, own.counts, own.mean, strict=True)
+        ]
+        mne.write_evokeds(folder / EVOKED_FILES[kind], evokeds, verbose="error")
+    own = responses.averages["spectrogram"]
+    axes, channels = (own.times_s, own.frequencies_hz), info(own.times_s)
+    powers = [
+        mne.time_frequency.AverageTFRArray(
+            channels, mean, *axes, nave=int(count), comment=key.label, method="morlet"
+        )
+        for key, count, mean in zip(own.conditions, own.counts, own.mean, strict=True)
+    ]
+    mne.time_frequency.write_tfrs(folder / POWER_FILE, powers, verbose="error")
+
+
+def _with_fewer_spectrograms(responses: Responses) -> Responses:
+    """Those at the sites, and at their mirror images, which the group needs of a left hand."""
+    scalp, maps = responses.scalp, responses.averages["spectrogram"]
+    places = mirrored(scalp.directions[[scalp.channels.index(name) for name in responses.sites]])
+    names = (*responses.sites, *(nearest(scalp, place) for place in places))
+    kept = maps.pick(np.arange(len(maps.counts)).tolist(), list(dict.fromkeys(filter(None, names))))
+    return replace(responses, averages=responses.averages | {"spectrogram": kept})

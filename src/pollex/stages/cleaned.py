@@ -1,5 +1,0 @@
-"""The folder of cleaned continuous EEG."""
-
-from pollex.eeg.record import read_cleaned
-
-__all__ = ["read_cleaned"]
