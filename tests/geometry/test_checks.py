@@ -178,6 +178,12 @@ def test_with_the_lamp_in_place_a_glint_on_the_nail_is_a_fault_of_tracking():
         check(points_px, lamps_px=lamps(), marker_radius_px=8)
 
 
+def test_a_miss_within_the_marker_is_no_fault_of_tracking_though_the_lamp_fits():
+    points_px = seen_px(recording()[0], bumped([0.14, 0, 0]))
+    with pytest.raises(MisfitError, match="does not fit this run"):
+        check(points_px, lamps_px=lamps(), marker_radius_px=8)
+
+
 def test_a_part_of_the_run_on_another_spot_is_reported():
     points_px = seen_px(recording()[0])
     points_px[1, REST < 6] = seen_px(recording(1)[0] * 3)[1, REST < 6] + 40
@@ -210,15 +216,16 @@ def test_a_camera_switched_between_4_3_and_16_9_stops(calibrated_wide):
         check(*run, widescreen=not calibrated_wide)
 
 
+@pytest.mark.parametrize("look", [0.69, 1.1])  # printed rings, and a square
 @pytest.mark.parametrize("scale", [0.5, 2, 2.54])
-def test_the_markers_size_shows_a_wrong_scale(scale):
+def test_the_markers_size_shows_a_wrong_scale(scale, look):
     points_px = seen_px(recording()[0])
-    radius_px = np.mean([3.5 * lens.px_per_mm(np.zeros((1, 3)))[0, 1] for lens in LENSES])
+    radius_px = look * np.mean([3.5 * lens.px_per_mm(np.zeros((1, 3)))[0, 1] for lens in LENSES])
     assert judge(points_px, marker_mm=7, marker_radius_px=radius_px).scale_confirmed
     rig = Rig(tuple(replace(c, translation_mm=c.translation_mm * scale) for c in rig_of().cameras))
     unchecked = judge(points_px, rig, marker_radius_px=radius_px)
     assert not unchecked.scale_confirmed
-    assert unchecked.marker_mm == pytest.approx(7 * scale, rel=0.02)
+    assert unchecked.marker_mm == pytest.approx(7 * scale * look, rel=0.02)
     with pytest.raises(MisfitError, match="scale is wrong by about"):
         judge(points_px, rig, marker_mm=7, marker_radius_px=radius_px)
 

@@ -41,7 +41,8 @@ SWAPPED_GAIN = 8.0  # how much better the cameras must fit the other way round
 MAX_UNSEEN_TURN = 0.5  # radians by which a camera may go round the thumb, with the rests fitting
 BACKGROUND_LIMITS = 7.0  # of `Rig.limit_px`: a pan by as much changes distances by half a percent
 WIDE_ASPECT = np.sqrt(4 / 3 * 16 / 9)
-MAX_SCALE_RATIO = np.sqrt(2)  # glow and tilt change a marker's image by less
+# A marker's image, by its area, is 0.7 (printed rings) to 1.1 (a square) times its size.
+SIZE_RATIO = (0.6, 1.3)
 # A bump: a step of this share of the marker's limit, and of so many standard deviations (a
 # steady drift looks like a step of 3.5), which chance would give this seldom.
 MIN_STEP_SHARE, MIN_STEP_SD, MAX_CHANCE = 0.05, 4.5, 1e-6
@@ -68,8 +69,15 @@ class Footage:
 
     @classmethod
     def of(cls, scan: "Scan", background: Background | None = None) -> "Footage":
-        radius_px = float(scan.looks[0][0])
-        return cls(scan.size_px, None, radius_px if radius_px > 0 else None, background=background)
+        box_px, radius_px = scan.scene.lamp_px, float(scan.looks[0][0])
+        return cls(
+            scan.size_px,
+            scan.widescreen,
+            radius_px if radius_px > 0 else None,
+            scan.scene.lamp_centre_px,
+            0.0 if box_px is None else float(min(box_px[2:] - box_px[:2])) / 2,
+            background,
+        )
 
 
 @dataclass(frozen=True)
@@ -244,14 +252,7 @@ def _check_pairs(pairs: Sequence[_Pair]) -> list[Finding]:
 def _check_marker(pair: _Pair) -> list[Finding]:
     """Tracking that failed is told from a calibration that does not fit."""
     rig, limit_px, lamp_fits = pair.rig, pair.limit_px, pair.lamp_error_px <= pair.rig.limit_px
-    swapped_px = float(np.median(abs(rig.epipolar_px(pair.sample_px[::-1]))))
-    better = pair.typical_px > max(SWAPPED_GAIN * swapped_px, limit_px / 10)
-    if better and swapped_px < limit_px and not lamp_fits:
-        raise MisfitError(
-            f"{pair.names} seem to be swapped: their views of the marker disagree by "
-            f"{pair.typical_px:.1f} px, but by {swapped_px:.2f} px the other way round. "
-            "Exchange the names of the two videos, or the cameras of the calibration."
-        )
+    _refuse_swapped(pair)
     if bump := _find_bump(pair.sample_px, pair.error_px, limit_px):
         before, after, step_px = bump
         raise PollexError(
@@ -276,7 +277,9 @@ def _check_marker(pair: _Pair) -> list[Finding]:
     symptom = "meet behind the cameras" if behind else symptom
     moves = _has_two_places(pair.path_px)
     one_point = _is_one_point(pair.path_px, max(limit_px, most_px / 10))
-    if not lamp_fits and moves[0] == moves[1] and one_point:
+    # The lamp may fit a moved camera by chance, and a miss within the marker is no other spot.
+    other_spot = lamp_fits and most_px > 2 * limit_px
+    if not other_spot and moves[0] == moves[1] and one_point:
         raise MisfitError(
             f"The calibration does not fit this run: the views of the marker in {pair.names} "
             f"{symptom}. Either a camera was bumped or zoomed after calibrating, or this is "
@@ -295,6 +298,19 @@ def _check_marker(pair: _Pair) -> list[Finding]:
         f"Tracking failed: {cause}. See with `pollex look` what each camera followed, and point "
         "at the marker with marker_at under tracking."
     )
+
+
+def _refuse_swapped(pair: _Pair) -> None:
+    rig = pair.rig
+    swapped_px = float(np.median(abs(rig.epipolar_px(pair.sample_px[::-1]))))
+    better = pair.typical_px > max(SWAPPED_GAIN * swapped_px, rig.limit_px / 10)
+    lamp_denies = pair.lamp_error_px <= rig.limit_px < abs(rig.epipolar_px(pair.lamp_px[::-1])[0])
+    if better and swapped_px < pair.limit_px and not lamp_denies:
+        raise MisfitError(
+            f"{pair.names} seem to be swapped: their views of the marker disagree by "
+            f"{pair.typical_px:.1f} px, but by {swapped_px:.2f} px the other way round. "
+            "Exchange the names of the two videos, or the cameras of the calibration."
+        )
 
 
 def _has_two_places(points_px: Floats) -> Bools:
@@ -421,7 +437,7 @@ def _check_scale(pairs: Sequence[_Pair], marker_mm: float | None) -> float | Non
     if not diameters_mm:
         return None
     diameter_mm = float(np.median(diameters_mm))
-    if marker_mm and not 1 / MAX_SCALE_RATIO < diameter_mm / marker_mm < MAX_SCALE_RATIO:
+    if marker_mm and not SIZE_RATIO[0] < diameter_mm / marker_mm < SIZE_RATIO[1]:
         raise MisfitError(
             f"The calibration's scale is wrong by about {diameter_mm / marker_mm:.2g} times: the "
             f"marker would be {diameter_mm:.3g} mm across, but tracking.marker_mm is "
