@@ -8,10 +8,12 @@ from scipy.ndimage import gaussian_filter1d
 from pollex.errors import PollexError
 from pollex.geometry.background import Background
 from pollex.geometry.calibration import Calibration
-from pollex.geometry.checks import Footage, MisfitError, check_calibration
+from pollex.geometry.checks import Footage, MisfitError, check_calibration, read_footage
 from pollex.geometry.triangulate import Rig
 from pollex.simulate.optics import aim, turn
-from pollex.simulate.scenario import CAMERA_1, CAMERA_2
+from pollex.simulate.scenario import CAMERA_1, CAMERA_2, ROOM, Scenario
+from pollex.simulate.subject import simulate_video
+from pollex.tracking import track_video
 from tests.geometry.scenes import LENSES, SIZE_PX, THREE, noisy, rig_of, seen_px, table_of
 
 PLACES_MM = np.array([[-21.0, 9, -3], [1, -15, 6], [22, 7, -4]])
@@ -257,3 +259,22 @@ def test_of_three_cameras_the_one_that_moved_is_named():
     moved = *bumped([1, 1, 0]), THREE[2]
     with pytest.raises(MisfitError, match=r"^cam2 disagrees with the other cameras"):
         check(seen_px(xyz_mm, moved), rig_of(THREE), lamps(moved))
+
+
+def test_a_runs_own_files_give_the_evidence(tmp_path):
+    """With a calibration made while the camera pointed 30 px aside."""
+    scenario = Scenario(trials=3, interval_s=1.4, jitter_s=0.1, margin_s=1, look=ROOM, eeg=None)
+    videos = {"cam1": [tmp_path / "cam1.dv"]}
+    truth = simulate_video(videos["cam1"][0], scenario)
+    scan = track_video(videos["cam1"])
+    panned = Background.of([np.roll(scan.scene.picture, 30, axis=1)])
+    calibration = Calibration(rig_of(), "test", backgrounds={"cam1": panned})
+    points = table_of(seen_px(truth.performance.position_mm(scan.time_s)))
+    footage = read_footage(calibration, points, {"cam1": scan}, videos)["cam1"]
+    assert footage.widescreen is False
+    assert footage.background.shift_px(panned) == pytest.approx(30, abs=1)
+    assert footage.lamp_px == pytest.approx(
+        LENSES[0].project(np.array([scenario.lamp_mm]))[0], abs=0.5
+    )
+    radius_px = scenario.marker_mm / 2 * LENSES[0].px_per_mm(np.zeros((1, 3)))[0, 1]
+    assert 0.6 < footage.marker_radius_px / radius_px < 1.3

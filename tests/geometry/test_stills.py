@@ -142,20 +142,13 @@ def test_a_square_given_in_cm_stops(calibrate):
 
 
 def test_squares_counted_for_corners_stop(calibrate):
-    with pytest.raises(PollexError, match="inner corners"):
+    with pytest.raises(PollexError, match="has 9 × 6 inner corners, not 10 × 7"):
         calibrate(usual(0)[:2], usual(1)[:2], corners=(10, 7))
 
 
 def test_a_board_that_is_given_too_small_is_told_its_size(calibrate):
     with pytest.raises(PollexError, match=r"has 9 × 6 inner.*board\.corners"):
         calibrate(usual(0)[:3], usual(1)[:3], corners=(8, 6))
-
-
-def test_the_rows_and_columns_beyond_those_found_are_counted():
-    grid_px = LENSES[0].project(corners_mm(PRINTED, POSES[0])).reshape(6, 9, 2)
-    for part_px in (grid_px, grid_px[:, 1:], grid_px[:-1], grid_px[2:, 1:-1]):
-        board = Board(part_px.shape[1::-1], 11.0)
-        assert board.true_corners(usual(0)[0], part_px.reshape(-1, 2)) == (9, 6)
 
 
 @pytest.mark.parametrize(("inverted", "corners"), [(False, (6, 5)), (True, (5, 6))])

@@ -21,7 +21,7 @@ with Job(snakemake) as job:
 
     agreement = Agreement()
     if calibration:
-        footage = read_footage(calibration, scans, job.input.videos)
+        footage = read_footage(calibration, timeline.points, scans, job.input.videos)
         agreement = check_calibration(calibration, timeline.points, footage, job.params.marker_mm)
     write_json(job.output.agreement, agreement)
     points = triangulate(timeline.points, rig)

@@ -8,7 +8,6 @@ taken together, whose centre is then the corner at the middle of the frame's tim
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from typing import Any
 
 import cv2
@@ -17,7 +16,6 @@ import numpy as np
 from pollex.arrays import Bools, Floats, Ints, Luma
 from pollex.config.calibration import BoardSettings
 
-MAX_CORNERS = 30  # along one side
 MIN_CORNERS = 6  # of a ChArUco board that is partly seen
 SEARCH_HEIGHT_PX = 600  # a chessboard is sought in a picture shrunk to about this
 CHESSBOARD_REACH = 0.5  # of a square: how far around a corner the pattern is used
@@ -93,27 +91,6 @@ class Board:
             half_mm * [[-1, -1], [1, -1], [1, 1], [-1, 1]], _homography(self, corners_px)
         )
 
-    def true_corners(self, picture: Luma, corners_px: Floats) -> tuple[int, int]:
-        """`corners`, plus the rows and columns by which a chessboard goes on beyond those found."""
-        grid_mm = self.points_mm[:, :2].reshape(*self.corners[::-1], 2)
-        homography, counts = _homography(self, corners_px), list(self.corners)
-        quadrants_mm = 0.3 * self.square_mm * np.array([[[-1, -1], [1, 1]], [[-1, 1], [1, -1]]])
-
-        def saddle(line_mm: Floats) -> float:
-            """The contrast by which both squares of one diagonal differ from both of the other."""
-            places = _mapped(line_mm[:, None, None] + quadrants_mm, homography).astype(np.float32)
-            luma = cv2.remap(picture, places.reshape(-1, 4, 2), None, cv2.INTER_LINEAR)
-            one, other = luma.reshape(-1, 2, 2).swapaxes(0, 1).astype(float)
-            return np.median(np.maximum(one.min(1) - other.max(1), other.min(1) - one.max(1)))
-
-        for axis, end in product((0, 1), (0, -1)):
-            line_mm = grid_mm[end] if axis else grid_mm[:, end]
-            outwards_mm = np.eye(2)[axis] * self.square_mm * (1 if end else -1)
-            least = max(saddle(line_mm) / 2, 1)
-            while saddle(line_mm := line_mm + outwards_mm) > least and counts[axis] < MAX_CORNERS:
-                counts[axis] += 1
-        return counts[0], counts[1]
-
 
 class BoardFinder:
     """Finds one board in one camera's pictures."""
@@ -166,6 +143,14 @@ class BoardFinder:
                     self._printings = [printing]  # beyond doubt: spare the others' cost
                 return corners_px
         return None
+
+
+def count_corners(picture: Luma) -> tuple[int, int] | None:
+    """The inner corners of whatever chessboard the picture shows, the longer side first."""
+    shrink = 1 / max(1, round(len(picture) / SEARCH_HEIGHT_PX))
+    small = cv2.resize(without_comb(picture), None, None, shrink, shrink, cv2.INTER_AREA)
+    found, _, grid = cv2.findChessboardCornersSBWithMeta(small, (3, 3), cv2.CALIB_CB_LARGER)
+    return (max(grid.shape), min(grid.shape)) if found else None
 
 
 def without_comb(picture: Luma) -> Luma:

@@ -1,17 +1,21 @@
 """From a calibration's files to the cameras: fitted to a board or an object, or imported."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
+from pollex.arrays import Luma
 from pollex.config.calibration import CalibrationSettings
 from pollex.errors import PollexError
 from pollex.findings import Finding
 from pollex.geometry import formats
-from pollex.geometry.board import Board
+from pollex.geometry.background import spread_over
+from pollex.geometry.board import Board, count_corners
 from pollex.geometry.bundle import PINHOLE, Bundle, Views, add_lens_terms, adjust_robustly
 from pollex.geometry.calibration import (
     BASELINE_MM,
@@ -23,6 +27,7 @@ from pollex.geometry.calibration import (
 from pollex.geometry.camera import Pose
 from pollex.geometry.pairing import IF_MISFIT, Paired, pair_films, pair_stills
 from pollex.geometry.sightings import (
+    CHECK_CORNERS,
     MIN_VIEWS,
     WHAT_TO_FILM,
     Film,
@@ -100,17 +105,45 @@ def _from_source(
 
             return calibrate_object(texts[0], cameras, size_px, words)
         case "stills":
-            board = Board.from_settings(settings.board)
-            stills = [
-                sight_stills(name, map(read_picture, paths), board)
-                for name, paths in source.files.items()
-            ]
-            return _from_board(stills, pair_stills(stills, board, words), board, words)
+            board, first = Board.from_settings(settings.board), next(iter(source.files.values()))
+            with _size_checked(
+                board, map(read_picture, [first[n] for n in spread_over(len(first))])
+            ):
+                stills = [
+                    sight_stills(name, map(read_picture, paths), board)
+                    for name, paths in source.files.items()
+                ]
+                return _from_board(stills, pair_stills(stills, board, words), board, words)
         case "videos":
             from pollex.video import open_video
 
+            board = Board.from_settings(settings.board)
             videos = {name: open_video(parts) for name, parts in source.files.items()}
-            return calibrate_videos(videos, Board.from_settings(settings.board), words)
+            video = next(iter(videos.values()))
+            with _size_checked(
+                board, video.pictures(np.array(spread_over(video.info.frame_count)))
+            ):
+                return calibrate_videos(videos, board, words)
+
+
+@contextmanager
+def _size_checked(board: Board, pictures: Iterable[tuple[object, Luma]]) -> Iterator[None]:
+    """If calibrating fails, and these pictures show a chessboard of another size, say that.
+
+    A board that is given too small is found all the same, as any part of the real one.
+    """
+    try:
+        yield
+    except PollexError:
+        counts = () if board.dictionary else (count_corners(picture) for _, picture in pictures)
+        sizes = Counter(filter(None, counts))
+        for (across, down), votes in sizes.most_common(1):
+            if votes > 1 and sorted(board.corners) not in map(sorted, sizes):
+                raise PollexError(
+                    f"The chessboard has {across} × {down} inner corners, not "
+                    f"{board.corners[0]} × {board.corners[1]}. {CHECK_CORNERS}"
+                ) from None
+        raise
 
 
 def calibrate_videos(videos: Mapping[str, VideoSource], board: Board, source: str) -> Calibration:

@@ -68,8 +68,11 @@ class Footage:
     background: Background | None = None
 
     @classmethod
-    def of(cls, scan: "Scan", background: Background | None = None) -> "Footage":
-        box_px, radius_px = scan.scene.lamp_px, float(scan.looks[0][0])
+    def of(cls, scan: "Scan", marker_px: Floats, background: Background | None) -> "Footage":
+        """`marker_px` (n, 2) tells which of the scan's spots is the marker."""
+        middles_px = np.ma.median(np.ma.masked_invalid(scan.candidates_px), axis=0)
+        apart_px = abs(middles_px - np.ma.median(np.ma.masked_invalid(marker_px), axis=0))
+        box_px, radius_px = scan.scene.lamp_px, float(scan.looks[apart_px.sum(axis=1).argmin(), 0])
         return cls(
             scan.size_px,
             scan.widescreen,
@@ -102,7 +105,10 @@ class MisfitError(PollexError):
 
 
 def read_footage(
-    calibration: Calibration, scans: Mapping[str, "Scan"], videos: Mapping[str, Sequence[Path]]
+    calibration: Calibration,
+    points: "pd.DataFrame",
+    scans: Mapping[str, "Scan"],
+    videos: Mapping[str, Sequence[Path]],
 ) -> dict[str, Footage]:
     """Each camera's `Footage`. A video is opened only if the board's had a background to match."""
     footage = {}
@@ -115,7 +121,9 @@ def read_footage(
             frames = np.array(spread_over(video.info.frame_count))
             pictures = [picture for _, picture in video.pictures(frames)]
             background = Background.of(pictures) if pictures else None
-        footage[name] = Footage.of(scan, background)
+        footage[name] = Footage.of(
+            scan, points[[f"{name}_x_px", f"{name}_y_px"]].to_numpy(), background
+        )
     return footage
 
 

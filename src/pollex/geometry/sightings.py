@@ -217,13 +217,6 @@ def _survey(
     """Raises unless the views can fix a lens. `examples` are a few pictures with their corners."""
     if not examples:
         raise PollexError(f"No {board.describe()} was found in {where}. {CHECK_CORNERS}")
-    # A board that is given too small is found as a part of the real one, now here and now there.
-    sizes = [] if board.dictionary else [board.true_corners(*example) for example in examples]
-    if sizes.count(board.corners) < len(sizes) / 2:
-        raise PollexError(
-            f"The chessboard in {where} has {' × '.join(map(str, max(sizes, key=sizes.count)))} "
-            f"inner corners, not {board.corners[0]} × {board.corners[1]}. {CHECK_CORNERS}"
-        )
     chosen_px = corners_px[diverse_views(corners_px, speed_px_s, LENS_VIEWS)]
     require_views(len(chosen_px), where)
     background = Background.of(
