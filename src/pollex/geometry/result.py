@@ -1,3 +1,0 @@
-from pollex.geometry.calibration import Calibration, Quality
-
-__all__ = ["Calibration", "Quality"]
