@@ -17,15 +17,12 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from pollex.config.eeg import AnalysisSettings, CleaningSettings, EpochSettings, RejectionSettings
-from pollex.work import read_json, write_json
+from pollex.work import read_json, read_table, write_table
 
 PEER_PERMUTATIONS = 20
 
 
 def simulate(folder: Path, options: argparse.Namespace) -> None:
-    import numpy as np
-
-    from pollex.motion.results import Trials
     from pollex.simulate.scenario import Amplifier, Scenario
     from pollex.simulate.subject import simulate_eeg
 
@@ -34,17 +31,14 @@ def simulate(folder: Path, options: argparse.Namespace) -> None:
     for run in range(1, options.runs + 1):
         raw, truth = simulate_eeg(scenario, run)
         raw.export(folder / f"run-{run}.vhdr", verbose="error")
-        write_json(folder / f"run-{run}.json", Trials(truth.trials, truth.moves, np.empty(0)))
+        write_table(folder / f"run-{run}.parquet", truth.trials)
 
 
-def inputs(folder: Path) -> tuple[dict, dict]:
-    eeg_files = {path.stem: path for path in sorted(folder.glob("*.vhdr"))}
-    trials_files = [folder / f"{run}.json" for run in eeg_files]
-    return eeg_files, {
-        "runs": list(eeg_files),
-        "trials_files": trials_files,
-        "epochs": EpochSettings(),
-    }
+def trials_of(folder: Path):
+    from pollex.eeg.epochs import trial_table
+
+    runs = {path.stem: read_table(path) for path in sorted(folder.glob("*.parquet"))}
+    return trial_table("s", runs, {}, {})
 
 
 def clean(folder: Path) -> None:
@@ -61,9 +55,8 @@ def recordings(folder: Path) -> list:
 
 def cut(folder: Path) -> None:
     from pollex.eeg.epochs import open_recordings, write_epochs
-    from pollex.stages.epochs import load_trials
 
-    trials = load_trials(*list(inputs(folder)[1].values())[:2])
+    trials = trials_of(folder)
     files = folder / "m-epo.fif", folder / "p-epo.fif"
     for file, lock in zip(files, ("movement", "pulse"), strict=True):
         write_epochs(file, open_recordings(recordings(folder)), trials, lock, EpochSettings())
@@ -73,10 +66,9 @@ def cut_clean(folder: Path) -> None:
     from pollex.eeg.epochs import write_epochs
     from pollex.eeg.record import read_cleaned
     from pollex.eeg.rejection import select_trials
-    from pollex.stages.epochs import load_trials
 
     raws, _ = read_cleaned(folder / "cleaned")
-    trials = load_trials(*list(inputs(folder)[1].values())[:2])
+    trials = trials_of(folder)
     kept = select_trials(raws, trials, EpochSettings(), RejectionSettings()).fates["epoch"].notna()
     files = folder / "m-clean-epo.fif", folder / "p-clean-epo.fif"
     for file, lock in zip(files, ("movement", "pulse"), strict=True):
@@ -87,9 +79,8 @@ def analyse(folder: Path) -> None:
     from pollex.eeg.analysis import analyse_subject
     from pollex.eeg.outputs import write_analysis
     from pollex.eeg.record import read_cleaned
-    from pollex.stages.epochs import load_trials
 
-    trials = load_trials(*list(inputs(folder)[1].values())[:2])
+    trials = trials_of(folder)
     settings = EpochSettings(), RejectionSettings(), AnalysisSettings()
     analysis = analyse_subject(*read_cleaned(folder / "cleaned"), trials, *settings)
     write_analysis(analysis, folder / "analysis.json", folder)

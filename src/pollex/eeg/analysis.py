@@ -107,11 +107,15 @@ def analyse_trials(
     movement = cut_epochs(raws, trials, "eeg_onset_s", move_s)
     scalp, table = scalp_of(movement.info), flash.trials
     steps = [methods.potentials_step(len(trials), settings)]
+    designs = []
+    for contrast in settings.contrasts:
+        with left_out_as(methods.test_name(contrast), steps):
+            designs.append(design.of_trials(table, contrast, settings))
 
     series = potentials.potentials(movement, baseline, settings.smoothing_s)
     of_mean = series  # the same, with the scatter that an interval of the mean needs
     with left_out_as(methods.SEPARATION.name, steps):
-        fit = _fit_flash(movement, baseline, settings)
+        fit = _fit_flash(movement, baseline, designs)
         averages |= {"recorded": average(series, ()), "fitted_flash": _shown(fit, flash)}
         fit.subtract_from(movement)
         series = potentials.potentials(movement, baseline, settings.smoothing_s)
@@ -127,10 +131,6 @@ def analyse_trials(
     power = rhythms.power_changes(movement, rest, settings)
     steps += methods.rhythm_steps(power, settings)
 
-    designs = []
-    for contrast in settings.contrasts:
-        with left_out_as(methods.test_name(contrast), steps):
-            designs.append(design.of_trials(table, contrast, settings))
     questions = list(_against_baseline(of_mean, of_mean is not series, power, settings, steps))
     for model in designs:
         questions.append(_question(model, "potential", series, series, settings))
@@ -221,12 +221,12 @@ def _unfit_trials(
 
 
 def _fit_flash(
-    movement: mne.BaseEpochs, baseline: Floats, settings: AnalysisSettings
+    movement: mne.BaseEpochs, baseline: Floats, designs: list[stats.Design]
 ) -> potentials.FlashResponse:
     """Each class has a response of its own, so that none passes for the flash's by being slower."""
     fine = potentials.potentials(movement, baseline)
     reaction_s = (fine.trials["eeg_onset_s"] - fine.trials["eeg_pulse_s"]).to_numpy(dtype=float)
-    names = [name for name in settings.contrasts if name != "reaction_s"]
+    names = [model.contrast for model in designs if model.contrast != "reaction_s"]
     return potentials.fit_flash(fine, reaction_s, design.regressors(fine.trials, names))
 
 
