@@ -73,6 +73,13 @@ def test_samples_may_have_been_lost_with_the_last_trigger(strays_s):
     assert errors.eeg_ms[~errors.marked].max() < 5
 
 
+def test_samples_lost_within_the_last_trigger_cut_it_short():
+    lab = Lab(14)
+    ends_s = lab.pulse_s + np.where(np.arange(20) < 19, 0.2, 0.1)
+    triggers = lab.triggers(lab.train(lab.pulse_s, "on"), lab.train(ends_s, "off"))
+    assert np.flatnonzero(lab.errors(lab.timeline(triggers)).marked).tolist() == [19]
+
+
 @pytest.mark.parametrize("end", [0, 19])
 def test_an_outermost_trigger_is_merely_lost_if_others_are_too(end):
     lab = Lab(14)

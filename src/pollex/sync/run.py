@@ -25,7 +25,7 @@ from pollex.sync.steps import align
 from pollex.sync.timeline import Timeline
 from pollex.sync.trigger_choice import choose_trigger
 from pollex.sync.triggers import Triggers
-from pollex.sync.trust import Run, join, retimed, with_leaps
+from pollex.sync.trust import EEG_STEP, Run, join, retimed, with_leaps
 
 if TYPE_CHECKING:
     from pollex.geometry.triangulate import Rig
@@ -185,7 +185,7 @@ def _join_amplifiers(
         span_s = np.array([0, file.duration_s])
         own = Recorder("eeg", file.name, span_s, file.pauses_s, events, span_s[None])
         rough = Anchors.of(lamp.flashes[choice.match.first], events[choice.match.second])
-        found.append((shared_flashes(lamp, own, rough), own, choice.train, file.checksum))
+        found.append((shared_flashes(lamp, own, rough), own, choice, file.checksum))
     found.sort(key=lambda each: each[0].start_s[0])
     for (before, first, *_), (after, second, *_) in pairwise(found):
         if after.start_s[0] <= before.end_s[-1]:
@@ -200,7 +200,8 @@ def _join_amplifiers(
     firsts = [np.searchsorted(flash_s, anchors.start_s[0]) for anchors, *_ in found[1:]]
     walls_s = np.array([-np.inf, *(flash_s[n - 1 : n + 1].mean() for n in firsts), np.inf])
     amplifiers, restored_s = [], 0.0
-    for n, (anchors, own, train, checksum) in enumerate(found):
+    for n, (anchors, own, choice, checksum) in enumerate(found):
+        train = choice.train
         aligned = align(run.recorder, own, anchors.later(restored_s))
         steps = sum(step.kind == "drop" for step in aligned.steps)
         if len(aligned.anchors) <= len(anchors) / 2 or steps > len(anchors) / 4 + 1:
@@ -217,6 +218,10 @@ def _join_amplifiers(
         placed = replace(placed, name=name, flash_error_s=aligned.flash_error_s)
         amplifiers.append(Joined(placed, clock, train.name, codes, checksum))
         run = replace(run, findings=run.findings + _pauses(own, clock))
+        if choice.cut_short:
+            text = f"The last trigger of {own.file} does not end in time: samples may be lost."
+            suspect = Finding(EEG_STEP, text, *aligned.segments_s[-1, [1, 1]])
+            run = replace(run, suspects=(*run.suspects, suspect))
     return run, amplifiers
 
 

@@ -1,7 +1,7 @@
 """Which of an EEG file's trains of events is the lamp lighting."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 import numpy as np
@@ -25,6 +25,7 @@ class Choice:
 
     train: Train
     match: Match
+    cut_short: bool = False  # every trigger but the last ends after the same time
 
     @property
     def pairs(self) -> int:
@@ -69,7 +70,9 @@ def choose_trigger(
             f'In {triggers.name} only "{best.train.name}" matches the flashes, and it seems to '
             "mark their end. Name it under eeg.trigger, with the flash's length as eeg.latency_s."
         )
-    return best
+    all_but_last = best.match.first[:-1]
+    ends = (choice for choice, lag_s in zip(sure, lags_s, strict=True) if lag_s >= SAME_EVENT_S)
+    return replace(best, cut_short=any(np.array_equal(e.match.first, all_but_last) for e in ends))
 
 
 def _eligible(triggers: Triggers, wanted: str | None) -> list[Train]:
