@@ -8,7 +8,8 @@ from pollex.config.sync import EegSettings, SyncSettings
 from pollex.geometry.camera import Camera
 from pollex.geometry.triangulate import Rig
 from pollex.sync import synchronise
-from pollex.sync.triggers import Train, Triggers, before_samples
+from pollex.sync.match import Edges
+from pollex.sync.triggers import Train, Triggers
 from pollex.tracking.scan import Scan, Scene
 
 PLACES_MM = np.array([[-20.0, 8, 2], [0, -16, -5], [21, 8, 4]])
@@ -128,7 +129,7 @@ class Lab:
     def train(self, true_s, name="flash"):
         time_s = self.eeg.in_file(np.sort(true_s))
         samples = np.ceil(time_s[np.isfinite(time_s)] / self.eeg.period_s).astype(int)
-        edges = before_samples(samples, 1 / self.eeg.period_s)
+        edges = Edges((samples - 1) * self.eeg.period_s, samples * self.eeg.period_s)
         return Train(name, "", edges, np.full(len(edges), name))
 
     def triggers(self, *trains):

@@ -11,7 +11,7 @@ from pollex.eeg.triggers import read_triggers
 from pollex.errors import PollexError
 from pollex.sync.match import Edges
 from pollex.sync.recorder import Recorder
-from pollex.sync.trigger_choice import choose_trigger
+from pollex.sync.triggers import choose_trigger
 from tests.sync.lab import Lab
 
 RATE_HZ = 250

@@ -16,7 +16,7 @@ from pollex.dataset.subject import Run
 from pollex.errors import PollexError
 from pollex.moves import find_moves
 from pollex.sync.recorder import Recorder
-from pollex.sync.trigger_choice import choose_trigger
+from pollex.sync.triggers import choose_trigger
 from pollex.tracking import Scan, track_video
 from pollex.video import field_pictures, open_video
 from pollex.video.source import PARITIES, field_index

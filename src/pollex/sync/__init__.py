@@ -3,6 +3,5 @@
 from pollex.sync.match import match_times
 from pollex.sync.run import synchronise
 from pollex.sync.timeline import Timeline, compare_runs
-from pollex.sync.triggers import Triggers, find_triggers
 
-__all__ = ["Timeline", "Triggers", "compare_runs", "find_triggers", "match_times", "synchronise"]
+__all__ = ["Timeline", "compare_runs", "match_times", "synchronise"]

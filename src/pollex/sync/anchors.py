@@ -7,7 +7,7 @@ each camera saw it. Without a calibration, the lines are fitted to the marker's 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from pollex.sync.recorder import Recorder
 
 # From (2, n, 2) points in two views to their (n,) signed distance from the epipolar lines.
 Epipolar = Callable[[Floats], Floats]
+Views = Sequence[tuple[Recorder, Epipolar | None]]  # the run's cameras, with any calibration
 
 TIMING_SIGMA_S = 0.012  # perspective and a bowed path shift the middle of a move between views
 LONGEST_DROP_S = 1.5  # that a single move is believed for
@@ -32,15 +33,7 @@ SAME_POINT_PX = 4.0  # epipolar error up to which two views may be of one point
 NAME_THE_START = "Give the moment at which it starts under sync.cam2_start_s."
 
 
-@dataclass(frozen=True)
-class Rough:
-    """A first alignment of a camera with the run."""
-
-    anchors: Anchors
-    by_lamp: bool  # otherwise by the moves, and the two may not see the same lamp
-
-
-def align_roughly(run: Recorder, camera: Recorder, start_s: float | None) -> Rough:
+def align_roughly(run: Recorder, camera: Recorder, start_s: float | None) -> Anchors:
     """Match the flashes or, failing that, the moves. `start_s` is the user's hint.
 
     Raises
@@ -52,7 +45,7 @@ def align_roughly(run: Recorder, camera: Recorder, start_s: float | None) -> Rou
     first, second = run.sharp().flashes, camera.sharp().flashes
     by_lamp = match_trains(first, second, breaks_s, hint_s)
     if by_lamp.sure:
-        return Rough(Anchors.of(first[by_lamp.first], second[by_lamp.second]), True)
+        return Anchors.of(first[by_lamp.first], second[by_lamp.second])
     for half_s in (TIMING_SIGMA_S, 3 * TIMING_SIGMA_S):  # a winding move's middle differs more
         middles_s = (each.moves.middle_s[each.moves.whole] for each in (run, camera))
         first, second = (Edges(time_s - half_s, time_s + half_s) for time_s in middles_s)
@@ -62,26 +55,21 @@ def align_roughly(run: Recorder, camera: Recorder, start_s: float | None) -> Rou
             anchors = replace(anchors, is_move=~anchors.is_move)
             shared = shared_flashes(run, camera, anchors)
             same_lamp = len(shared) > min(len(run.flashes), len(camera.flashes)) / 2
-            return Rough(shared, True) if same_lamp else Rough(anchors, False)
+            return shared if same_lamp else anchors
     raise PollexError(_why_not(run, camera, by_lamp, by_moves, min(len(first), len(second))))
 
 
-def find_anchors(
-    run: Recorder,
-    camera: Recorder,
-    rough: Rough,
-    views: Sequence[tuple[Recorder, Epipolar | None]],
-) -> Anchors:
-    """Every flash and move that both have. `views` are the run's cameras, with any calibration."""
-    found = [_shared_moves(view, camera, run, rough.anchors, lines) for view, lines in views]
+def find_anchors(run: Recorder, camera: Recorder, rough: Anchors, views: Views) -> Anchors:
+    """Every flash and move that both have."""
+    found = [_shared_moves(view, camera, run, rough, lines) for view, lines in views]
     moves = sum(found[1:], found[0])
     if len(moves):  # a move counts once, in the view that times it best
         own = nearest(camera.moves.middle_s, moves.time_s + moves.offset_s)
         order = np.argsort(moves.sigma_s)
         moves = moves[np.sort(order[np.unique(own[order], return_index=True)[1]])]
-    if not rough.by_lamp:
-        return moves if len(moves) > len(rough.anchors) / 2 else rough.anchors
-    return moves + shared_flashes(run, camera, rough.anchors + moves)
+    if rough.is_move.any():
+        return moves if len(moves) > len(rough) / 2 else rough
+    return moves + shared_flashes(run, camera, rough + moves)
 
 
 def _offsets_around(anchors: Anchors, time_s: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Which of each view's moving spots is the marker, by the other views and by the flashes."""
+"""Which of each view's moving spots is the marker, and where a knocked camera spoils it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -101,7 +101,7 @@ def without_knocked_ends(run: Run) -> Run:
 
     With a few moves on both sides of a knock, the calibration's check can see it; here it cannot.
     """
-    views, findings, moves_s = list(run.views), run.findings, run.views[0].moves_s
+    views, moves_s = list(run.views), run.views[0].moves_s
     if len(views) < 2 or len(moves_s) < 5:
         return run
     time_s = views[0].time_s
@@ -129,5 +129,5 @@ def without_knocked_ends(run: Run) -> Run:
                     f"{view.title} seems to have been knocked: the marker shifts in its view "
                     "alone. That view is left out at this end of the run."
                 )
-                findings += (Finding("knocked_camera", text, *span_s),)
-    return replace(run, views=tuple(views), findings=findings)
+                run = run.noting(Finding("knocked_camera", text, *span_s))
+    return replace(run, views=tuple(views))

@@ -1,45 +1,36 @@
-"""The timeline, once every recorder is on one clock: which flashes are real, and whose fault it is
-where the recorders differ on them.
-"""
+"""The timeline, once all recorders have joined: which flashes are real, and who errs on them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from pollex import intervals
-from pollex.arrays import Bools, Floats, Ints, Names
+from pollex.arrays import Bools, Floats, Ints
 from pollex.findings import Finding
-from pollex.sync.clock import Anchors, Clock, excess_scatter_s
+from pollex.sync.clock import Anchors, excess_scatter_s
 from pollex.sync.flashes import SAME_FLASH_S, Flashes, coinciding, combine
 from pollex.sync.match import Edges, nearest
 from pollex.sync.recorder import LEAST_LOSS_S, Recorder
 from pollex.sync.timeline import Timeline
+from pollex.sync.triggers import Train
 from pollex.sync.trust import EEG_STEP, Run, spans_of
 
 NOTABLE_SCATTER_S = 0.002
 IN_RHYTHM = 0.7  # of the short intervals: no real flash comes sooner after another
 
 
-@dataclass(frozen=True)
-class Joined:
-    """A recorder on the run's clock."""
+def make_timeline(run: Run, trains: Sequence[Train], latency_s: float) -> Timeline:
+    """Every view at the first camera's instants, every flash, and all that was found on the way.
 
-    recorder: Recorder
-    clock: Clock
-    method: str  # what set the clock
-    codes: Names = field(default_factory=lambda: np.empty(0, str))  # of an amplifier's triggers
-    checksum: int = 0
-
-
-def make_timeline(run: Run, cameras: Sequence[Joined], amplifiers: Sequence[Joined]) -> Timeline:
-    """Every view at the first camera's instants, every flash, and all that was found on the way."""
-    views, lamps = run.views, len(run.views)
-    recorders = [*views, *(each.recorder for each in amplifiers)]
+    `trains` are the amplifiers' triggers, on their own clocks and `latency_s` late.
+    """
+    views, lamps, recorders = run.views, len(run.views), [*run.views, *run.amplifiers]
     text = "Every camera broke off here, and no other recorder tells for how long."
     doubts = (*run.suspects, *(Finding("pause", text, t, t) for t in run.breaks_s.tolist()))
-    errors_s, blames = _errors_s(views, recorders[lamps:])
+    errors_s, blames = _errors_s(views, run.amplifiers)
     flashes = combine([each.flashes for each in recorders], errors_s, lamps)
     real = _real(flashes, run, spans_of(doubts))
     real[real] = _attended(flashes[real], run)
@@ -47,15 +38,19 @@ def make_timeline(run: Run, cameras: Sequence[Joined], amplifiers: Sequence[Join
     flashes = flashes[real]
     vague = flashes.edges[2 * flashes.edges.half_s > run.recorder.sharp_s]
     text = "The recorders do not tell when this flash began."
-    undated = (
-        Finding("undated_flash", text, *s) for s in np.c_[vague.early_s, vague.late_s].tolist()
-    )
+    undated = map(partial(Finding, "undated_flash", text), vague.early_s, vague.late_s)
     blank_s = spans_of(tuple(doubt for doubt in doubts if doubt.kind != EEG_STEP))
     doubts = (*doubts, *undated)
 
     trigger = np.full(len(flashes.edges), "")
-    for amplifier, index in zip(amplifiers, flashes.index[lamps:], strict=True):
-        trigger = np.where(index >= 0, amplifier.codes[index], trigger)
+    for each, train, index in zip(run.amplifiers, trains, flashes.index[lamps:], strict=True):
+        own_s = each.clock.to_own(each.flashes.late_s[index]) + latency_s
+        trigger = np.where(index >= 0, train.codes[nearest(train.edges.late_s, own_s)], trigger)
+    of_scans = (
+        replace(f, message=f"{view.title}: {f.message.removeprefix(f'{view.file}: ')}")
+        for view in views
+        for f in view.findings
+    )
     time_s = np.arange(round(views[0].time_s[-1] / views[0].period_s) + 1) * views[0].period_s
     residuals = _residuals(flashes, recorders)
     return Timeline(
@@ -66,11 +61,10 @@ def make_timeline(run: Run, cameras: Sequence[Joined], amplifiers: Sequence[Join
         pulse_s=flashes.edges.time_s,
         trigger=trigger,
         uncertain_s=intervals.union(spans_of(doubts)),
-        eeg={each.recorder.file: each.clock for each in amplifiers},
-        clocks=_clocks([*cameras, *amplifiers], residuals),
+        eeg={each.file: each.clock for each in run.amplifiers},
+        clocks=_clocks(recorders, residuals),
         residuals=residuals,
-        findings=(*run.findings, *doubts, *blames, *about_flashes),
-        eeg_checksums={each.recorder.file: each.checksum for each in amplifiers},
+        findings=(*of_scans, *run.findings, *doubts, *blames, *about_flashes),
     )
 
 
@@ -82,10 +76,8 @@ def _errors_s(
     What a camera and the triggers differ by is the camera's if it keeps the flashes in order, and
     otherwise the triggers' as far as every camera shows it.
     """
-    scatter_s, in_order = (
-        np.array([view.flash_error_s for view in views]),
-        np.zeros(len(views), bool),
-    )
+    scatter_s = np.array([view.flash_error_s for view in views])
+    in_order = np.zeros(len(views), bool)
     jitter_s = max((amplifier.flash_error_s for amplifier in amplifiers), default=0.0)
     if amplifiers:
         triggers = Edges(*np.hstack([(a.flashes.early_s, a.flashes.late_s) for a in amplifiers]))
@@ -182,11 +174,7 @@ def _describe(
         ("false_flash", filmed & ~real, "A light out of rhythm: ignored."),
         ("stray_trigger", during & ~filmed & ~real, "An EEG trigger with no flash: ignored."),
         ("unfilmed_flash", real & ~filmed, "A flash that no camera could see: timed by the EEG."),
-        (
-            "lost_trigger",
-            real & recorded & ~triggered,
-            "A flash with no trigger: timed by the clock.",
-        ),
+        ("lost_trigger", real & recorded & ~triggered, "No trigger here: the clock stands in."),
     ):
         yield from (Finding(kind, text, at_s, at_s) for at_s in time_s[chosen].tolist())
     if not is_camera.all() and (outside_s := time_s[real & ~recorded].tolist()):
@@ -219,19 +207,17 @@ def _residuals(flashes: Flashes, recorders: Sequence[Recorder]) -> pd.DataFrame:
     for recorder, index in zip(recorders, flashes.index, strict=True):
         pulse_s, own = flashes.edges.time_s[index >= 0], recorder.flashes[index[index >= 0]]
         late_ms = 1e3 * (own.time_s - pulse_s)
-        table = pd.DataFrame(
-            {"recorder": recorder.name, "pulse_s": pulse_s, "residual_ms": late_ms}
-        )
-        tables.append(table[2 * own.half_s <= recorder.sharp_s])
+        columns = {"recorder": recorder.name, "pulse_s": pulse_s, "residual_ms": late_ms}
+        tables.append(pd.DataFrame(columns)[2 * own.half_s <= recorder.sharp_s])
     return pd.concat(tables, ignore_index=True)
 
 
-def _clocks(recorders: Sequence[Joined], residuals: pd.DataFrame) -> pd.DataFrame:
+def _clocks(recorders: Sequence[Recorder], residuals: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for each in recorders:
-        name, (offset_s, rate) = each.recorder.name, each.clock.pieces[0, 2:]
+        name, (offset_s, rate) = each.name, each.clock.pieces[0, 2:]
         own_ms = residuals.residual_ms[residuals.recorder == name]
         rms_ms = (own_ms**2).mean() ** 0.5
-        rows.append((name, offset_s, 1e6 * (rate - 1), len(own_ms), rms_ms, each.method))
+        rows.append((name, offset_s, 1e6 * (rate - 1), len(own_ms), rms_ms, each.set_by))
     columns = ["recorder", "offset_s", "rate_ppm", "pulses", "residual_rms_ms", "method"]
     return pd.DataFrame(rows, columns=columns)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pollex import intervals
 from pollex.arrays import Floats, Ints
+from pollex.findings import Finding
 from pollex.moves import Moves, find_moves
 from pollex.sync.clock import Clock
 from pollex.sync.flashes import find_flashes
@@ -21,6 +22,7 @@ LEAST_LOSS_S = 0.014  # a smaller step in a clock is taken for jitter
 # lie to one side, where so high an order magnifies the noise.
 POINTS, POINTS_BESIDE_GAP = 6, 4
 SAME_INSTANT_S = 1e-6
+SAME_CLOCK = Clock(np.array([[-np.inf, np.inf, 0, 1]]))
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ class Recorder:
     field_index: Ints = field(default_factory=lambda: np.empty(0, int))  # (n,)
     # (n, k, 2) each moving spot, the marker first
     spots_px: Floats = field(default_factory=lambda: np.empty((0, 1, 2)))
+    findings: tuple[Finding, ...] = ()
+    # Once it has joined the run:
+    clock: Clock = SAME_CLOCK
+    set_by: str = "reference"  # "lamp and motion", or the trigger's name
 
     @classmethod
     def of(cls, camera: str, scan: "Scan") -> "Recorder":
@@ -65,6 +71,7 @@ class Recorder:
             time_s=time_s,
             field_index=scan.field_index,
             spots_px=scan.candidates_px.astype(float),
+            findings=scan.findings,
         )
 
     @property
@@ -139,11 +146,22 @@ class Recorder:
             time_s=time_s[placed],
             field_index=self.field_index[placed],
             spots_px=self.spots_px[placed],
+            findings=retimed(self.findings, clock),
         )
 
     def points_at(self, time_s: Floats, spot: int = 0) -> Floats:
         """(m, 2) the marker, or another spot, between fields."""
         return resample(self.time_s, self.spots_px[:, spot], self.period_s, time_s)
+
+
+def retimed(findings: tuple[Finding, ...], clock: Clock) -> tuple[Finding, ...]:
+    """A recorder's findings on the run's clock. A time that has no place there is left out."""
+
+    def moved(own_s: float | None) -> float | None:
+        time_s = np.nan if own_s is None else float(clock.to_run(own_s))
+        return None if np.isnan(time_s) else time_s
+
+    return tuple(replace(f, start_s=moved(f.start_s), end_s=moved(f.end_s)) for f in findings)
 
 
 def _covered_s(time_s: Floats, period_s: float) -> Floats:

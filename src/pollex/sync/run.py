@@ -5,7 +5,7 @@ find the anchors that it shares with the run, `align` its clock to them, and `jo
 clock is trusted.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise, permutations, product
 from typing import TYPE_CHECKING
@@ -18,18 +18,18 @@ from pollex.findings import Finding
 from pollex.sync.anchors import align_roughly, find_anchors, shared_flashes
 from pollex.sync.clock import Anchors, Clock
 from pollex.sync.marker import Calibrated, choose_spots, with_tracklets, without_knocked_ends
-from pollex.sync.match import nearest
-from pollex.sync.pulses import Joined, make_timeline
+from pollex.sync.pulses import make_timeline
 from pollex.sync.recorder import Recorder
 from pollex.sync.steps import align
 from pollex.sync.timeline import Timeline
-from pollex.sync.trigger_choice import choose_trigger
-from pollex.sync.triggers import Triggers
-from pollex.sync.trust import EEG_STEP, Run, join, retimed, with_leaps
+from pollex.sync.triggers import Choice, Triggers, choose_trigger
+from pollex.sync.trust import EEG_STEP, Run, join, with_leaps
 
 if TYPE_CHECKING:
     from pollex.geometry.triangulate import Rig
     from pollex.tracking.scan import Scan
+
+Hints = Sequence[float | None]  # the start of each camera but the first, if the user gave it
 
 LONGEST_PAUSES_S = 6 * 3600.0  # a pause keeps its rows
 NOTABLE_ERROR_S, WORST_ERROR_S = 0.0015, 0.006  # of a camera's offset: 0.3 and 1 mm in a fast move
@@ -74,97 +74,68 @@ def synchronise(
         )
     pairs = permutations(rig.select(scans).names, 2) if rig else ()
     calibrated = {pair: rig.select(pair).epipolar_px for pair in pairs if rig}
-    starts_s = [sync.start_of(run, camera.name) for camera in cameras]
-    notes = [_named(c, scan.findings) for c, scan in zip(cameras, scans.values(), strict=True)]
-    filmed, joined = _with_marker(cameras, notes, starts_s, calibrated)
-    filmed, amplifiers = _join_amplifiers(
-        without_knocked_ends(with_leaps(filmed)), triggers, eeg, run
-    )
-    if (paused_s := filmed.views[0].span_s[1] - cameras[0].span_s[1]) > LONGEST_PAUSES_S:
+    starts_s = [sync.start_of(run, camera.name) for camera in cameras[1:]]
+    joined = without_knocked_ends(with_leaps(_with_marker(cameras, starts_s, calibrated)))
+    joined, choices = _join_amplifiers(joined, triggers, eeg, run)
+    if (paused_s := joined.views[0].span_s[1] - cameras[0].span_s[1]) > LONGEST_PAUSES_S:
         raise PollexError(
             f"{cameras[0].file} was paused for {paused_s / 3600:.1f} h; the limit is "
             f"{LONGEST_PAUSES_S / 3600:.0f} h. Make a run of each part."
         )
-    joined = [replace(each, recorder=view) for each, view in zip(joined, filmed.views, strict=True)]
-    return make_timeline(filmed, joined, amplifiers)
+    timeline = make_timeline(joined, [choice.train for choice in choices], eeg.latency_s)
+    return replace(timeline, eeg_checksums={file.name: file.checksum for file in triggers})
 
 
-def _named(camera: Recorder, findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
-    return tuple(
-        replace(f, message=f"{camera.title}: {f.message.removeprefix(f'{camera.file}: ')}")
-        for f in findings
-    )
-
-
-def _with_marker(
-    cameras: list[Recorder],
-    notes: list[tuple[Finding, ...]],
-    starts_s: list[float | None],
-    calibrated: Calibrated,
-) -> tuple[Run, list[Joined]]:
+def _with_marker(cameras: list[Recorder], starts_s: Hints, calibrated: Calibrated) -> Run:
     """Join the cameras, and again if on one clock another spot turns out to be the marker."""
     choices = list(product(*(range(camera.spots_px.shape[1]) for camera in cameras)))
     errors = []
     for spots in choices:  # a camera without the lamp lines up only by the right spot
-        following = [camera.following(spot) for camera, spot in zip(cameras, spots, strict=True)]
+        tried = list(map(Recorder.following, cameras, spots))
         try:
-            run, joined = _join_cameras(following, notes, starts_s, calibrated)
+            run = _join_cameras(tried, starts_s, calibrated)
             break
         except PollexError as error:
             errors.append(error)
     else:
         raise errors[0]
     if len(choices) == 1:
-        return run, joined
+        return run
     if any(spots := choose_spots(run.views, run.recorder.flashes.time_s, calibrated)):
-        following = [camera.following(spot) for camera, spot in zip(following, spots, strict=True)]
-        run, joined = _join_cameras(following, notes, starts_s, calibrated)
-    x_px, y_px = np.nanmedian(following[0].spots_px[:, 0], axis=0)
+        run = _join_cameras(list(map(Recorder.following, tried, spots)), starts_s, calibrated)
+    x_px, y_px = np.nanmedian(run.views[0].spots_px[:, 0], axis=0)
     text = (
         f"More than one spot moves. The one near ({x_px:.0f}, {y_px:.0f}) in {cameras[0].file} was "
         f"taken for the marker; tracking.{cameras[0].name}.marker_at can point at another."
     )
-    findings = (*run.findings, Finding("second_object", text))
-    return replace(run, views=with_tracklets(run.views, calibrated), findings=findings), joined
+    run = replace(run, views=with_tracklets(run.views, calibrated))
+    return run.noting(Finding("second_object", text))
 
 
-def _join_cameras(
-    cameras: list[Recorder],
-    notes: list[tuple[Finding, ...]],
-    starts_s: list[float | None],
-    calibrated: Calibrated,
-) -> tuple[Run, list[Joined]]:
-    first = cameras[0]
-    run = Run((first,), first.breaks_s, findings=notes[0])
-    joined = [Joined(first, Clock(np.array([[*first.span_s, 0, 1]])), "reference")]
-    for camera, own_notes, start_s in zip(cameras[1:], notes[1:], starts_s[1:], strict=True):
+def _join_cameras(cameras: list[Recorder], starts_s: Hints, calibrated: Calibrated) -> Run:
+    run = Run((cameras[0],), cameras[0].breaks_s)
+    for camera, start_s in zip(cameras[1:], starts_s, strict=True):
         rough = align_roughly(run.recorder, camera, start_s)
-        if not rough.by_lamp:  # at most one of the two has the lamp
+        if rough.is_move.any():  # at most one of the two has the lamp
             if _reaction_s(run.recorder) <= _reaction_s(camera):
                 camera = camera.without_lamp()
             else:
                 run = replace(run, views=tuple(view.without_lamp() for view in run.views))
         views = [(view, calibrated.get((view.name, camera.name))) for view in run.views]
         aligned = align(run.recorder, camera, find_anchors(run.recorder, camera, rough, views))
-        run, camera, clock = join(run, camera, aligned)
+        set_by = " and ".join(np.unique(np.where(aligned.anchors.is_move, "motion", "lamp")))
+        run = join(run, replace(camera, set_by=set_by), aligned)
 
-        findings = retimed(own_notes, clock)
-        if calibrated and (error_s := aligned.errors_s.max()) > NOTABLE_ERROR_S:
-            text = (
-                f"{camera.title} is synchronised only to ±{1e3 * error_s:.1f} ms in places, which "
-                "bends the path of a fast move."
-            )
-            findings += (Finding("weak_sync", text),)
+        *others, camera = run.views
         camera = camera.blanked(aligned.limits_s[aligned.errors_s > WORST_ERROR_S])
         # Until a trigger tells them apart, the cameras share the error between their flashes.
-        error_s = aligned.flash_error_s / np.sqrt(2)
-        pooled = (
-            replace(v, flash_error_s=v.flash_error_s or error_s) for v in (*run.views, camera)
-        )
-        run = replace(run, views=tuple(pooled), findings=run.findings + findings)
-        method = " and ".join(np.unique(np.where(aligned.anchors.is_move, "motion", "lamp")))
-        joined.append(Joined(camera, clock, method))
-    return run, joined
+        share_s = aligned.flash_error_s / np.sqrt(2)
+        pooled = (replace(v, flash_error_s=v.flash_error_s or share_s) for v in (*others, camera))
+        run = replace(run, views=tuple(pooled))
+        if calibrated and (error_s := aligned.errors_s.max()) > NOTABLE_ERROR_S:
+            text = f"{camera.title} is synchronised only to ±{1e3 * error_s:.1f} ms in places"
+            run = run.noting(Finding("weak_sync", f"{text}, which bends the path of a fast move."))
+    return run
 
 
 def _reaction_s(camera: Recorder) -> float:
@@ -176,7 +147,7 @@ def _reaction_s(camera: Recorder) -> float:
 
 def _join_amplifiers(
     run: Run, files: Sequence[Triggers], eeg: EegSettings, run_name: str
-) -> tuple[Run, list[Joined]]:
+) -> tuple[Run, list[Choice]]:
     """In the order in which they were recorded, so that no file moves the clock of one before."""
     lamp, found = run.recorder.sharp(), []
     for file in files:
@@ -185,7 +156,7 @@ def _join_amplifiers(
         span_s = np.array([0, file.duration_s])
         own = Recorder("eeg", file.name, span_s, file.pauses_s, events, span_s[None])
         rough = Anchors.of(lamp.flashes[choice.match.first], events[choice.match.second])
-        found.append((shared_flashes(lamp, own, rough), own, choice, file.checksum))
+        found.append((shared_flashes(lamp, own, rough), own, choice))
     found.sort(key=lambda each: each[0].start_s[0])
     for (before, first, *_), (after, second, *_) in pairwise(found):
         if after.start_s[0] <= before.end_s[-1]:
@@ -199,36 +170,32 @@ def _join_amplifiers(
     flash_s = np.r_[-np.inf, lamp.flashes.time_s]
     firsts = [np.searchsorted(flash_s, anchors.start_s[0]) for anchors, *_ in found[1:]]
     walls_s = np.array([-np.inf, *(flash_s[n - 1 : n + 1].mean() for n in firsts), np.inf])
-    amplifiers, restored_s = [], 0.0
-    for n, (anchors, own, choice, checksum) in enumerate(found):
-        train = choice.train
+    restored_s = 0.0
+    for n, (anchors, own, choice) in enumerate(found):
         aligned = align(run.recorder, own, anchors.later(restored_s))
         steps = sum(step.kind == "drop" for step in aligned.steps)
         if len(aligned.anchors) <= len(anchors) / 2 or steps > len(anchors) / 4 + 1:
             raise PollexError(
-                f"The triggers in {own.file} ({train.name}) follow the flashes only loosely: no "
-                "steady clock fits them within 20 ms. Name a trigger that comes straight from the "
-                "lamp under eeg.trigger."
+                f"The triggers in {own.file} ({choice.train.name}) follow the flashes only "
+                "loosely: no steady clock fits them within 20 ms. Name a trigger that comes "
+                "straight from the lamp under eeg.trigger."
             )
-        walls_s[n + 1 :] += (added_s := -aligned.mended.pieces[-1, 2])
+        added_s = -aligned.mended.pieces[-1, 2]
+        walls_s[n + 1 :] += added_s
         restored_s += added_s
-        run, placed, clock = join(run, own, aligned.within(walls_s[n : n + 2]))
-        codes = train.codes[nearest(own.flashes.time_s, clock.to_own(placed.flashes.late_s))]
-        name = "eeg" if len(found) == 1 else f"eeg{n + 1}"
-        placed = replace(placed, name=name, flash_error_s=aligned.flash_error_s)
-        amplifiers.append(Joined(placed, clock, train.name, codes, checksum))
-        run = replace(run, findings=run.findings + _pauses(own, clock))
+        name, error_s = "eeg" if len(found) == 1 else f"eeg{n + 1}", aligned.flash_error_s
+        own = replace(own, name=name, set_by=choice.train.name, flash_error_s=error_s)
+        run = join(run, own, aligned.within(walls_s[n : n + 2]))
+        run = run.noting(*_pauses(own, run.amplifiers[-1].clock))
         if choice.cut_short:
             text = f"The last trigger of {own.file} does not end in time: samples may be lost."
             suspect = Finding(EEG_STEP, text, *aligned.segments_s[-1, [1, 1]])
             run = replace(run, suspects=(*run.suspects, suspect))
-    return run, amplifiers
+    return run, [choice for *_, choice in found]
 
 
-def _pauses(amplifier: Recorder, clock: Clock) -> tuple[Finding, ...]:
-    findings = []
+def _pauses(amplifier: Recorder, clock: Clock) -> Iterator[Finding]:
     for pause_s in amplifier.breaks_s:
         if np.isfinite(around_s := clock.to_run(pause_s + np.array([-1e-3, 1e-3]))).any():
             text = f"The EEG was paused after {pause_s:.1f} s of {amplifier.file}."
-            findings.append(Finding("eeg_pause", text, np.nanmin(around_s), np.nanmax(around_s)))
-    return tuple(findings)
+            yield Finding("eeg_pause", text, np.nanmin(around_s), np.nanmax(around_s))

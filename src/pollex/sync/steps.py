@@ -41,7 +41,7 @@ class Alignment:
     mended: Clock  # of the run as it was before
     segments_s: Floats  # (k, 2) from each segment's first anchor to its last
     limits_s: Floats  # (k, 2) how far each is extrapolated
-    steps: tuple[Step, ...]  # (k - 1,)
+    steps: list[Step]  # (k - 1,)
     breaks_s: Floats  # those of the run's that are still of unknown length
     errors_s: Floats  # (k,) the standard error of each segment's offset
     anchors: Anchors
@@ -56,23 +56,16 @@ class Alignment:
 def align(run: Recorder, own: Recorder, anchors: Anchors) -> Alignment:
     """Fit a recorder's clock to the run's, and put back the time that either lost."""
     anchors, segment, fit = _segmented(run, own, anchors)
-    first = np.flatnonzero(np.diff(segment, prepend=-1))
-    last = np.r_[first[1:], len(segment)] - 1
-    segments_s = np.c_[anchors.start_s[first], anchors.end_s[last]]
-    # Two anchors that overlap, and differ, vouch for neither's whole length.
-    crossed = np.flatnonzero(segments_s[:-1, 1] >= segments_s[1:, 0])
-    segments_s[crossed, 1] = anchors.start_s[last[crossed]]
-    segments_s[crossed + 1, 0] = anchors.end_s[first[crossed + 1]]
-    segments_s = np.maximum.accumulate(segments_s.ravel()).reshape(-1, 2)
+    segments_s = _spans(anchors, segment)
     own_s = np.array([span_s + fit.offset_s(span_s, n) for n, span_s in enumerate(segments_s)])
-    sizes_s = np.diff(fit.offsets_s) / (1 + fit.slopes[0])
-    errors_s = np.hypot(fit.errors_s[:-1], fit.errors_s[1:])
-    between_s = np.stack([segments_s, own_s]).reshape(2, -1)[:, 1:-1].reshape(2, -1, 2)
-    steps = tuple(
-        _explain((run, own), between_s[:, n], size_s, errors_s[n])
-        for n, size_s in enumerate(sizes_s)
-    )
+    steps = []
+    for n, size_s in enumerate(np.diff(fit.offsets_s) / (1 + fit.slopes[0])):
+        between_s = np.array(
+            [(spans_s[n, 1], spans_s[n + 1, 0]) for spans_s in (segments_s, own_s)]
+        )
+        steps.append(_explain((run, own), between_s, size_s, np.hypot(*fit.errors_s[n : n + 2])))
 
+    # Of the recorder's own losses only whole frames are put back; the others shift its offset.
     lost_s = np.zeros((len(steps) + 1, 2))
     for n, step in enumerate(steps, 1):
         lost_s[n:, step.loser] += step.lost_s * (step.loser == RUN or step.in_phase)
@@ -80,24 +73,41 @@ def align(run: Recorder, own: Recorder, anchors: Anchors) -> Alignment:
     cuts_s = np.array([(-np.inf,) * 2, *(step.cuts_s for step in steps), (np.inf,) * 2])
     bounds_s = np.c_[cuts_s[:-1, RUN], cuts_s[1:, RUN]] + run_lost_s[:, None]
     mended = Clock(np.c_[bounds_s, -run_lost_s, np.ones(len(lost_s))])
+
+    # Segments that stay in phase share one offset, and so pool their anchors.
     anchors = replace(anchors, offset_s=anchors.offset_s + own_lost_s[segment])
     anchors = anchors.later(run_lost_s[segment])
     phase = np.cumsum([0, *(not step.in_phase for step in steps)])
     fit = fit_clock(anchors, phase[segment])
     fit = replace(fit, offsets_s=fit.offsets_s[phase] - own_lost_s, errors_s=fit.errors_s[phase])
 
-    breaks_s = mended.to_run(_unmeasured(run.breaks_s, own.breaks_s, segments_s, own_s, steps))
+    # A break of the run is measured if the recorder ran through it.
+    own_breaks_s = np.interp(own.breaks_s, np.sort(own_s, axis=None), segments_s.ravel())
+    through_s = intervals.difference(segments_s, own_breaks_s[:, None] + [-TOGETHER_S, TOGETHER_S])
+    paused_s = [step.cuts_s[RUN] for step in steps if (step.kind, step.loser) == ("pause", RUN)]
+    measured = intervals.contains(through_s, run.breaks_s) | np.isin(run.breaks_s, paused_s)
+    breaks_s = mended.to_run(run.breaks_s[~measured])
+
     segments_s = segments_s + run_lost_s[:, None]
-    own_walls_s = np.r_[own.span_s, own.breaks_s, cuts_s[1:-1, OWN]]
-    limits_s = np.array(
-        [_limits(fit, n, s, own_walls_s, breaks_s) for n, s in enumerate(segments_s)]
-    )
-    pieces = np.concatenate([_lines(fit, n, *span_s) for n, span_s in enumerate(limits_s)])
-    flashes = ~anchors.is_move
-    error_s = excess_scatter_s(anchors[flashes], fit.residuals_s[flashes])
+    walls_s = np.r_[own.span_s, own.breaks_s, cuts_s[1:-1, OWN]]
+    limits_s = np.array([_limits(fit, n, s, walls_s, breaks_s) for n, s in enumerate(segments_s)])
+    clock = Clock(np.concatenate([_lines(fit, n, *span_s) for n, span_s in enumerate(limits_s)]))
+    error_s = excess_scatter_s(anchors[~anchors.is_move], fit.residuals_s[~anchors.is_move])
     return Alignment(
-        Clock(pieces), mended, segments_s, limits_s, steps, breaks_s, fit.errors_s, anchors, error_s
+        clock, mended, segments_s, limits_s, steps, breaks_s, fit.errors_s, anchors, error_s
     )
+
+
+def _spans(anchors: Anchors, segment: Ints) -> Floats:
+    """(k, 2) the time that each segment's anchors vouch for."""
+    first = np.flatnonzero(np.diff(segment, prepend=-1))
+    last = np.r_[first[1:], len(segment)] - 1
+    spans_s = np.c_[anchors.start_s[first], anchors.end_s[last]]
+    # Two anchors that overlap, and differ, vouch for neither's whole length.
+    crossed = np.flatnonzero(spans_s[:-1, 1] >= spans_s[1:, 0])
+    spans_s[crossed, 1] = anchors.start_s[last[crossed]]
+    spans_s[crossed + 1, 0] = anchors.end_s[first[crossed + 1]]
+    return np.maximum.accumulate(spans_s.ravel()).reshape(-1, 2)
 
 
 def _segmented(run: Recorder, own: Recorder, anchors: Anchors) -> tuple[Anchors, Ints, Fit]:
@@ -147,7 +157,7 @@ def _explain(
 
     def cuts_s(side: int, at_s: float) -> Floats:
         """The same instant on both clocks, by the segment before the step."""
-        return np.minimum(between_s[:, 0] + at_s - between_s[side, 0], between_s[:, 1])
+        return np.minimum(at_s + (between_s[:, 0] - between_s[side, 0]), between_s[:, 1])
 
     if counts[RUN] and (counts != [1, 0] or loser == OWN):
         own_s = breaks_s[OWN][0] if counts[OWN] else cuts_s(RUN, breaks_s[RUN][0])[OWN]
@@ -160,36 +170,16 @@ def _explain(
         return Step("pause", loser, lost_s, False, cuts_s(loser, breaks_s[loser][0]))
 
     # A capture program that keeps up with the sound adds frames where none was lost.
-    holes_s = intervals.intersection(recorders[1 - loser].holes_s, between_s[1 - loser])
+    winner = recorders[1 - loser]
+    holes_s = intervals.intersection(winner.holes_s, between_s[1 - loser])
     holes_s = holes_s[np.abs(np.diff(holes_s)[:, 0] - lost_s) < allowed_s]
-    if (
-        len(holes_s) == 1
-        and recorders[1 - loser].is_camera
-        and not recorders[1 - loser].has_timecode
-    ):
+    if len(holes_s) == 1 and winner.is_camera and not winner.has_timecode:
         return Step("padding", 1 - loser, -np.ptp(holes_s), True, cuts_s(1 - loser, holes_s.mean()))
 
     whole_s = round(lost_s / frame_s) * frame_s if frame_s else 0.0
     in_phase = 0 < whole_s < LONGEST_DROP_S and abs(whole_s - lost_s) < allowed_s < 0.75 * frame_s
     lost_s = whole_s if in_phase else lost_s
     return Step("drop", loser, lost_s, bool(in_phase), cuts_s(loser, between_s[loser].mean()))
-
-
-def _unmeasured(
-    breaks_s: Floats,
-    own_breaks_s: Floats,
-    segments_s: Floats,
-    own_s: Floats,
-    steps: tuple[Step, ...],
-) -> Floats:
-    """The run's breaks that the recorder did not run through."""
-    own_breaks_s = np.interp(own_breaks_s, np.sort(own_s, axis=None), segments_s.ravel())
-    together_s = own_breaks_s[:, None] + [-TOGETHER_S, TOGETHER_S]
-    bridged = intervals.contains(intervals.difference(segments_s, together_s), breaks_s)
-    measured_s = [step.cuts_s[RUN] for step in steps if (step.kind, step.loser) == ("pause", RUN)]
-    return breaks_s[
-        ~bridged & ~intervals.contains(np.add.outer(measured_s, [-1e-6, 1e-6]), breaks_s)
-    ]
 
 
 def _limits(
@@ -201,11 +191,8 @@ def _limits(
         walls_s = own_walls_s - fit.offset_s(walls_s, segment)
     walls_s = np.r_[walls_s, run_walls_s]
     margin_s = min(WHOLE_FRAME_S, np.ptp(span_s) / 2)
-    before_s, after_s = (
-        walls_s[walls_s < span_s[0] + margin_s],
-        walls_s[walls_s > span_s[1] - margin_s],
-    )
-    return np.array([max(before_s, default=span_s[0]), min(after_s, default=span_s[1])])
+    start_s = max(walls_s[walls_s < span_s[0] + margin_s], default=span_s[0])
+    return np.array([start_s, min(walls_s[walls_s > span_s[1] - margin_s], default=span_s[1])])
 
 
 def _lines(fit: Fit, segment: int, start_s: float, end_s: float) -> Floats:

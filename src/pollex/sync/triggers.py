@@ -1,43 +1,23 @@
-"""Everything in an EEG recording that could be the lamp's trigger.
-
-Which train it is shows only against the flashes, so all are kept: annotations by their text, the
-codes and lines of a trigger port, and the steps of every analogue channel. Steps are measured over
-a short lag and against the channel's own noise, so that drift, AC coupling and a slow sensor do no
-harm.
-"""
+"""Which of an EEG file's trains of events is the lamp lighting. `pollex.eeg` reads the trains."""
 
 import re
-import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from difflib import get_close_matches
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from pollex.arrays import Bools, Floats, Ints, Names, true_spans
-from pollex.sync.match import Edges
+from pollex.arrays import Bools, Floats, Names
+from pollex.errors import PollexError
+from pollex.sync.match import Edges, Match, is_periodic, match_trains
+from pollex.sync.recorder import Recorder
 
-if TYPE_CHECKING:
-    from mne.io import BaseRaw
-
-VALUES_IN_MEMORY = 4_000_000
-LONGEST_CHUNK_S = 60
-PORT_NAMES = ("status", "trig", "sti", "marker", "event")
-PORT_LINES = 16  # a BioSemi reports its own state in the bits above
-MOST_CODES = 256  # of one port, or texts of annotations; more are counters, not kinds of event
 RETURN = "return to idle"  # the lamp lighting, if it is lit for most of the time
-NOT_EVENTS = ("bad", "edge", "boundary", "new segment")
-CODE = re.compile(r"(\w+/)?[A-Za-z]? *\d+")  # such as "17" or "Stimulus/S 17"
-LEAST_REPEATS = 3  # a rarer text that is no code is a remark, which may name a person
-
-LAG_S = 0.02  # one period of 50 Hz mains, and long enough for a slow photodiode
-QUIET_S = 0.1  # before the leading edge of a pulse
-NOISE_MULTIPLE = 8
-ONSET_SHARE = 0.2  # of the step's height, at which it is dated
-LEAST_SHARE = 0.03  # of the channel's large steps; less is ringing or a flickering last bit
-NOISE_SAMPLES = 2000
-MOST_STEPS_PER_S = 60
+SAME_EVENT_S = 0.006
+RESET_S = 0.03  # a port that goes back to idle this soon logs that as another code
+WIDTH_TOLERANCE_S = 0.035
+MOST_EVENTS = 20_000  # of one train
+SAYS_OFF = re.compile(r"(?<![a-z])(off|offset)(?![a-z])", re.IGNORECASE)
+NAME_THE_FLASH = "Give the EEG time of the first filmed flash under eeg.first_flash_s."
 
 
 @dataclass(frozen=True)
@@ -70,181 +50,132 @@ class Triggers:
     checksum: int  # of the samples, by which a copy is known
 
 
-def find_triggers(raw: "BaseRaw", name: str, pauses_s: ArrayLike = ()) -> Triggers:
-    """Every distinct train of events in a recording. The samples are read once, in pieces.
+@dataclass(frozen=True)
+class Choice:
+    """A train, and its events paired with the flashes."""
 
-    Parameters
-    ----------
-    raw
-        The recording. `pollex.eeg.read_triggers` does the same from a file.
-    name
-        What results and messages call it.
-    pauses_s
-        Where the amplifier was paused, in seconds from the first sample.
+    train: Train
+    match: Match
+    cut_short: bool = False  # every trigger but the last ends after the same time
+
+    @property
+    def pairs(self) -> int:
+        """How many flashes have their event."""
+        return len(self.match.first)
+
+
+def choose_trigger(
+    triggers: Triggers, lamp: Recorder, wanted: str | None, first_flash_s: float | None
+) -> Choice:
+    """The train that matches the flashes, at the moment when the lamp lights.
+
+    Raises
+    ------
+    PollexError
+        If none matches, or if two alignments or two trains fit and disagree.
     """
-    by_channels, checksum = _channel_trains(raw)
-    distinct: dict[bytes, Train] = {}
-    for train in (*_annotation_trains(raw), *by_channels):
-        if len(train.edges):
-            distinct.setdefault(train.source.encode() + train.edges.late_s.tobytes(), train)
-    duration_s = float((raw.n_times - 1) / raw.info["sfreq"])
-    return Triggers(name, duration_s, np.array(pauses_s, float), (*distinct.values(),), checksum)
+    trains = [_debounced(train, lamp) for train in _eligible(triggers, wanted)]
+    hint_s = None if first_flash_s is None else first_flash_s - lamp.flashes.time_s[0]
+    breaks_s = lamp.breaks_s, triggers.pauses_s
+    tried = [
+        Choice(train, match_trains(lamp.flashes, train.edges, breaks_s, hint_s))
+        for train in trains
+        if len(train.edges) <= MOST_EVENTS
+    ]
+    sure = [choice for choice in tried if choice.match.sure]
+    if not sure:
+        raise PollexError(_why_not(triggers, lamp, tried, hint_s is not None))
+    lags_s = np.array([_lag_s(choice, max(sure, key=lambda c: c.pairs), lamp) for choice in sure])
+    lags_s -= lags_s.min()
+    earliest = [choice for choice, lag_s in zip(sure, lags_s, strict=True) if lag_s < SAME_EVENT_S]
+    best = max(earliest, key=lambda choice: choice.pairs)
+    for choice, lag_s in zip(sure, lags_s, strict=True):
+        if lag_s >= SAME_EVENT_S and not _ends_the_flash(choice.train, best.train, lag_s, lamp):
+            raise PollexError(
+                f'In {triggers.name} both "{best.train.name}" and, {1e3 * lag_s:.0f} ms later, '
+                f'"{choice.train.name}" match the flashes. Name the one at which the lamp lights '
+                "under eeg.trigger."
+            )
+    if wanted is None and SAYS_OFF.search(best.train.name):
+        raise PollexError(
+            f'In {triggers.name} only "{best.train.name}" matches the flashes, and it seems to '
+            "mark their end. Name it under eeg.trigger, with the flash's length as eeg.latency_s."
+        )
+    all_but_last = best.match.first[:-1]
+    ends = (choice for choice, lag_s in zip(sure, lags_s, strict=True) if lag_s >= SAME_EVENT_S)
+    return replace(best, cut_short=any(np.array_equal(e.match.first, all_but_last) for e in ends))
 
 
-def before_samples(samples: Ints, rate_hz: float) -> Edges:
-    """Edges that an amplifier logged at the first sample after them."""
-    return Edges((samples - 1) / rate_hz, samples / rate_hz)
+def _eligible(triggers: Triggers, wanted: str | None) -> list[Train]:
+    trains = list(triggers.trains)
+    if wanted is not None:
+        key = _plain(wanted)
+        if exact := [train for train in trains if _plain(train.name) == key]:
+            return exact
+        trains = [t for t in trains if key in map(_plain, (t.source, t.source.split("/")[-1]))]
+        if not trains:
+            names = [train.name for train in triggers.trains]
+            nearest = '", "'.join(get_close_matches(wanted, names, 6, cutoff=0))
+            raise PollexError(
+                f'{triggers.name} has no trigger "{wanted}". Correct eeg.trigger; '
+                + (f'the nearest are "{nearest}".' if names else "the file holds no events.")
+            )
+    return trains
 
 
-def _annotation_trains(raw: "BaseRaw") -> Iterator[Train]:
-    rate_hz, marks = raw.info["sfreq"], raw.annotations
-    texts = np.array(marks.description.tolist(), str)
-    events = np.array([not text.lower().startswith(NOT_EVENTS) for text in texts], bool)
-    texts, onset_s = texts[events], marks.onset[events] - raw.first_time
-    known, which, counts = np.unique(texts, return_inverse=True, return_counts=True)
-    is_code = np.array([bool(CODE.fullmatch(text)) for text in known], bool)
-    texts = np.where(is_code | (counts >= LEAST_REPEATS), known, "annotation")[which]
-    kinds = np.array([text.partition("/")[0] for text in texts], str)
-    groups = {text: texts == text for text in _commonest(texts)}
-    # The trigger's code may differ from flash to flash.
-    for kind in _commonest(kinds):
-        if len(set(texts[kinds == kind])) > 1:
-            groups[f"any {kind}"] = kinds == kind
-    if len(set(kinds)) > 1 or "annotation" in groups:
-        groups.pop("annotation", None)
-        groups["any annotation"] = np.ones(len(texts), bool)
-    for text, chosen in groups.items():
-        time_s, first = np.unique(onset_s[chosen], return_index=True)
-        samples, edges = time_s * rate_hz, Edges(time_s, time_s)
-        if np.abs(samples - samples.round()).max() < 0.15:  # otherwise its clock is finer
-            edges = before_samples(samples.round().astype(int), rate_hz)
-        yield Train(str(text), "", edges, texts[chosen][first])
+def _plain(name: str) -> str:
+    return re.sub(r"[\s,]", "", name).lower()
 
 
-def _commonest(values: np.ndarray) -> np.ndarray:
-    kinds, counts = np.unique(values, return_counts=True)
-    return kinds[np.argsort(-counts, kind="stable")[:MOST_CODES]]
+def _debounced(train: Train, lamp: Recorder) -> Train:
+    """Without events that follow another within a flash: a bounce, or one mark for on and off."""
+    flash_s = np.nan_to_num(lamp.flash_width_s) + WIDTH_TOLERANCE_S
+    fresh = np.diff(train.edges.time_s, prepend=-np.inf) > flash_s
+    return train[fresh]
 
 
-def _channel_trains(raw: "BaseRaw") -> tuple[list[Train], int]:
-    """The trains of every channel, and a checksum of the samples."""
-    rate_hz, names = raw.info["sfreq"], raw.ch_names
-    steps: list[list[tuple[Ints, Floats]]] = [[] for _ in names]
-    ports: dict[int, list[tuple[Ints, Floats]]] = {
-        channel: []
-        for channel, kind in enumerate(raw.get_channel_types())
-        if kind == "stim" or names[channel].lower().startswith(PORT_NAMES)
-    }
-    length = int(min(VALUES_IN_MEMORY / len(names), LONGEST_CHUNK_S * rate_hz))
-    margin, checksum, trains = 4 * _lag_samples(rate_hz), 0, list[Train]()
-    for start in range(0, raw.n_times, length):
-        first = max(start - margin, 0)
-        chunk = np.nan_to_num(raw.get_data(start=first, stop=start + length + margin), copy=False)
-        checksum = zlib.crc32(chunk[:, ::margin].tobytes(), checksum)
-        for found, signal in zip(steps, chunk, strict=True):
-            samples, heights = _find_steps(signal, rate_hz)
-            own = (samples + first >= start) & (samples + first < start + length)
-            found.append((samples[own] + first, heights[own]))
-        for channel in list(ports):
-            signal = chunk[channel, start - first :][:length]
-            changed = np.flatnonzero(np.diff(signal, prepend=np.nan))
-            ports[channel].append((changed + start, signal[changed]))
-            if len(changed) > length / 4:  # a noisy voltage, not codes
-                del ports[channel]
-    for channel, name in enumerate(names):
-        if channel in ports and (codes := _codes(*_joined(ports[channel]))):
-            trains += _port_trains(name, *codes, raw.n_times, rate_hz)
-        else:
-            trains += _analogue_trains(name, *_joined(steps[channel]), rate_hz)
-    return trains, checksum
+def _lag_s(choice: Choice, reference: Choice, lamp: Recorder) -> float:
+    """How much later one train's events come than another's."""
+    (own_s, offset_s), (other_s, reference_s) = (
+        (
+            time_s := lamp.flashes.time_s[c.match.first],
+            c.train.edges.time_s[c.match.second] - time_s,
+        )
+        for c in (choice, reference)
+    )
+    return float(np.median(offset_s - np.interp(own_s, other_s, reference_s)))
 
 
-def _joined(chunks: list[tuple[Ints, Floats]]) -> tuple[Ints, Floats]:
-    samples, values = zip(*chunks, strict=True)
-    return np.concatenate(samples), np.concatenate(values)
+def _ends_the_flash(later: Train, first: Train, lag_s: float, lamp: Recorder) -> bool:
+    named = SAYS_OFF.search(later.name) and not SAYS_OFF.search(first.name)
+    reset = lag_s < RESET_S and not (later.analogue or first.analogue)
+    other_edge = later.source == first.source and (later.analogue or later.detail == RETURN)
+    return bool(named or reset or other_edge or abs(lag_s - lamp.flash_width_s) < WIDTH_TOLERANCE_S)
 
 
-def _codes(samples: Ints, values: Floats) -> tuple[Ints, Ints] | None:
-    """Where a port took each new code, or None if the values are no codes."""
-    for scaled in (values, values * 1e6):  # files often label the port as microvolts
-        if np.abs(scaled - scaled.round()).max() < 0.02 and np.abs(scaled).max() > 0.5:
-            codes = scaled.round().astype(np.int64) % 2**PORT_LINES
-            new = np.diff(codes, prepend=-1) != 0
-            return samples[new], codes[new]
-    return None
-
-
-def _port_trains(
-    name: str, samples: Ints, codes: Ints, length: int, rate_hz: float
-) -> Iterator[Train]:
-    idle = int(np.bincount(codes, np.diff(samples, append=length)).argmax())
-    # Lines that are always high are no part of a code.
-    shown = np.where(codes & idle == idle, codes ^ idle, codes).astype(str)
-
-    def train(detail: str, entered: Bools) -> Train:
-        entered = entered & (samples > 0)
-        return Train(name, detail, before_samples(samples[entered], rate_hz), shown[entered])
-
-    def entries(state: Bools) -> Bools:
-        return state & ~np.roll(state, 1)
-
-    for code in _commonest(codes[codes != idle]):
-        yield train(f"code {shown[codes == code][0]}", codes == code)
-    yield train("any code", entries(codes != idle))
-    for line in range(PORT_LINES):
-        yield train(f"bit {line}", entries((codes ^ idle) >> line & 1 == 1))
-    yield train("any change", np.ones(len(codes), bool))
-    yield train(RETURN, codes == idle)
-
-
-def _analogue_trains(name: str, samples: Ints, heights: Floats, rate_hz: float) -> Iterator[Train]:
-    if not len(samples):
-        return
-    samples, heights = _leading_steps(samples, heights, rate_hz)
-    for detail, chosen in (("rising edge", heights > 0), ("falling edge", heights < 0)):
-        edges = before_samples(samples[chosen], rate_hz)
-        yield Train(name, detail, edges, np.full(len(edges), name), analogue=True)
-
-
-def _lag_samples(rate_hz: float) -> int:
-    """The number of samples over which a step is measured."""
-    return max(round(LAG_S * rate_hz), 2)
-
-
-def _find_steps(signal: Floats, rate_hz: float) -> tuple[Ints, Floats]:
-    """The first sample of each step in a stretch of one channel, and its signed height."""
-    lag = _lag_samples(rate_hz)
-    change = signal[lag:] - signal[:-lag]
-    if not len(change):
-        return np.empty(0, int), np.empty(0)
-    size = np.abs(change)
-    noise = 1.4826 * np.median(size[:: max(len(size) // NOISE_SAMPLES, 1) | 1])
-    threshold = max(NOISE_MULTIPLE * noise, LEAST_SHARE * size.max() / 2)
-    spans = np.empty((0, 2), int)
-    if size.max() > threshold:
-        spans = np.r_[true_spans(change > threshold), true_spans(change < -threshold)]
-    if len(spans) > MOST_STEPS_PER_S * len(signal) / rate_hz:
-        spans = spans[:0]
-    start = np.sort(spans[:, 0])
-    # From a little before the threshold is passed, as a weak step passes it late.
-    window = (start[:, None] + np.arange(-(lag // 2), lag)).clip(0, len(change) - 1)
-    sign = np.sign(change[start])
-    rising = change[window] * sign[:, None]
-    height = rising.max(axis=1)
-    below = rising < np.maximum(ONSET_SHARE * height, 3 * noise)[:, None]
-    below &= np.arange(window.shape[1]) < rising.argmax(axis=1)[:, None]
-    onset = np.where(below, window + 1, window[:, :1]).max(axis=1)
-    return onset + lag, sign * height
-
-
-def _leading_steps(samples: Ints, heights: Floats, rate_hz: float) -> tuple[Ints, Floats]:
-    """The steps that end a quiet stretch, and their heights."""
-    sizes = np.abs(heights)
-    large = sizes >= LEAST_SHARE * np.sort(sizes)[-5:][0]
-    order = np.flatnonzero(large)[np.argsort(samples[large], kind="stable")]
-    samples, heights, sizes = samples[order], heights[order], sizes[order]
-    # A small swing just before a step is the ringing of the amplifier's filter.
-    ringing = (np.diff(samples) < QUIET_S * rate_hz) & (sizes[:-1] < ONSET_SHARE * sizes[1:])
-    samples, heights = samples[~np.r_[ringing, False]], heights[~np.r_[ringing, False]]
-    leading = np.diff(samples, prepend=-np.inf) > QUIET_S * rate_hz
-    return samples[leading], heights[leading]
+def _why_not(triggers: Triggers, lamp: Recorder, tried: list[Choice], hinted: bool) -> str:
+    if not triggers.trains:
+        return (
+            f"{triggers.name} holds no trigger: no annotation, no code and no channel with pulses. "
+            "Check that the trigger was recorded and exported."
+        )
+    for choice in sorted(tried, key=lambda choice: -choice.pairs):
+        if (rival_s := choice.match.rival_offset_s) is not None:
+            first_s, second_s = sorted(lamp.flashes.time_s[0] + [choice.match.offset_s, rival_s])
+            return (
+                f"{triggers.name} fits the video in two ways: the first flash is at "
+                f"{first_s:.1f} s or at {second_s:.1f} s ({choice.train.name}). {NAME_THE_FLASH}"
+            )
+    if is_periodic(lamp.flashes) and not hinted:
+        return (
+            f"{triggers.name} cannot be aligned: the lamp flashes at even intervals, so that any "
+            f"flash fits any trigger. {NAME_THE_FLASH}"
+        )
+    lined_up = "no train of events lines up with the flashes"
+    if best := max(tried, key=lambda choice: choice.pairs, default=None):
+        lined_up = f"at best {best.pairs} of {len(lamp.flashes)} pulses line up ({best.train.name})"
+    remedy = "check eeg.first_flash_s" if hinted else "name the trigger under eeg.trigger"
+    return (
+        f"{triggers.name} does not match the video: {lined_up}. Check that this EEG file belongs "
+        f"to this run, or {remedy}."
+    )

@@ -14,10 +14,9 @@ import numpy as np
 from pollex import intervals
 from pollex.arrays import Floats
 from pollex.findings import Finding
-from pollex.sync.clock import Clock
 from pollex.sync.flashes import combine
 from pollex.sync.match import Edges
-from pollex.sync.recorder import Recorder
+from pollex.sync.recorder import Recorder, retimed
 from pollex.sync.steps import OWN, RUN, Alignment, Step
 
 MARGIN_S = 0.1  # by which two views differ on where an event begins or ends
@@ -28,12 +27,17 @@ NOWHERE = np.empty((0, 2))
 
 @dataclass(frozen=True)
 class Run:
-    """The cameras that have joined so far, on the run's clock."""
+    """The recorders that have joined so far, on the run's clock."""
 
     views: tuple[Recorder, ...]
-    breaks_s: Floats  # where all of them broke off, for a time that nobody has measured
+    breaks_s: Floats  # where every camera broke off, for a time that nobody has measured
     suspects: tuple[Finding, ...] = ()  # untrusted, unless a later recorder's anchors agree there
     findings: tuple[Finding, ...] = ()
+    amplifiers: tuple[Recorder, ...] = ()
+
+    def noting(self, *findings: Finding) -> "Run":
+        """With more findings."""
+        return replace(self, findings=self.findings + findings)
 
     @cached_property
     def recorder(self) -> Recorder:
@@ -51,18 +55,8 @@ class Run:
         )
 
 
-def retimed(findings: tuple[Finding, ...], clock: Clock) -> tuple[Finding, ...]:
-    """A recorder's findings on the run's clock. A time that has no place there is left out."""
-
-    def moved(own_s: float | None) -> float | None:
-        time_s = np.nan if own_s is None else float(clock.to_run(own_s))
-        return None if np.isnan(time_s) else time_s
-
-    return tuple(replace(f, start_s=moved(f.start_s), end_s=moved(f.end_s)) for f in findings)
-
-
-def join(run: Run, own: Recorder, aligned: Alignment) -> tuple[Run, Recorder, Clock]:
-    """The run and the recorder on one clock, each without what is not trusted, and that clock."""
+def join(run: Run, own: Recorder, aligned: Alignment) -> Run:
+    """The run with one more recorder, and without whatever is not trusted."""
     suspects = retimed(run.suspects, aligned.mended)
     confirmed = intervals.covers(aligned.segments_s, *spans_of(suspects).T)
     run = Run(
@@ -70,6 +64,7 @@ def join(run: Run, own: Recorder, aligned: Alignment) -> tuple[Run, Recorder, Cl
         aligned.breaks_s,
         tuple(suspect for suspect, sure in zip(suspects, confirmed, strict=True) if not sure),
         retimed(run.findings, aligned.mended),
+        run.amplifiers,  # they all lie before the new one's first step
     )
     judge = _Judge(run, own.on(aligned.clock), aligned)
     for n, step in enumerate(aligned.steps):
@@ -80,9 +75,14 @@ def join(run: Run, own: Recorder, aligned: Alignment) -> tuple[Run, Recorder, Cl
             judge.extrapolation(n, side)
 
     clock = aligned.clock.without(judge.unplaced_s)
-    views = tuple(judge.mend(view, RUN) for view in run.views)
-    run = Run(views, run.breaks_s, (*run.suspects, *judge.suspects), (*run.findings, *judge.notes))
-    return run, judge.mend(own.on(clock), OWN), clock
+    own = replace(judge.mend(own.on(clock), OWN), clock=clock)
+    return replace(
+        run,
+        views=tuple(judge.mend(view, RUN) for view in run.views) + (own,) * own.is_camera,
+        amplifiers=run.amplifiers + (own,) * (not own.is_camera),
+        suspects=(*run.suspects, *judge.suspects),
+        findings=(*run.findings, *judge.notes),
+    )
 
 
 def spans_of(findings: tuple[Finding, ...]) -> Floats:
@@ -135,33 +135,28 @@ class _Judge:
         inner_s = span_s + INWARDS_S
         if inner_s[0] >= inner_s[1]:
             return
-        flashes_s = [
-            _unanswered_flashes_s(a, b, inner_s) for a, b in (self.sides, self.sides[::-1])
-        ]
-        moves_s = [_unanswered_moves_s(a, b, inner_s) for a, b in (self.sides, self.sides[::-1])]
+        flashes_s = _lone_flashes_s(run, own, inner_s), _lone_flashes_s(own, run, inner_s)
+        moves_s = _lone_moves_s(run, own, inner_s), _lone_moves_s(own, run, inner_s)
         if own.is_camera:
-            out_of_step = all(len(f) + len(m) for f, m in zip(flashes_s, moves_s, strict=True))
+            out_of_step = all(len(flashes_s[each]) + len(moves_s[each]) for each in (RUN, OWN))
         else:  # lost samples take a trigger with them, or bring it nearer
             out_of_step = len(flashes_s[RUN]) > (0 if len(flashes_s[OWN]) else self._misses())
+        kind = "unconfirmed" if own.is_camera else EEG_STEP
         if out_of_step:
-            # Flashes out of step do not tell where the step is; moves can differ for other reasons.
-            events_s = [*flashes_s, *moves_s] + [self._moves_in(span_s)] * bool(len(flashes_s[RUN]))
+            events_s = [*flashes_s, *moves_s]
+            if len(flashes_s[RUN]):  # then the step may lie anywhere since the anchor
+                events_s.append(self._moves_in(span_s))
             hull_s = _hull(np.concatenate(events_s))[0]
-            unplaced_s = np.sort(
-                [hull_s[1 - side].clip(*inner_s) + (1 - 2 * side) * MARGIN_S / 2, limit_s]
-            )
-            self.unplaced_s = intervals.union(self.unplaced_s, unplaced_s)
+            nearest_s = (hull_s.clip(*inner_s) - INWARDS_S / 2)[1 - side]
+            self.unplaced_s = intervals.union(self.unplaced_s, np.sort([nearest_s, limit_s]))
             text = f"{own.file} and {run.file} have no event in common here: time may be lost."
-            self.suspects.append(
-                Finding("unconfirmed" if own.is_camera else EEG_STEP, text, *hull_s)
-            )
+            self.suspects.append(Finding(kind, text, *hull_s))
             return
         # A recorder that lost time unmarked may do so again, but two cameras vouch for each other.
         losers = {step.loser for step in self.aligned.steps if step.kind == "drop"}
         losers -= {RUN} if len(self.views) > 1 else set()
         if losers and len(unconfirmed_s := self._moves_in(span_s)):
             text = "Time was lost unmarked elsewhere, and nothing shows that none was lost here."
-            kind = "unconfirmed" if own.is_camera or RUN in losers else EEG_STEP
             self._distrust(sorted(losers), unconfirmed_s, Finding(kind, text))
 
     def mend(self, recorder: Recorder, side: int) -> Recorder:
@@ -182,10 +177,10 @@ class _Judge:
             self.blank_s[side] = intervals.union(self.blank_s[side], hull_s)
         if OWN in losers and not self.sides[OWN].is_camera:
             self.unplaced_s = intervals.union(self.unplaced_s, hull_s)
-        covered = any(
+        covered = self.sides[OWN].is_camera and any(
             other.has_timecode and not intervals.contains(hull_s, other.breaks_s).any()
             for side, other in enumerate(self.sides)
-            if side not in losers and finding.kind != EEG_STEP
+            if side not in losers
         )
         finding = replace(finding, start_s=float(hull_s[0, 0]), end_s=float(hull_s[0, 1]))
         (self.notes if covered else self.suspects).append(finding)
@@ -202,24 +197,22 @@ class _Judge:
     def _misses(self) -> int:
         """The lost and stray triggers between agreeing anchors, where no loss explains them."""
         segments_s = self.aligned.segments_s - INWARDS_S
-        counts = [
-            intervals.contains(segments_s, s.sharp().flashes.time_s).sum() for s in self.sides
-        ]
-        return int(sum(counts)) - 2 * len(self.aligned.anchors)
+        flash_s = np.concatenate([side.sharp().flashes.time_s for side in self.sides])
+        return int(intervals.contains(segments_s, flash_s).sum()) - 2 * len(self.aligned.anchors)
 
 
 def _hull(spans_s: Floats) -> Floats:
     return np.array([[spans_s.min(), spans_s.max()]])
 
 
-def _unanswered_flashes_s(one: Recorder, other: Recorder, span_s: Floats) -> Floats:
+def _lone_flashes_s(one: Recorder, other: Recorder, span_s: Floats) -> Floats:
     """(m, 2) the flashes of one recorder in an interval, which the other would have recorded."""
     time_s = one.sharp().flashes.time_s
     time_s = time_s[intervals.contains(intervals.intersection(span_s, other.watched_s), time_s)]
     return time_s.repeat(2).reshape(-1, 2)
 
 
-def _unanswered_moves_s(one: Recorder, other: Recorder, span_s: Floats) -> Floats:
+def _lone_moves_s(one: Recorder, other: Recorder, span_s: Floats) -> Floats:
     """(m, 2) the same for moves. Under two timecodes, any move at the same time is an answer."""
     moves_s = one.moves_s[one.moves.whole & intervals.contains(span_s, one.moves.middle_s)]
     answers_s = other.moves_s[~other.moves.whole | (one.has_timecode and other.has_timecode)]
