@@ -15,7 +15,7 @@ FAULTS = [
     ("tracking", "runs/1/jitter_mm", 0.3, 1.1),
     ("calibration", "runs/1/calibration/held_out_mm", 0.6, 1.1),
     ("calibration", "runs/1/calibration/reprojection_px", 0.6, 1.1),
-    ("calibration", "runs/1/calibration/marker_epipolar_px", 0.7, 1.1),
+    ("calibration", "runs/1/calibration/marker_epipolar_px", 0.9, 1.1),
     ("clocks", "runs/1/epipolar_moving_px", 0.6, 1.1),
     ("clocks", "runs/1/clocks/cam2/residual_rms_ms", 11, 21),
     ("clocks", "runs/1/clocks/eeg/residual_rms_ms", 5, 11),

@@ -23,9 +23,17 @@ MAX_UNCERTAINTY_MM = 0.5
 BASELINE_MM = (20.0, 30_000.0)
 DISTANCE_MM = (100.0, 15_000.0)  # from a camera to the board or the marker
 CHECK_UNIT = "Check calibration.unit, or calibration.board.square_mm."
+RECALIBRATE = (
+    "Put a calibration made with the cameras as they stood in this run into the run's folder, or "
+    "take the calibration away to get labels and times without millimetres."
+)
 
 BOARD_FOLDS, OBJECT_FOLDS = 6, 16
 CUBE_MM = np.array(list(product((-20.0, 0.0, 20.0), repeat=3)))  # the room in which a thumb moves
+
+
+class MisfitError(PollexError):
+    """The calibration is not that of this run."""
 
 
 @dataclass(frozen=True)

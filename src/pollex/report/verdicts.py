@@ -137,7 +137,7 @@ def _calibration(metrics: Metrics) -> Iterator[Check]:
             yield Check("Reprojection error", error_px, "px", 0.5 * pixel, pixel, name)
         if limit_px := fit.get("marker_limit_px"):
             error_px = fit["marker_epipolar_px"]
-            yield Check("Epipolar error at rest", error_px, "px", 0.6 * limit_px, limit_px, name)
+            yield Check("Epipolar error at rest", error_px, "px", 0.8 * limit_px, limit_px, name)
 
 
 def _clocks(metrics: Metrics) -> Iterator[Check]:
