@@ -7,9 +7,6 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from pollex.errors import PollexError
-from pollex.motion.results import Trials
-from pollex.stages.store import load, save
-from pollex.sync.clock import Clock
 from pollex.tables import numbers, read_rows, read_table, with_types, write_table
 
 COLUMNS = ("start_s", "position")
@@ -121,13 +118,3 @@ def test_text_stays_text_and_comes_back_as_it_was(tmp_path):
     write_table(pd.DataFrame({"start_s": [-1, 2, 3, 4, np.nan], "position": names}), path)
     assert path.read_text().split()[1:] == ["-1.0,'=1+1", "2.0,'@A", "3.0,'-", "4.0,'+x", ",A-C"]
     assert list(read_table(path, COLUMNS)["position"]) == names
-
-
-def test_work_files_keep_types_and_gaps(tmp_path):
-    table = pd.DataFrame({"move": ["A-B", None], "trial": pd.array([1, None]), "x": [0.1, np.nan]})
-    save(tmp_path / "trials.npz", Trials(table, table.iloc[:0], np.arange(3.0)))
-    back = load(tmp_path / "trials.npz", Trials)
-    pd.testing.assert_frame_equal(back.table, table)
-    pd.testing.assert_frame_equal(back.moves, table.iloc[:0])
-    with pytest.raises(TypeError):
-        load(tmp_path / "trials.npz", Clock)

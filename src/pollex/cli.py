@@ -132,9 +132,9 @@ def _track(options: argparse.Namespace) -> None:
 
 
 def _clip(options: argparse.Namespace) -> None:
-    from pollex.stages.clip import clip_trial
+    from pollex.clip import clip_trial
 
-    name = f"{options.subject}_{options.run_name}_trial-{options.trial}.mp4"
+    name = f"{options.subject}_{options.run_name.replace('/', '_')}_trial-{options.trial}.mp4"
     output = (options.output or Path(name)).absolute()
     project = _enter_project(options, {"subjects": []})
     clip_trial(project, options.subject, options.run_name, options.trial, output)

@@ -1,18 +1,20 @@
+from dataclasses import replace
+
 import av
 import cv2
 import numpy as np
 import pytest
 
-from pollex.errors import PollexError
+from pollex.export.clip import write_clip
+from pollex.geometry.calibration import Calibration
 from pollex.simulate.filming import field_times_s
 from pollex.simulate.optics import aim
 from pollex.simulate.scenario import Scenario
 from pollex.simulate.subject import simulate_subject
-from pollex.stages import paths
-from pollex.stages.clip import write_clip
-from pollex.sync.timeline import read_timeline, write_timeline
-from pollex.tracking.scan import Scan, Scene, write_scan
+from pollex.sync.timeline import read_timeline
+from pollex.tracking.scan import Scan, Scene
 from pollex.video.source import field_index
+from pollex.work import read_json
 
 SCENARIO = Scenario(trials=2, interval_s=2, jitter_s=0, margin_s=1.5, reflections_mm=(), eeg=None)
 PANEL_PX = 786  # 720 PAL pixels, made square
@@ -26,11 +28,12 @@ def subject(tmp_path_factory, store):
     simulate_subject(home / "data", SCENARIO)
     run = store(home / "sub-01" / "run-1" / "work", SCENARIO)
     timeline = read_timeline(run.files.timeline)
+    scans = {}
     for number, camera in enumerate(SCENARIO.cameras):
         time_s = field_times_s(camera, np.arange(140))
         fields = field_index(np.arange(280) // 2, 1 - np.arange(280) % 2)
         marker_px = aim(camera).project(run.truth.performance.position_mm(time_s))
-        scan = Scan(
+        scans[f"cam{number + 1}"] = Scan(
             name="cam.dv",
             size_px=(720, 576),
             period_s=0.02,
@@ -44,13 +47,10 @@ def subject(tmp_path_factory, store):
             scene=Scene(np.zeros((1, 1), np.uint8), np.zeros(3), None, np.zeros((0, 3)), ""),
             findings=(),
         )
-        stored = paths.SCAN.format(subject="sub-01", run="run-1", camera=f"cam{number + 1}")
-        write_scan(home / stored, scan)
         timeline.field_index[number] = fields[np.abs(timeline.time_s[:, None] - time_s).argmin(1)]
     timeline.field_index[1, DROPPED_ROW] = -1
-    write_timeline(run.files.timeline, timeline)
-    videos = tuple([home / "data" / "run-1" / f"cam{number}.dv"] for number in (1, 2))
-    return home / "sub-01", videos, run
+    videos = {name: [home / "data" / "run-1" / f"{name}.dv"] for name in scans}
+    return (timeline, scans, videos), run
 
 
 def centre_px(mask):
@@ -58,8 +58,9 @@ def centre_px(mask):
 
 
 def test_each_field_is_shown_with_a_ring_on_the_marker(subject, tmp_path):
-    results, videos, run = subject
-    write_clip(results, "run-1", 2, videos, tmp_path / "clip.mp4")
+    footage, run = subject
+    rig = read_json(run.files.calibration, Calibration).rig
+    write_clip(tmp_path / "clip.mp4", "run-1", run.trials.iloc[1], *footage, rig)
     with av.open(tmp_path / "clip.mp4") as container:
         pictures = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
     trial, time_s = run.trials.iloc[1], run.track.time_s
@@ -78,16 +79,11 @@ def test_each_field_is_shown_with_a_ring_on_the_marker(subject, tmp_path):
             assert left or np.abs(ring_px - true_px).max() < 2
 
 
-@pytest.mark.parametrize(
-    ("run", "trial", "name", "cause"),
-    [
-        ("run-1", 3, "clip.mp4", "no trial 3. Its trials are 1 to 2"),
-        ("run-2", 1, "clip.mp4", "no results yet"),
-        ("run-1", 1, "absent/clip.mp4", "folder that exists"),
-        ("run-1", 1, "cam1.dv", "Name an .mp4"),
-    ],
-)
-def test_a_wrong_request_is_named_and_writes_nothing(subject, tmp_path, run, trial, name, cause):
-    with pytest.raises(PollexError, match=cause):
-        write_clip(subject[0], run, trial, subject[1], tmp_path / name)
-    assert not list(tmp_path.iterdir())
+def test_one_camera_needs_no_calibration(subject, tmp_path):
+    (timeline, scans, videos), run = subject
+    timeline = replace(timeline, cameras=("cam1",))
+    trial = run.trials.iloc[1].copy()
+    trial[["pulse_s", "onset_s", "offset_s"]] = -0.3  # which leaves a few fields
+    write_clip(tmp_path / "clip.mp4", "run-1", trial, timeline, scans, videos)
+    with av.open(tmp_path / "clip.mp4") as container:
+        assert container.streams.video[0].width == 768

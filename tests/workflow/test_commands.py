@@ -44,11 +44,26 @@ def test_track_writes_one_row_for_each_field(recordings, tmp_path):
     assert table["x_px"].notna().all()
 
 
-def test_clip_shows_both_cameras(finished_lab, tmp_path, capsys):
+def test_clip_shows_both_cameras(finished_lab, tmp_path):
     project = ["--directory", str(finished_lab.folder)]
     assert main(["clip", WITH_EEG, "run-1", "2", *project]) == 0
     with av.open(tmp_path / "010_run-1_trial-2.mp4") as clip:
         frame = next(clip.decode(video=0))
         assert frame.width > 2 * frame.height
-    assert main(["clip", WITH_EEG, "run-9", "2", *project]) == 1
-    assert "Choose from run-1" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("run", "trial", "name", "cause"),
+    [
+        ("run-1", "11", "clip.mp4", "no trial 11. Its trials are 1 to 10"),
+        ("run-9", "1", "clip.mp4", "Choose from run-1"),
+        ("run-1", "1", "absent/clip.mp4", "folder that exists"),
+        ("run-1", "1", "cam1.dv", "Name an .mp4"),
+    ],
+)
+def test_a_wrong_clip_is_named_and_not_written(
+    finished_lab, tmp_path, capsys, run, trial, name, cause
+):
+    assert main(["clip", WITH_EEG, run, trial, "-o", name, "-d", str(finished_lab.folder)]) == 1
+    assert cause in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())

@@ -6,7 +6,6 @@ from pathlib import Path
 from pollex.config.settings import Settings
 from pollex.findings import Finding
 
-CAMERAS = ("cam1", "cam2")
 SIMULATED_NOTE = "simulated.txt"
 
 

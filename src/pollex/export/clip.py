@@ -1,9 +1,10 @@
-"""A film of one trial: both cameras side by side, one picture for each field."""
+"""A film of one trial: the cameras side by side, one picture for each field."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import av
 import cv2
@@ -11,7 +12,12 @@ import numpy as np
 import pandas as pd
 
 from pollex.arrays import Floats, Ints, Luma, true_spans
+from pollex.errors import PollexError
 from pollex.export.runs import describe_trial
+from pollex.geometry.triangulate import Rig
+from pollex.sync.timeline import Timeline
+from pollex.tracking.scan import Scan
+from pollex.video import field_pictures
 
 FRAME_RATE = 25  # PAL's fields then play at half speed
 LEAD_S, TAIL_S = 0.5, 0.5
@@ -26,6 +32,7 @@ WHITE, ORANGE, BLUE = (255, 255, 255), (230, 159, 0), (86, 180, 233)
 class View:
     """One camera at each of the clip's n instants."""
 
+    camera: str
     pictures: Iterable[Luma | None]  # None where the file has no field
     marker_px: Floats  # (n, 2) in those pictures; NaN where it was not measured
     size_px: tuple[int, int]
@@ -36,6 +43,44 @@ class View:
         """With square pixels, and the even width that H.264 wants."""
         width, height = self.size_px
         return 2 * round(VIEW_HEIGHT_PX * self.pixel_aspect * width / height / 2), VIEW_HEIGHT_PX
+
+
+def write_clip(
+    output: Path,
+    title: str,
+    trial: pd.Series,
+    timeline: Timeline,
+    scans: Mapping[str, Scan],
+    videos: Mapping[str, list[Path]],
+    rig: Rig | None = None,
+) -> None:
+    """Write one trial as an MP4, which appears only once it is whole.
+
+    Parameters
+    ----------
+    output, title
+        The file, and the start of the caption.
+    trial, timeline
+        A row of the run's trials, and the run's clock.
+    scans, videos
+        By camera: what tracking found, and the recording's parts.
+    rig
+        Gives the pixels' true shape, if there is one.
+    """
+    rows = clip_rows(timeline.time_s, trial)
+    if not len(rows):
+        raise PollexError(f"{title}: trial {trial['trial']} lies outside the first camera's video.")
+    matrices = {camera.name: camera.matrix for camera in rig.cameras} if rig else {}
+    views = []
+    for number, name in enumerate(timeline.cameras):
+        scan, fields, matrix = scans[name], timeline.field_index[number, rows], matrices.get(name)
+        marker_px = _as_measured(scan, fields, timeline.points_px[number, rows])
+        aspect = scan.pixel_aspect if matrix is None else matrix[1, 1] / matrix[0, 0]
+        views.append(View(name, _pictures(videos[name], fields), marker_px, scan.size_px, aspect))
+    with TemporaryDirectory(dir=output.parent, prefix=".partial-") as folder:
+        draft = Path(folder, "clip.mp4")
+        write_mp4(draft, draw_clip(views, timeline.time_s[rows], trial, title))
+        draft.replace(output)
 
 
 def clip_rows(time_s: Floats, trial: pd.Series) -> Ints:
@@ -50,7 +95,7 @@ def draw_clip(
     views: Sequence[View], time_s: Floats, trial: pd.Series, title: str
 ) -> Iterator[Luma]:
     """(height, width, 3) RGB for each instant."""
-    panels = [_draw_view(view, f"camera {number}") for number, view in enumerate(views, start=1)]
+    panels = [_draw_view(view, view.camera.replace("cam", "camera ")) for view in views]
     for now_s, *pair in zip(time_s, *panels, strict=True):
         picture = np.pad(np.hstack(pair), [(0, CAPTION_HEIGHT_PX), (0, 0), (0, 0)])
         moving = trial["onset_s"] <= now_s <= trial["offset_s"]
@@ -79,6 +124,33 @@ def write_mp4(path: Path, pictures: Iterable[Luma]) -> None:
             frame.pts, frame.time_base = number, Fraction(1, FRAME_RATE)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+
+
+def _as_measured(scan: Scan, fields: Ints, used_px: Floats) -> Floats:
+    """The candidate that was taken for the marker in each field.
+
+    The timeline's own point for camera 2 lies between two fields, and so beside a fast marker.
+    """
+    row_of_field = {field: row for row, field in enumerate(scan.field_index.tolist())}
+    marker_px = np.full_like(used_px, np.nan)
+    for now, field in enumerate(fields.tolist()):
+        if field in row_of_field:
+            candidates_px = scan.candidates_px[row_of_field[field]]
+            distance_px = np.linalg.norm(candidates_px - used_px[now], axis=1)
+            if np.isfinite(distance_px).any():
+                marker_px[now] = candidates_px[np.nanargmin(distance_px)]
+    return marker_px
+
+
+def _pictures(parts: list[Path], fields: Ints) -> Iterator[Luma | None]:
+    """In the order of time, which within a frame may not be that of the indices."""
+    coming = field_pictures(parts, fields[fields >= 0])
+    held: dict[int, Luma] = {}
+    for field in fields.tolist():
+        while max(held, default=-1) < field and (found := next(coming, None)):
+            held[found[0]] = found[1]
+        yield held.get(field)
+        held = {index: picture for index, picture in held.items() if index >= field - 1}
 
 
 def _draw_view(view: View, name: str) -> Iterator[Luma]:

@@ -17,7 +17,6 @@ SHAPE = 4 / 3  # of a close-up, as the eye sees it
 CLOSE_UP_MARGIN = 1.7  # leaves room for the thumb around the marker
 LEAST_SHARE = 1 / 6  # of the picture's shorter side
 STRAY_SHARE = 0.01
-TAPE_SIZES_PX = {(720, 576), (720, 480)}
 # Shares of the full width, and JPEG qualities, tried in turn until a picture is small enough.
 _ECONOMIES = ((1, 75), (1, 45), (0.7, 45), (0.5, 45), (0.35, 40), (0.2, 30))
 
@@ -33,7 +32,7 @@ class Crop:
     @classmethod
     def around(cls, scan: Scan, points_px: Floats) -> "Crop":
         """A close-up of (n, 2) points, which a few stray ones do not widen."""
-        picture_px, aspect = np.array(scan.size_px, float), _pixel_aspect(scan)
+        picture_px, aspect = np.array(scan.size_px, float), scan.pixel_aspect
         low_px, high_px = np.nanquantile(points_px, [STRAY_SHARE, 1 - STRAY_SHARE], axis=0)
         unit_px = np.array([SHAPE / aspect, 1])
         rows = CLOSE_UP_MARGIN * ((high_px - low_px) / unit_px).max()
@@ -61,9 +60,3 @@ class Crop:
 
 def data_address(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{b64encode(content).decode()}"
-
-
-def _pixel_aspect(scan: Scan) -> float:
-    """A pixel's width over its height. Only standard-definition tape has oblong ones."""
-    width, height = scan.size_px
-    return 4 / 3 * height / width if scan.size_px in TAPE_SIZES_PX else 1.0

@@ -48,6 +48,13 @@ class Scan:
     findings: tuple[Finding, ...]
     widescreen: bool | None = None  # 16:9, if the file says
 
+    @property
+    def pixel_aspect(self) -> float:
+        """A pixel's nominal width over its height. Only SD tape has oblong ones."""
+        width, height = self.size_px
+        shape = 16 / 9 if self.widescreen else 4 / 3
+        return shape * height / width if self.size_px in ((720, 576), (720, 480)) else 1.0
+
     def columns(self) -> dict[str, Floats]:
         """The table that `pollex track` writes: time_s, x_px, y_px, lamp, x2_px, y2_px, ..."""
         spots = {

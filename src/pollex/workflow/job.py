@@ -184,7 +184,7 @@ def _nested(inputs: Mapping[str, Any]) -> SimpleNamespace:
 
 def _sections(values: Mapping[str, Any]) -> SimpleNamespace:
     """Only those, so that a script cannot read a setting whose change would not rerun it."""
-    kinds = {key: Settings.model_fields[key].annotation for key in values}
+    kinds: dict[str, Any] = {key: Settings.model_fields[key].annotation for key in values}
     return SimpleNamespace(**{k: TypeAdapter(kinds[k]).validate_python(values[k]) for k in values})
 
 
