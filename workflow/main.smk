@@ -32,7 +32,6 @@ def all_results(wildcards):
     """Every result that can be finished."""
     plan.all_results = [
         *for_each(RESULTS / "{subject}/report.html", "subject"),
-        *for_each(if_eeg(RESULTS / "{subject}/{run}/eeg-annot.fif"), "subject", "run"),
         *all_exports(),
         *look_pages().values(),
         *for_each(RESULTS / "trials.csv"),

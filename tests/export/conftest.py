@@ -49,8 +49,8 @@ def store_run(folder, scenario, run=1, pieces=None, board_pose=None):
 
     lenses = [aim(camera) for camera in scenario.cameras]
     cameras = tuple(
-        Camera("cam", (720, 576), lens.matrix, lens.distortions, np.zeros(3), np.zeros(3))
-        for lens in lenses
+        Camera(f"cam{n}", (720, 576), lens.matrix, lens.distortions, np.zeros(3), np.zeros(3))
+        for n, lens in enumerate(lenses, start=1)
     )
     results = {
         "calibration": Calibration(Rig(cameras), "calibration.toml", board_pose=board_pose),

@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import mne
 import pytest
 
 import pollex
@@ -68,7 +69,9 @@ def test_one_target_withdraws_all_that_was_made_from_it(lab):
     pulse_s = pollex.load(lab.results)[WITH_EEG].trials["pulse_s"][2]
     corrections = lab.data / WITH_EEG / "run-1" / "corrections.csv"
     corrections.write_text(f"pulse_s,action\n{pulse_s},exclude\n")
-    lab.run(f"results/{WITH_EEG}/run-1/trials.csv")
+    annotations = f"results/{WITH_EEG}/run-1/eeg-annot.fif"
+    lab.run(annotations)
+    assert "pulse/excluded/corrected" in mne.read_annotations(lab.folder / annotations).description
     assert "excluded" in (lab.results / WITH_EEG / "run-1" / "trials.csv").read_text()
     for stale in (f"{WITH_EEG}/movement-epo.fif", f"{WITH_EEG}/figures", "trials.csv", "bids"):
         assert not (lab.results / stale).exists()

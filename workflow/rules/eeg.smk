@@ -1,21 +1,12 @@
 rule annotate:
-    """Pulses and moves as annotations, for a lab's own EEG pipeline."""
+    """Lets the annotations be a target or an input. `segment` writes them, if there is an EEG."""
     input:
-        trials=RESULTS / "{subject}/{run}/work/trials.json",
-        eeg=eeg_of,
-        sidecars=eeg_sidecars_of,
-        changed=changed("annotate"),
+        RESULTS / "{subject}/{run}/trials.csv",
     output:
-        annotations=RESULTS / "{subject}/{run}/eeg-annot.fif",
-    params:
-        code=code_hash("annotate"),
-    log:
-        RESULTS / "{subject}/{run}/logs/annotate.log",
-    resources:
-        mem_mb=500,
-        runtime=5,
-    script:
-        "../scripts/annotate.py"
+        update(RESULTS / "{subject}/{run}/eeg-annot.fif"),
+    localrule: True
+    shell:
+        "test -e {output:q}"
 
 
 rule clean_eeg:

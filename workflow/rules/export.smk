@@ -28,7 +28,7 @@ def all_exports():
     ]
     files = [file for kind in chosen for file in for_each(kind, "subject")]
     in_bids = for_each(bids_of_subject, "subject")
-    return files + (for_each(RESULTS / "bids/dataset_description.json") if in_bids else [])
+    return files + (for_each(RESULTS / "bids_labels.csv") if in_bids else [])
 
 
 bids_of_subject = if_on("bids", RESULTS / "{subject}/work/bids.json")
@@ -117,12 +117,11 @@ rule export_bids_subject:
 
 
 rule export_bids:
-    """The BIDS dataset of the finished subjects."""
+    """The BIDS dataset of the finished subjects, in bids/, and the key to its labels."""
     input:
         each("subject", participants=bids_of_subject),
         changed=changed("export_bids"),
     output:
-        description=RESULTS / "bids/dataset_description.json",
         key=RESULTS / "bids_labels.csv",
     params:
         settings=settings_of("export"),

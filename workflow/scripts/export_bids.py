@@ -8,5 +8,5 @@ with Job(snakemake) as job:
         name: (read_json(file, Participant), file.with_suffix(""))
         for name, file in job.input.participants.items()
     }
-    key = write_dataset(job.output.description.parent, subjects, job.settings.export)
+    key = write_dataset(job.folder / "bids", subjects, job.settings.export)
     write_table(key, job.output.key)

@@ -22,9 +22,11 @@ with Job(snakemake) as job:
         job.wildcards.subject,
     )
     if job.input.eeg:
-        from pollex.eeg.emg import with_emg  # MNE is slow to import
+        from pollex.eeg.annotations import write_annotations  # MNE is slow to import
+        from pollex.eeg.emg import with_emg
 
         trials = with_emg(trials, timeline, job.input.eeg, CleaningSettings(**job.params.channels))
+        write_annotations(job.folder / "eeg-annot.fif", job.input.eeg, trials)
     if job.input.stimuli:
         trials = join_log(trials, job.input.stimuli)
     write_positions(job.output.positions, positions)

@@ -1,1 +1,1 @@
-"""One function for each rule: read, call the core, write."""
+"""Where the Snakefiles of release 0.1 look for the workflow."""
