@@ -86,4 +86,4 @@ def test_one_camera_needs_no_calibration(subject, tmp_path):
     trial[["pulse_s", "onset_s", "offset_s"]] = -0.3  # which leaves a few fields
     write_clip(tmp_path / "clip.mp4", "run-1", trial, timeline, scans, videos)
     with av.open(tmp_path / "clip.mp4") as container:
-        assert container.streams.video[0].width == 768
+        assert next(container.decode(video=0)).width == 768

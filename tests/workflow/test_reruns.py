@@ -83,14 +83,14 @@ def test_one_target_withdraws_all_that_was_made_from_it(lab):
 
 def test_a_removed_subject_leaves_no_result_standing(lab):
     shutil.rmtree(lab.data / WITH_EEG)
-    kept = set((lab.results / AWKWARD).rglob("*"))
+    written = (lab.results / AWKWARD / "report.html").stat().st_mtime_ns
     lab.run()
     assert not list((lab.results / WITH_EEG).glob("[!.]*.*"))
     assert (lab.results / "outdated" / WITH_EEG / "report.html").exists()
     assert not (lab.results / "outdated" / "report.html").exists()
     assert list(pollex.load(lab.results)) == [AWKWARD]
     assert len(list((lab.results / "bids").glob("sub-*"))) == 1
-    assert set((lab.results / AWKWARD).rglob("*")) == kept
+    assert (lab.results / AWKWARD / "report.html").stat().st_mtime_ns == written
 
 
 def test_a_job_depends_on_the_code_that_it_runs():
