@@ -23,6 +23,7 @@ video:                            # Reading the videos.
 tracking:                         # Finding the marker and the lamp. cam3 and so on take the same keys as cam1.
   marker: bright                  # Whether the marker is brighter or darker than what surrounds it.
   marker_mm: null                 # The marker's diameter; if given, the calibration's scale is checked against it.
+  keypoint: null                  # The body part to take from DeepLabCut or SLEAP; null: the only one, or the thumb.
   cam1:                           # What is set by hand for one camera, in pixels of the full frame.
     marker_at: null               # Time in seconds, x and y of the marker, where several spots move; null: the clearest one.
     marker_region_px: null        # Left, top, right, bottom of the box that the marker stays in; null: anywhere.

@@ -16,6 +16,7 @@ from pollex.geometry.sources import identify_calibration
 from pollex.motion.corrections import read_corrections
 from pollex.motion.labels import read_labels
 from pollex.tables import read_table
+from pollex.tracking.keypoints import read_keypoints
 from pollex.video import open_video
 from pollex.workflow.project import Project
 
@@ -70,6 +71,10 @@ def _run_probes(run: Run, place: str) -> list[Probe]:
         (camera, parts, partial(_video, parts, run.settings))
         for camera, parts in run.videos.items()
     ]
+    probes += [
+        (camera, [path], partial(_keypoints, path, run.settings))
+        for camera, path in run.tracks.items()
+    ]
     probes += [("eeg", [path], partial(_eeg, path)) for path in run.eeg_files]
     if not run.eeg_files:
         probes.append(("eeg", [], lambda: "none: only the video's results will be made"))
@@ -104,6 +109,11 @@ def _video(parts: Sequence[Path], settings: Settings) -> str:
             "Check that it is the recording itself, and that it was copied whole."
         )
     return f"{names}: {width}×{height}, about {length_s:.0f} s"
+
+
+def _keypoints(path: Path, settings: Settings) -> str:
+    points = read_keypoints(path, settings.tracking.keypoint)
+    return f"{path.name}: {points.name} in {len(points.xy_px)} frames, in place of a marker"
 
 
 def _eeg(path: Path) -> str:

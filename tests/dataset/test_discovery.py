@@ -28,11 +28,6 @@ def problems(subject):
     return [*subject.problems, *(each for run in subject.runs.values() for each in run.problems)]
 
 
-@pytest.fixture(autouse=True)
-def _discovery_alone(monkeypatch):
-    monkeypatch.setattr("pollex.dataset.discovery.refuse_unsupported", lambda _: None)
-
-
 @pytest.fixture
 def find(tmp_path):
     def subjects(*files, **settings):
@@ -130,6 +125,17 @@ def test_the_files_that_open_the_eeg(find, files, opened):
     assert names(subject.runs["r"].eeg_files) == opened
 
 
+def test_keypoints_are_known_by_their_header_and_go_with_their_video(find, tmp_path):
+    make(tmp_path, ["s/cam1.mp4", "s/cam10.mp4", "s/cam1DLC_net_labeled.mp4", "s/cam1 notes.csv"])
+    tables = {"cam1": "cam1DLC_net.csv", "cam10": "labels.v001.000_cam10.analysis.csv"}
+    (tmp_path / "s" / tables["cam1"]).write_text("scorer,DLC_net,DLC_net\n")
+    (tmp_path / "s" / tables["cam10"]).write_text("track,frame_idx,instance.score\n")
+    (run,) = find()["s"].runs.values()
+    assert ({name: path.name for name, path in run.tracks.items()}, run.problems) == (tables, [])
+    (tmp_path / "s" / "cam1DLC_net_filtered.csv").write_text("scorer,DLC_net,DLC_net\n")
+    assert "both hold cam1's keypoints" in problems(find()["s"])[0]
+
+
 def test_the_log_is_told_from_notes(find):
     run = find(*PAIR, "s/r/Log.csv", "s/r/log.txt", "s/r/catalogue.csv")["s"].runs["r"]
     assert (run.log.name, run.problems) == ("Log.csv", [])
@@ -146,7 +152,8 @@ def test_what_is_skipped_is_absent_with_its_faults(find):
 
 
 def test_participants_give_the_hand_and_the_group(find, tmp_path):
-    rows = "Participant ID\tHand\tgroup\nsub-a\tL\tPatient\nb\tleft\tpatient\nc\tn/a\t\nz\t\tx\n"
+    rows = "Participant ID\tHand\tgroup\tFull name\n"
+    rows += "sub-a\tL\tPatient\tJo Doe\nb\tleft\tpatient\nc\tn/a\t\nz\t\tx\n"
     (tmp_path / "participants.tsv").write_text(rows)
     found = find(*(f"{name}/cam1.dv" for name in "abcd"), overrides={"b": {"hand": "right"}})
     assert [each.settings.hand for each in found.values()] == ["left", "right", None, None]

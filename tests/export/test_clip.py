@@ -9,14 +9,16 @@ from pollex.export.clip import write_clip
 from pollex.geometry.calibration import Calibration
 from pollex.simulate.filming import field_times_s
 from pollex.simulate.optics import aim
-from pollex.simulate.scenario import Scenario
+from pollex.simulate.scenario import IDEAL, Scenario
 from pollex.simulate.subject import simulate_subject
 from pollex.sync.timeline import read_timeline
 from pollex.tracking.scan import Scan, Scene
 from pollex.video.source import field_index
 from pollex.work import read_json
 
-SCENARIO = Scenario(trials=2, interval_s=2, jitter_s=0, margin_s=1.5, reflections_mm=(), eeg=None)
+SCENARIO = Scenario(
+    trials=2, interval_s=2, jitter_s=0, margin_s=1.5, reflections_mm=(), eeg=None, look=IDEAL
+)
 PANEL_PX = 786  # 720 PAL pixels, made square
 DROPPED_ROW = 170
 

@@ -20,7 +20,7 @@ from pollex.report.results import RunResults, SubjectResults
 from pollex.report.subject import write_subject_report
 from pollex.simulate.dv import HEIGHT, WIDTH
 from pollex.simulate.optics import aim
-from pollex.simulate.scenario import TINY
+from pollex.simulate.scenario import IDEAL, TINY
 from pollex.simulate.subject import simulate_video
 from pollex.simulate.truth import draw_run
 from pollex.sync.timeline import Timeline
@@ -28,7 +28,7 @@ from pollex.tracking.scan import Scan, Scene
 from pollex.video.source import field_index
 from tests.motion.paths import motion_of
 
-SCENARIO = replace(TINY, eeg=None, odd_trials={3: "no_move", 7: "early"})
+SCENARIO = replace(TINY, look=IDEAL, natural=False, eeg=None, odd_trials={3: "no_move", 7: "early"})
 TRUTH = draw_run(SCENARIO)
 SUBJECT, RUN = "Zoë #1 <script>", "run <b>&1"
 POSITIONS = ("</script>", "=1+1", r"$\x$")  # for A, B and C

@@ -111,7 +111,7 @@ def test_each_part_that_fails_is_a_no_go_with_its_cause(run, clip, tab, capsys):
 
 def test_the_pictures_come_even_if_tracking_crashes(run, clip, monkeypatch, capsys):
     (run / "cam1.dv").symlink_to(clip)
-    monkeypatch.setattr("pollex.look.checks.track_video", lambda *_: [][0])
+    monkeypatch.setattr("pollex.look.checks.track_video", lambda *_, **__: [][0])
     verdicts, page = look(run, capsys)
     assert verdicts["cam1 picture"][0] == "go"
     assert verdicts["cam1 marker"] == ("no-go", "IndexError('list index out of range')")

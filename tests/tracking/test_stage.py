@@ -16,7 +16,7 @@ from pollex.config.video import VideoSettings
 from pollex.errors import PollexError
 from pollex.simulate.filming import film
 from pollex.simulate.optics import aim
-from pollex.simulate.scenario import CAMERA_1, TINY
+from pollex.simulate.scenario import CAMERA_1, IDEAL, TINY
 from pollex.simulate.thumb import perform
 from pollex.tracking import read_scan, require_marker, track_to_csv, track_video, write_scan
 from pollex.tracking.pixels import Pixels
@@ -47,7 +47,7 @@ def video(tmp_path_factory):
 
 
 def test_dv_with_dropped_frames_is_tracked_on_the_true_clock(tmp_path):
-    scenario, rng = replace(TINY, trials=3), np.random.default_rng(1)
+    scenario, rng = replace(TINY, trials=3, look=IDEAL, natural=False), np.random.default_rng(1)
     camera = replace(CAMERA_1, dropped_frames=(90, 91, 92), hidden_s=((1.01, 1.29),))
     performance = perform(scenario, rng)
     film(tmp_path / "cam1.dv", scenario, camera, performance, rng)

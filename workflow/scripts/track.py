@@ -3,6 +3,13 @@ from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     camera, tracking = job.wildcards.camera, job.settings.tracking
-    scan = track_video(job.input.videos, camera, tracking, job.settings.video, snakemake.threads)
+    scan = track_video(
+        job.input.videos,
+        camera,
+        tracking,
+        job.settings.video,
+        snakemake.threads,
+        job.input.keypoints or None,
+    )
     require_marker(scan, camera, tracking)
     write_scan(job.output.scan, scan)

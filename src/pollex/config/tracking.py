@@ -61,6 +61,8 @@ class TrackingSettings(CameraSection):
     """Whether the marker is brighter or darker than what surrounds it."""
     marker_mm: Annotated[float, Field(ge=0.5, le=100)] | None = None
     """The marker's diameter; if given, the calibration's scale is checked against it."""
+    keypoint: str | None = None
+    """The body part to take from DeepLabCut or SLEAP; null: the only one, or the thumb."""
     cam1: ViewSettings = ViewSettings()
     cam2: ViewSettings = ViewSettings()
 

@@ -13,7 +13,6 @@ from pollex.dataset import faults, naming
 from pollex.dataset.layout import Folder, sort_subject
 from pollex.dataset.participants import read_participants
 from pollex.dataset.subject import Subject
-from pollex.dataset.unsupported import refuse_unsupported
 from pollex.errors import PollexError
 from pollex.text import folded
 
@@ -73,7 +72,6 @@ def find_subjects(settings: Settings, planned: Iterable[Path] = ()) -> dict[str,
                 row["hand"] = subject.settings.hand or ""
             if not expected:
                 faults.check_contents(subject, folder.path)
-            refuse_unsupported(subject)
     if not subjects:
         raise PollexError("The config skips every subject. Take skip off those that you want.")
     if not expected:

@@ -34,7 +34,12 @@ def keypoint_files(paths: Sequence[Path], videos: Mapping[str, list[Path]]) -> d
                 f"{path.name} holds keypoints, but its name does not tell of which video. "
                 "Name it as the video is named, as in cam1.csv, or move it away."
             )
-        if (camera := cameras[0]) in found:
+        if len(videos[camera := cameras[0]]) > 1:
+            raise PollexError(
+                f"{path.name} holds keypoints, but {camera}'s video is in parts. "
+                "Join them into one file, and analyse that."
+            )
+        if camera in found:
             raise PollexError(
                 f"{found[camera].name} and {path.name} both hold {camera}'s keypoints. Keep one."
             )

@@ -100,7 +100,8 @@ def sort_subject(
         problems = [
             f"{str(min(odd))!r} has {{braces}}, <brackets> or an unprintable sign. Rename it."
         ]
-    note = folder.path / SIMULATED_NOTE
+    notes = {path for path in files if path.name == SIMULATED_NOTE}
+    used |= notes
     return Subject(
         name=_results_name(name),
         settings=top.settings,
@@ -111,10 +112,10 @@ def sort_subject(
         },
         calibrations=calibrations,
         participant=participant,
-        simulated=note in files,
+        simulated=bool(notes),
         problems=problems,
         findings=[],
-        unused=[p.relative_to(folder.path) for p in files if p not in used and p != note],
+        unused=[p.relative_to(folder.path) for p in files if p not in used],
     )
 
 

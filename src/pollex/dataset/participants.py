@@ -7,7 +7,7 @@ from pathlib import Path
 from pollex.dataset import naming
 from pollex.errors import PollexError
 from pollex.findings import Finding
-from pollex.text import folded
+from pollex.text import folded, is_personal
 
 HANDS = {"right": "right", "r": "right", "left": "left", "l": "left", "": ""}
 
@@ -51,6 +51,7 @@ def read_participants(files: Sequence[Path], subjects: Sequence[str]) -> Partici
 
     table = read_table(path, ["participant_id"], others=True)
     table = table.rename(columns=lambda name: "hand" if folded(name) == "hand" else name)
+    table = table.drop(columns=[name for name in table.columns[1:] if is_personal(name)])
     typed = with_types(table.drop(columns="participant_id"), path).astype(object).fillna("")
     table[typed.columns] = typed.map(lambda cell: cell if isinstance(cell, str) else f"{cell:.15g}")
     listed: dict[str, dict[str, str]] = {}

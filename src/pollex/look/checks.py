@@ -103,7 +103,13 @@ def _check_camera(look: RunLook, camera: CameraLook) -> None:
     run, first = look.run, len(look.verdicts)
     with look.checking(f"{camera.name} marker"):
         settings = run.settings
-        scan = track_video(run.videos[camera.name], camera.name, settings.tracking, settings.video)
+        scan = track_video(
+            run.videos[camera.name],
+            camera.name,
+            settings.tracking,
+            settings.video,
+            keypoints=run.tracks.get(camera.name),
+        )
         camera.scan, camera.lamp = scan, Recorder.of(camera.name, scan).sharp()
         moves = find_moves(scan.time_s, scan.candidates_px[:, 0])
         camera.move_s = moves.start_s

@@ -135,7 +135,7 @@ def write_pictures(path: Path, pictures: Iterator[Picture], timecodes: Ints | No
 
 
 def _write_h264(path: Path, pictures: Iterator[Picture]) -> None:
-    options = {"preset": "ultrafast", "crf": "24", "g": "25", "x264-params": "bff=1"}
+    options = {"preset": "ultrafast", "crf": "20", "g": "25", "x264-params": "bff=1"}
     planes = np.full((HEIGHT * 3 // 2, WIDTH), 128, np.uint8)
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", rate=FRAME_RATE, options=options)

@@ -128,7 +128,7 @@ class Scenario:
     setup_s: float = 0.0  # more tape at each end, in which the hand comes and goes
     arm_s: tuple[float, ...] = ()  # when the experimenter's arm covers the thumb
     marker_mm: float = 4.0  # diameter
-    look: Look = IDEAL
+    look: Look = ROOM
     lamp_mm: Point = (-48.0, -52.0, 25.0)
     reflections_mm: tuple[Point, ...] = ((47.0, 38.0, 12.0),)
     cameras: tuple[Camcorder, ...] = (CAMERA_1, CAMERA_2)
@@ -140,4 +140,4 @@ class Scenario:
 
 
 # The least that the whole workflow can run on: ten pulses in 32 s, and 230 MB.
-TINY = Scenario(interval_s=2.9, jitter_s=0.5, eeg=Amplifier(channels=8))
+TINY = Scenario(interval_s=2.9, jitter_s=0.5, natural=True, eeg=Amplifier(channels=8))

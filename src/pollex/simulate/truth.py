@@ -81,6 +81,8 @@ def _measure(performance: Performance, move: int) -> dict[str, Any]:
     before, after = slow[slow < peak][-1], slow[slow > peak][0]
     onset_s = np.interp(0, excess[[before, before + 1]], time_s[[before, before + 1]])
     offset_s = np.interp(0, excess[[after, after - 1]], time_s[[after, after - 1]])
+    fast_s, moving_s = (time_s[speed > ONSET_SHARE * speed[peak] * f] for f in (1.25, 0.8))
+    fast_s = fast_s[fast_s < offset_s]
     origin, target = performance.rest_names[move : move + 2].tolist()
     return {
         "trial": performance.trial[move] + 1,
@@ -89,6 +91,8 @@ def _measure(performance: Performance, move: int) -> dict[str, Any]:
         "move": f"{origin}-{target}",
         "onset_s": onset_s,
         "offset_s": offset_s,
+        # A correction may hover at the threshold, and then leaves the offset this uncertain.
+        "offset_range_s": moving_s[-1] - fast_s[-1],
         "duration_s": offset_s - onset_s,
         "amplitude_mm": np.linalg.norm(xyz_mm[-1] - xyz_mm[0]),
         "path_mm": np.trapezoid(speed, time_s),

@@ -32,6 +32,7 @@ def track_video(
     tracking: TrackingSettings | None = None,
     video: VideoSettings | None = None,
     threads: int = 1,
+    keypoints: Path | None = None,
 ) -> Scan:
     """The marker and the lamp in every field of one recording; NaN for what is not there.
 
@@ -45,12 +46,19 @@ def track_video(
         The settings of those names; by default, none.
     threads
         How many may decode a codec other than DV.
+    keypoints
+        DeepLabCut's or SLEAP's CSV of this video, to take in place of a marker.
     """
     tracking, video = tracking or TrackingSettings(), video or VideoSettings()
     cv2.setNumThreads(1)  # its pictures here are too small to share out
     target = Target(tracking.view(camera), tracking.marker == "dark", f"tracking.{camera}")
     source = open_video(parts, video, threads)
-    return scan_video(source, target, order_by_hand=video.field_order != "auto")
+    scan = scan_video(source, target, order_by_hand=video.field_order != "auto")
+    if not keypoints:
+        return scan
+    from pollex.tracking.keypoints import with_keypoints  # pandas is slow to import
+
+    return with_keypoints(scan, Path(keypoints), source.info.frame_count, tracking.keypoint)
 
 
 def require_marker(scan: Scan, camera: str, tracking: TrackingSettings) -> None:
