@@ -91,6 +91,15 @@ def test_the_quickest_move_is_timed_and_kept_whole_at_any_field_rate(rate):
         assert motion.moves[0].onset_s == pytest.approx(true_span_s(strokes)[0], abs=0.2 / rate)
 
 
+@pytest.mark.parametrize(("rate", "every"), [(60, 2), (120, 4)])
+def test_a_frame_rate_that_falls_loses_no_move(rate, every):
+    time_s, strokes = np.arange(0, 6, 1 / rate), [(4, 0.4, STEP_MM)]
+    xyz_mm = path_mm(time_s, 0, strokes)
+    xyz_mm[(time_s > 2) & (np.arange(len(time_s)) % every > 0)] = np.nan
+    (move,) = observe(time_s, xyz_mm).moves
+    assert [move.onset_s, move.offset_s] == pytest.approx(true_span_s(strokes), abs=0.004)
+
+
 def test_a_move_of_few_noisy_fields_gets_no_wild_profile():
     time_s = np.arange(0, 3, 0.04)
     for seed in range(60):
@@ -139,6 +148,21 @@ def test_natural_moves_of_a_trembling_thumb_are_timed_without_bias():
     errors_s = np.array([(m.onset_s, m.offset_s) for m in found]) - list(map(true_span_s, moves))
     assert abs(errors_s[:, 0].mean()) < 0.001
     assert (np.sqrt(np.mean(errors_s**2, axis=0)) < [0.002, 0.004]).all()
+
+
+@pytest.mark.parametrize("at_s", [1.97, 2.43, 2.47])
+def test_a_small_jump_of_the_markers_centre_is_no_end_of_the_move(at_s):
+    strokes = [(2, 0.4, STEP_MM), (2.2, 1.0, STEP_MM / 15)]
+    xyz_mm = path_mm(TIME_S, 0, [*strokes, (at_s, 0.001, np.array([0.6, 0, 0]))])
+    (move,) = observe(TIME_S, xyz_mm).moves
+    assert [move.onset_s, move.offset_s] == pytest.approx(true_span_s(strokes), abs=0.006)
+
+
+def test_tracking_that_leaps_to_another_spot_gives_no_onset():
+    xyz_mm = path_mm(TIME_S, 0, [(2, 0.4, STEP_MM)])
+    xyz_mm[(TIME_S > 1.9) & (TIME_S < 2.1)] += [0, 9, 0]
+    (move,) = observe(TIME_S, xyz_mm).moves
+    assert move.hidden
 
 
 def test_a_second_move_that_begins_in_the_tail_of_the_first_is_one_of_its_own():

@@ -102,6 +102,14 @@ def test_a_position_that_one_camera_never_sees_costs_no_trial(blind, calibration
     assert trials.loc[trials["views"] == 1, MM].isna().all(axis=None)
 
 
+def test_names_need_a_look_if_camera_1_never_sees_a_position():
+    for blind, kinds in (("cam1", ["order_unclear"]), ("cam2", [])):
+        run = filmed(first(2), {blind: np.linalg.norm(TRUE_MM - PLACES_MM[1], axis=1) < 12})
+        motion = track_motion(triangulate(run.points, rig(2)), run, SETTINGS)
+        findings = train([Recorded("run", motion)], {}, SETTINGS).layout.findings
+        assert [finding.kind for finding in findings] == kinds
+
+
 def test_a_camera_that_never_sees_the_marker_costs_no_trial():
     assert_true(pollex.find_trials(filmed(first(2), {"cam2": slice(None)}), rig(2)))
 

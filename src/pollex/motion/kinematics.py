@@ -21,16 +21,20 @@ from pollex.motion.track import (
     smooth,
     useful_views,
 )
-from pollex.moves import BRIDGED_PERIODS, HALT_S, find_moves, least_move_px, reach, speed
+from pollex.moves import BRIDGED_PERIODS, find_moves, least_move_px, reach, speed
 
 NOMINAL_LEAST_MM = 5.0  # what `least_move_px` stands for, so that settings in mm apply to pixels
 LEAD_S = 0.3  # of rest on either side of a move, for its fit
 NEAR_S = 0.2  # a gap this near to a move may hide its first or last part
+BRIEFEST_S = 0.035  # a thumb neither starts and stops, nor halts, in less time
+SLOWEST_PERIOD_S = 0.051  # a fast camera that falls to 20 frames a second has no gaps
 MIN_FIELDS, MAX_FIELDS = 6, 150  # in a fit, whose time grows as their cube
 # Shares of the least move.
 STILL_SHARE = 0.1  # the marker has not left its rest
 HIDDEN_SHARE = 0.3  # a gap across which it shifts more hides a part of a move
 NOISE_FLOOR_SHARE = 0.001
+# Only a stroke of under 0.12 s changes its step by this share of its length from field to field.
+LEAP_SHARE, LEAP_PERIOD_S = 1 / 6, 0.02
 PLOT_CUTOFF_HZ = 10.0
 
 
@@ -128,7 +132,8 @@ class _Source:
         """Whether it saw both ends of a move, and missed no more than a short gap of the rest."""
         ends_s, period_s = np.array([onset_s, offset_s]), self.motion.track.period_s
         after = np.searchsorted(self._seen_s, ends_s)
-        timed = self._seen_s[after] - self._seen_s[after - 1] < BRIDGED_PERIODS * period_s
+        between_s = self._seen_s[after] - self._seen_s[after - 1]
+        timed = between_s < max(BRIDGED_PERIODS * period_s, SLOWEST_PERIOD_S)
         gaps_s, shifts = self._long_gaps
         near = slice(
             np.searchsorted(gaps_s[:, 1], onset_s - NEAR_S),
@@ -200,17 +205,24 @@ class _Timer:
         fields = fields[:: ceil(len(window) / MAX_FIELDS) or 1]
         if len(fields) < MIN_FIELDS or fields[0] > stop or fields[-1] < start:
             return None
-        if reach(source.points[fields], 0, len(fields)) < reach(self.path, start, stop) / 2:
+        track, points, extent = (
+            self.motion.track,
+            source.points[fields],
+            reach(self.path, start, stop),
+        )
+        if reach(points, 0, len(points)) < extent / 2:
             return None  # it looks along the move
-        fine, path = fit_path(fields, source.points[fields], source.autocovariance)
-        track = self.motion.track
+        if _leaps(track.time_s[fields], points, max(self.motion.least, LEAP_SHARE * extent)):
+            return None
+        fine, path = fit_path(fields, points, source.autocovariance)
         time_s, core = track.time_s[0] + fine * track.period_s, (fine >= start - 1) & (fine <= stop)
         speeds = speed(path, time_s[1] - time_s[0])
         peak = float(speeds[core].max())
-        # The move is all of the fast parts that reach into its core.
-        spans = true_spans(speeds >= self.onset_share * peak)
-        fast = [(first, end - 1) for first, end in spans if core[first:end].any()]
-        first, last = fast[0][0], fast[-1][1]
+        # The move is all of the fast parts that reach into its core, but for mere glitches.
+        spans = true_spans(speeds >= self.onset_share * peak) - np.array([0, 1])
+        spans = spans[[core[first : last + 1].any() for first, last in spans]]
+        lasting_s = np.diff(time_s[spans])[:, 0]
+        first, last = spans[lasting_s >= min(BRIEFEST_S, lasting_s.max())].ravel()[[0, -1]]
         way = np.vstack([path[0], path[first : last + 1], path[-1]])
         away = np.linalg.norm(path - path[0], axis=1) > self.motion.least
         return Move(
@@ -245,7 +257,15 @@ class _Timer:
         """
         distance = np.linalg.norm(self.path[fields] - self.path[fields[0]], axis=1)
         away = (distance > STILL_SHARE * self.motion.least) | ~is_known(self.motion.path[fields])
-        halt = max(HALT_S / 2 / self.motion.track.period_s, 2)
+        halt = max(BRIEFEST_S / self.motion.track.period_s, 2)
         stays = true_spans(~away[: distance.argmax()])
         left = max((stop for start, stop in stays if start == 0 or stop - start >= halt), default=0)
         return away[:left]
+
+
+def _leaps(time_s: Floats, points: Floats, limit: float) -> bool:
+    """Whether a step changes by more than `limit`: tracking has then jumped to another spot."""
+    steps_s = np.diff(time_s)
+    changes = np.linalg.norm(np.diff(np.diff(points, axis=0) / steps_s[:, None], axis=0), axis=1)
+    over_s = (steps_s[1:] + steps_s[:-1]) / 2
+    return bool(np.any(changes * over_s > limit * np.fmax(over_s / LEAP_PERIOD_S, 1) ** 2))

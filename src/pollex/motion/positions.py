@@ -24,7 +24,7 @@ from pollex.motion.registration import (
     medians,
 )
 from pollex.motion.results import XYZ, Alignment, Layout, Motion, Positions, Track
-from pollex.motion.track import regress, useful_views
+from pollex.motion.track import is_known, regress, useful_views
 
 MAX_STRAY_SHARE = 0.2
 MAX_UNSEEN_SHARE = 0.1  # of the task: with more, a whole position may have gone unseen
@@ -200,6 +200,13 @@ def _from_clusters(
         findings.append(Finding("order_unclear", message))
     member = np.where(clusters.member == STRAY, STRAY, np.argsort(order)[clusters.member])
     shares = _rest_memberships(runs, member, count)
+    in_view = sum(
+        share[is_known(next(iter(run.motion.track.views_px.values())))].sum(axis=0)
+        for run, share in zip(runs, shares, strict=True)
+    )
+    if naming == "order" and not np.all(in_view):
+        message = "Camera 1 never sees one of the positions, so their order is an estimate."
+        findings.append(Finding("order_unclear", f"{message} Check their names."))
     examples = _examples(runs, alignments, shares, tuple(names), labelled=False)
     model = _trained(examples, clusters, leading_motion(runs).per_mm, settings)
     return _finish(runs, alignments, examples, model, naming, findings)
@@ -287,8 +294,11 @@ def _in_first_camera(
         for number, (track, windows_s) in enumerate(tracks)
         for camera in useful_views(track, task_fields(track, windows_s))
     )
-    own = alignments[number].undo(centres, int(runs[number].task.argmax()))
-    return _in_picture(runs[number].motion, camera, own)
+    run = runs[number]
+    own = alignments[number].undo(centres, int(run.task.argmax()))
+    if run.camera and run.camera.name == camera and run.motion.unit == "mm":
+        return run.camera.project(own)
+    return _in_picture(run.motion, camera, own)
 
 
 def _finish(

@@ -58,7 +58,7 @@ def find_trials(
     settings = settings or Settings()
     motion = track_motion(triangulate(timeline.points, rig), timeline, settings)
     files = {"run": Path(labels)} if labels else {}
-    training = train([Recorded("run", motion)], files, settings)
+    training = train([Recorded("run", motion, rig.cameras[0] if rig else None)], files, settings)
     marks = Path(corrections) if corrections else None
     _, trials = segment("run", motion, timeline, training.model, training.layout, settings, marks)
     return (join_log(trials, Path(log)) if log else trials).table
