@@ -161,6 +161,8 @@ class _Source:
 
 @dataclass(frozen=True)
 class _Timer:
+    """Times each move that `find_moves` found."""
+
     motion: Motion
     path: Floats  # with its gaps bridged
     joined: _Source
@@ -205,11 +207,8 @@ class _Timer:
         fields = fields[:: ceil(len(window) / MAX_FIELDS) or 1]
         if len(fields) < MIN_FIELDS or fields[0] > stop or fields[-1] < start:
             return None
-        track, points, extent = (
-            self.motion.track,
-            source.points[fields],
-            reach(self.path, start, stop),
-        )
+        track, points = self.motion.track, source.points[fields]
+        extent = reach(self.path, start, stop)
         if reach(points, 0, len(points)) < extent / 2:
             return None  # it looks along the move
         if _leaps(track.time_s[fields], points, max(self.motion.least, LEAP_SHARE * extent)):

@@ -206,8 +206,8 @@ def _register(moving: _Constellation, fixed: _Constellation) -> Floats:
     where = f"{moving.run.name} and {fixed.run.name} have different set-ups of the cameras, and"
     if len(moving.centres) < 2:
         raise PollexError(
-            f"{where} {moving.run.name} visits too few positions to match them. "
-            "Name its rests in labels.csv, or give it a subject's folder of its own."
+            f"{moving.run.name}: it has another set-up of the cameras than {fixed.run.name}, and "
+            "visits too few positions to match them. Name its rests in labels.csv, or skip it."
         )
     side = pdist(fixed.centres).min()
     matches = [

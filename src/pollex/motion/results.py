@@ -238,7 +238,10 @@ def read_motion(path: Path) -> Motion:
     """What `write_motion` wrote."""
     table, notes = read_table(path), read_json(path.with_suffix(".json"), _MotionNotes)
     track = Track(
-        *(table[columns].to_numpy() for columns in ("time_s", XYZ, "reprojection_px", "filled")),
+        table["time_s"].to_numpy(),
+        table[XYZ].to_numpy(),
+        table["reprojection_px"].to_numpy(),
+        table["filled"].to_numpy(),
         notes.findings,
         {name: table[[f"{name}_x_px", f"{name}_y_px"]].to_numpy() for name in notes.cameras},
     )
