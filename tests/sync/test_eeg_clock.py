@@ -298,3 +298,34 @@ def test_a_timeline_is_read_as_it_was_written(tmp_path):
         assert getattr(read, table).equals(getattr(written, table))
     assert (read.field_index == written.field_index).all()
     assert read.findings == written.findings
+
+
+def passing_arm(scan, at_s):
+    """It fades in and out at the lamp's place."""
+    light = np.interp(scan.time_s - at_s, [0, 0.06, 0.14, 0.3], [0, 1, 1, 0])
+    return replace(scan, lamp=np.maximum(scan.lamp, light))
+
+
+@pytest.mark.parametrize("cameras", [1, 2])
+@pytest.mark.parametrize("trial", [8, 19])
+def test_an_arm_that_passes_the_lamp_is_no_flash(trial, cameras):
+    lab = Lab(16)
+    at_s = [camera.local(lab.pulse_s[trial] + 0.6) for camera in (lab.cam1, lab.cam2)]
+    timeline = lab.timeline(scans=[passing_arm(lab.scan(n), at_s[n]) for n in range(cameras)])
+    assert_aligned(lab, timeline)
+    assert kinds(timeline) == ["false_flash"]
+
+
+@pytest.mark.parametrize("before_s", [0.72, 2.2])
+def test_the_trigger_dates_a_flash_that_an_arm_hides_from_the_only_camera(before_s):
+    lab = Lab(16)
+    scan, flash_s = lab.scan(0), lab.cam1.local(lab.pulse_s[8])
+    scan = passing_arm(scan, flash_s - before_s)
+    scan.lamp[np.abs(scan.time_s - flash_s) < 0.3] = np.nan
+    assert_aligned(lab, lab.timeline(scans=[scan]))
+
+
+def test_a_light_and_a_trigger_that_miss_each_other_date_no_flash():
+    lab = Lab(16)
+    triggers = lab.triggers(lab.train(lab.pulse_s + 0.72 * (np.arange(20) == 8)))
+    assert np.flatnonzero(lab.errors(lab.timeline(triggers, [lab.scan(0)])).marked).tolist() == [8]

@@ -21,7 +21,7 @@ NOISE_MARGIN = 2.0  # times the noise's outer quantile, and beyond it: hundreds 
 MARGINS = (0.08, 0.15)  # least and most; a codec leaks some of a lit field into a dark one
 LONGEST_FLASH_GAP_S = 1.0  # lit fields further apart belong to two flashes
 SAME_WIDTH_SHARE = 0.7  # of flashes within a field of the median, for the width to count as fixed
-SAME_FLASH_S = 0.5  # edges further apart are two flashes
+LONGEST_DELAY_S = 0.5  # of a flash, by something that covers the lamp
 AGREE_SIGMAS = 4  # by which each recorder's bounds are widened before the vote
 
 
@@ -37,12 +37,15 @@ class Flashes:
         return Flashes(self.edges[which], self.index[:, which], self.agrees[:, which])
 
 
-def combine(trains: Sequence[Edges], errors_s: Sequence[float], lamps: int) -> Flashes:
+def combine(
+    trains: Sequence[Edges], errors_s: Sequence[float], lamps: int, sharp_s: float
+) -> Flashes:
     """Every flash that any recorder has, from their edges on one clock.
 
     `errors_s` are their standard errors beyond the bounds. The first `lamps` are cameras, and the
     rest triggers. Of two cameras the earlier is right, since what covers a lamp can only delay it.
     Between one camera and one trigger nothing decides, and the flash is that much in doubt.
+    Bounds more than `sharp_s` apart count for less than any others.
     """
     index = _grouped(trains)
     early_s, late_s = np.stack(
@@ -55,7 +58,10 @@ def combine(trains: Sequence[Edges], errors_s: Sequence[float], lamps: int) -> F
     sigma_s = np.hypot(errors_s, EDGE_NOISE_S)[:, None]
     low_s, high_s = early_s - AGREE_SIGMAS * sigma_s, late_s + AGREE_SIGMAS * sigma_s
     holds = (low_s <= high_s[:, None]) & (high_s[:, None] <= high_s)  # candidate, recorder, flash
-    votes = np.where(np.arange(len(trains)) < lamps, 1, 0.9) @ holds
+    sharp = late_s - early_s <= sharp_s
+    weight = np.where(sharp, 1, 0.1)
+    weight[lamps:] = 0.9
+    votes = (holds * weight).sum(axis=1)
     winner = np.lexsort((high_s, -votes), axis=0)[0]
     agrees = holds[winner, :, np.arange(len(winner))].T
 
@@ -68,8 +74,10 @@ def combine(trains: Sequence[Edges], errors_s: Sequence[float], lamps: int) -> F
     weights = np.exp(cost.min(axis=0) - cost)
     time_s = np.average(grid_s, axis=0, weights=weights)
     bound_s = np.sqrt(3 * np.average((grid_s - time_s) ** 2, axis=0, weights=weights))
-    contested = (index[lamps:] >= 0) & ~agrees[lamps:] & (agrees.sum(axis=0) == 1)
-    bound_s += np.max(np.abs(middle_s[lamps:] - time_s), axis=0, where=contested, initial=0)
+    apart_s = np.abs(middle_s - time_s)
+    contested = sharp & ~agrees & ((sharp & agrees).sum(axis=0) == 1)
+    contested[:lamps] &= apart_s[:lamps] > LONGEST_DELAY_S
+    bound_s += np.max(apart_s, axis=0, where=contested, initial=0)
     edges = Edges(time_s - bound_s, time_s + bound_s)
     return Flashes(edges, index, agrees)[np.argsort(time_s, kind="stable")]
 
@@ -77,7 +85,7 @@ def combine(trains: Sequence[Edges], errors_s: Sequence[float], lamps: int) -> F
 def _grouped(trains: Sequence[Edges]) -> Ints:
     """(r, n) which edge of each train belongs to each flash; -1 for none."""
     intervals_s = np.diff(max(trains, key=len).late_s)
-    within_s = min(SAME_FLASH_S, np.median(intervals_s) / 3) if len(intervals_s) else SAME_FLASH_S
+    within_s = np.median(intervals_s) / 4 if len(intervals_s) else LONGEST_DELAY_S
     known, index = Edges(np.empty(0), np.empty(0)), np.empty((0, 0), int)
     for train in trains:
         i, j = coinciding(known, train, float(within_s))
@@ -137,6 +145,11 @@ def find_flashes(
     edges = _bound_by_width(edges, fall_s, rise_seen, fall_seen, period_s)
     whole = rise_seen & fall_seen
     width_s = float(np.median((fall_s - edges.time_s)[whole])) if whole.any() else np.nan
+    # What passes the lamp's place fades in and out, as does a flash that it half covers.
+    partly = np.r_[0, np.cumsum((level > dark) & (level < full))]
+    fading = partly[(stop + 2).clip(max=len(level))] - partly[(first - 2).clip(0)]
+    odd = fading > 2 * np.median(fading) + 2
+    edges = Edges(edges.early_s - odd * np.nan_to_num(width_s), edges.late_s + odd * 2 * period_s)
     # A break within a flash, as between the parts of a capture, does not make it two.
     goes_on = ~rise_seen & (edges.early_s <= np.r_[-np.inf, edges.late_s[:-1]])
     return edges[np.isfinite(edges.early_s) & ~goes_on], width_s

@@ -11,7 +11,7 @@ from pollex import intervals
 from pollex.arrays import Bools, Floats, Ints
 from pollex.findings import Finding
 from pollex.sync.clock import Anchors, excess_scatter_s
-from pollex.sync.flashes import SAME_FLASH_S, Flashes, coinciding, combine
+from pollex.sync.flashes import LONGEST_DELAY_S, Flashes, coinciding, combine
 from pollex.sync.match import Edges, nearest
 from pollex.sync.recorder import LEAST_LOSS_S, Recorder
 from pollex.sync.timeline import Timeline
@@ -31,7 +31,7 @@ def make_timeline(run: Run, trains: Sequence[Train], latency_s: float) -> Timeli
     text = "Every camera broke off here, and no other recorder tells for how long."
     doubts = (*run.suspects, *(Finding("pause", text, t, t) for t in run.breaks_s.tolist()))
     errors_s, blames = _errors_s(views, run.amplifiers)
-    flashes = combine([each.flashes for each in recorders], errors_s, lamps)
+    flashes = combine([each.flashes for each in recorders], errors_s, lamps, run.recorder.sharp_s)
     real = _real(flashes, run, spans_of(doubts))
     real[real] = _attended(flashes[real], run)
     about_flashes = tuple(_describe(flashes, real, recorders, spans_of(doubts)))
@@ -43,9 +43,11 @@ def make_timeline(run: Run, trains: Sequence[Train], latency_s: float) -> Timeli
     doubts = (*doubts, *undated)
 
     trigger = np.full(len(flashes.edges), "")
-    for each, train, index in zip(run.amplifiers, trains, flashes.index[lamps:], strict=True):
-        own_s = each.clock.to_own(each.flashes.late_s[index]) + latency_s
-        trigger = np.where(index >= 0, train.codes[nearest(train.edges.late_s, own_s)], trigger)
+    for each, train in zip(run.amplifiers, trains, strict=True):
+        own_s = each.clock.to_own(flashes.edges.time_s) + latency_s
+        event = nearest(train.edges.time_s, own_s)
+        near = np.abs(train.edges.time_s[event] - own_s) < LONGEST_DELAY_S
+        trigger = np.where(near, train.codes[event], trigger)
     of_scans = (
         replace(f, message=f"{view.title}: {f.message.removeprefix(f'{view.file}: ')}")
         for view in views
@@ -82,7 +84,7 @@ def _errors_s(
     if amplifiers:
         triggers = Edges(*np.hstack([(a.flashes.early_s, a.flashes.late_s) for a in amplifiers]))
         for n, view in enumerate(view.sharp() for view in views):
-            i, j = coinciding(triggers, view.flashes, SAME_FLASH_S)
+            i, j = coinciding(triggers, view.flashes, LONGEST_DELAY_S)
             if len(i) > 3:
                 pairs = Anchors.of(triggers[i], view.flashes[j])
                 late_s = pairs.offset_s
@@ -129,18 +131,19 @@ def _watching(recorder: Recorder, time_s: Floats) -> Bools:
 
 def _real(flashes: Flashes, run: Run, uncertain_s: Floats) -> Bools:
     """The flashes that two recorders have, or that fit the rhythm and that no camera saw dark."""
-    time_s, has = flashes.edges.time_s, flashes.index >= 0
-    confirmed, filmed = has.sum(axis=0) > 1, has[: len(run.views)].any(axis=0)
-    fits, intervals_s = np.array(filmed), np.diff(time_s[confirmed])
-    if len(intervals_s) > 1:
-        shortest_s = IN_RHYTHM * np.quantile(intervals_s, 0.05)
-        for judged, surer in ((filmed & ~confirmed, confirmed), (~filmed, filmed)):
-            surer_s = time_s[surer & fits]
-            room_s = np.abs(surer_s[nearest(surer_s, time_s)] - time_s) + flashes.edges.half_s
-            fits[judged] = room_s[judged] > shortest_s
-    fits |= filmed & intervals.contains(uncertain_s, time_s)
+    time_s, half_s, has = flashes.edges.time_s, flashes.edges.half_s, flashes.index >= 0
+    filmed, dated = has[: len(run.views)].any(axis=0), 2 * half_s <= run.recorder.sharp_s
     unseen = intervals.contains(run.recorder.span_s, time_s) & ~_watching(run.recorder, time_s)
-    return confirmed | (fits & (filmed | unseen))
+    real = dated & (flashes.agrees.sum(axis=0) > 1)
+    real = real if real.sum() > 2 else dated & filmed  # a lone camera has nothing to confirm it
+    if real.sum() <= 2:
+        return np.array(filmed)
+    shortest_s = IN_RHYTHM * np.quantile(np.diff(time_s[real]), 0.05)
+    leeway_s = half_s * (flashes.agrees == has).all(axis=0)
+    for candidates in (filmed & dated, ~filmed & unseen, filmed):  # the surer first
+        room_s = np.abs(time_s[real][nearest(time_s[real], time_s)] - time_s) + leeway_s
+        real = real | (candidates & (room_s > shortest_s))
+    return real | (filmed & dated & intervals.contains(uncertain_s, time_s))
 
 
 def _attended(flashes: Flashes, run: Run) -> Bools:
@@ -149,7 +152,7 @@ def _attended(flashes: Flashes, run: Run) -> Bools:
     A chessboard that passes the lamp's place flashes too, and in every camera at once.
     """
     time_s, seen_s = flashes.edges.time_s, intervals.union(*(view.seen_s for view in run.views))
-    attended = intervals.overlaps(seen_s, time_s - SAME_FLASH_S, time_s + SAME_FLASH_S)
+    attended = intervals.overlaps(seen_s, time_s - LONGEST_DELAY_S, time_s + LONGEST_DELAY_S)
     attended |= (flashes.index[len(run.views) :] >= 0).any(axis=0)
     intervals_s = np.diff(time_s)
     if not len(usual_s := intervals_s[attended[:-1] & attended[1:]]):

@@ -44,14 +44,15 @@ class Run:
         """All cameras as one, with the first one's fields."""
         views = self.views
         trains, errors_s = [v.flashes for v in views], [v.flash_error_s for v in views]
+        sharp_s = max((view.sharp_s for view in views if len(view.flashes)), default=0)
         return replace(
             views[0],
-            flashes=combine(trains, errors_s, len(views)).edges,
+            flashes=combine(trains, errors_s, len(views), sharp_s).edges,
             flash_width_s=max(views, key=lambda view: len(view.flashes)).flash_width_s,
             breaks_s=self.breaks_s,
             watched_s=intervals.union(*(view.watched_s for view in views)),
             has_timecode=any(view.has_timecode for view in views),
-            sharp_s=max((view.sharp_s for view in views if len(view.flashes)), default=0),
+            sharp_s=sharp_s,
         )
 
 
