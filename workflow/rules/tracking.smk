@@ -10,6 +10,15 @@ def keypoints_of(wildcards):
     return next(iter(plan.raw([plan.run(wildcards).tracks.get(wildcards.camera)])), [])
 
 
+def decoding_threads(wildcards):
+    """DV, which most AVIs hold, is hardly decoded.
+
+    In other codecs that is most of the work, and can be shared.
+    """
+    parts = plan.run(wildcards).videos.get(wildcards.camera, [])
+    return 1 if all(part.suffix.lower() in (".dv", ".dif", ".avi") for part in parts) else 4
+
+
 rule track:
     """Find the marker and the lamp in each field of one camera's video."""
     input:
@@ -23,6 +32,7 @@ rule track:
         code=code_hash("track"),
     log:
         RESULTS / "{subject}/{run}/logs/track-{camera}.log",
+    threads: decoding_threads
     resources:
         mem_mb=500,
         runtime=20,

@@ -42,8 +42,9 @@ from pollex.video.timing import RATE_TOLERANCE
 
 BATCH_BYTES = 48 << 20
 MAX_BATCH_FRAMES = 512
-KEPT_BYTES = 1_600_000_000  # on disk: the first stretch that tracking surveys, of any size
+KEPT_BYTES = 4_000_000_000  # on disk: a minute of 1080p
 KEPT_SHARE = 1 / 8  # of that disk's free space, which other jobs want too
+MAX_THREADS = 16  # each holds frames of its own, and FFmpeg gains nothing from more
 _FLAG_VOTERS = 5
 _SAMPLES_EACH_WAY = 8
 
@@ -102,8 +103,7 @@ class _KeptPictures:
 
     def __init__(self, size_px: tuple[int, int], most_bytes: int) -> None:
         self.offsets: dict[int, int] = {}  # by frame
-        self._size_px = size_px
-        self._room = min(most_bytes, KEPT_SHARE * shutil.disk_usage(tempfile.gettempdir()).free)
+        self._size_px, self._most_bytes = size_px, most_bytes
 
     @cached_property
     def _file(self) -> IO[bytes]:
@@ -113,7 +113,8 @@ class _KeptPictures:
 
     def add(self, number: int, luma: Luma) -> None:
         """If there is room."""
-        if number not in self.offsets and (len(self.offsets) + 1) * luma.size <= self._room:
+        room = min(self._most_bytes, KEPT_SHARE * shutil.disk_usage(tempfile.gettempdir()).free)
+        if number not in self.offsets and (len(self.offsets) + 1) * luma.size <= room:
             self.offsets[number] = self._file.seek(0, os.SEEK_END)
             self._file.write(np.ascontiguousarray(luma).data)
 
@@ -345,7 +346,7 @@ def decode_frames(
     keys = np.searchsorted(index.key_frames, wanted, side="right") - 1
     with open_container(*pieces) as container:
         decoder = video_stream(container).codec_context
-        decoder.thread_count, decoder.thread_type = threads, "AUTO"
+        decoder.thread_count, decoder.thread_type = min(threads, MAX_THREADS), "AUTO"
         decoded = _decode_onward(container, index)
         number, frame = -1, None
         for target, key in zip(wanted.tolist(), keys.tolist(), strict=True):
