@@ -112,7 +112,7 @@ def _look(options: argparse.Namespace) -> None:
     name = f"{subject}/{runs[0].name}" if len(runs) == 1 else subject
     page = page_path(output, name, folder, settings)
     in_dataset = runs[0].settings.data_dir == settings.data_dir
-    for each in write_look(runs, subject, page, in_dataset=in_dataset):
+    for each in write_look(runs, subject, page, in_dataset=in_dataset, threads=os.cpu_count() or 1):
         print(f"{each.state:<12}{each.run}, {each.part}: {each.text}")
     print(f"Wrote {page}")
 

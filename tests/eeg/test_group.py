@@ -13,8 +13,11 @@ from pollex.errors import PollexError
 from pollex.motion.results import Layout
 from pollex.report.eeg import effect_parts, group_sections
 from pollex.report.methods import dataset_methods
-from pollex.report.parts import Chart, Table
+from pollex.report.page import write_page
+from pollex.report.parts import Chart, Section, Table
 from pollex.work import read_json, write_json
+from tests.report.browsing import CUT_OFF
+from tests.report.conftest import chromium, tab  # noqa: F401
 
 SETTINGS = AnalysisSettings(permutations=200)
 TRIANGLE = np.array([[100.0, 300], [200, 180], [310, 290]])
@@ -286,3 +289,17 @@ def test_pooling_by_move(second, hand, reason):
     assert len(reasons) == bool(reason) and all(reason in text for text in reasons.values())
     trusting = not_pooled(layouts, hands, AnalysisSettings(pool_moves="by_name"))
     assert bool(trusting) == (reason == "same names")
+
+
+def test_the_groups_effects_and_tests_can_be_read_on_a_tablet(study, tab, tmp_path):  # noqa: F811
+    sections = [Section("Summary", effect_parts(study)), *group_sections(study)]
+    write_page(tmp_path / "report.html", "All subjects", sections, simulated=True)
+    tab.set_viewport_size({"width": 768, "height": 1024})
+    tab.goto((tmp_path / "report.html").as_uri())
+    effects = study.responses.effects
+    assert effects and all(effect.text in tab.inner_text("#summary") for effect in effects)
+    assert tab.locator("#summary img").count() == len(effects)
+    rows = tab.locator("#group-tests table").first.locator("tbody tr")
+    assert rows.count() == len(study.responses.tests)
+    assert tab.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
+    assert not tab.evaluate(CUT_OFF)

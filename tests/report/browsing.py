@@ -1,5 +1,9 @@
 """What a reader does in the trial browser."""
 
+CUT_OFF = """() => [...document.querySelectorAll("html, main, .scroll, .cause, summary *")]
+  .filter((each) => each.clientWidth && each.scrollWidth > each.clientWidth + 1)
+  .map((each) => each.outerHTML.slice(0, 200))"""
+
 
 def column(page, title):
     titles = page.locator("#trial-list th").all_text_contents()

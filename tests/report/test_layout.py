@@ -11,16 +11,13 @@ import pytest
 from pollex.findings import Finding
 from pollex.report.dataset import write_dataset_report
 from pollex.report.verdicts import judge
-from tests.report.browsing import choose
+from tests.report.browsing import CUT_OFF, choose
 from tests.report.subjects import RUN, SUBJECT, TRUTH, with_run, write_report
 
 CAUSE = (
     "sub-07/run-2: eeg.bdf does not match the video: at best 4 of 61 pulses line up (Status, code "
     "1). Check that this EEG file belongs to this run, or name the trigger under eeg.trigger."
 )
-CUT_OFF = """() => [...document.querySelectorAll("html, main, .scroll, .cause, summary *")]
-  .filter((each) => each.clientWidth && each.scrollWidth > each.clientWidth + 1)
-  .map((each) => each.outerHTML.slice(0, 200))"""
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +64,7 @@ def test_verdicts_lead_to_their_evidence_and_findings_to_their_trials(tab, resul
     tab.locator(".subjects a .failed").click()
     tab.wait_for_selector("#trial-list td")
     assert tab.inner_text(":target h2") == "Clocks"
+    assert "with the left hand" in tab.inner_text(".summary")
     assert tab.inner_text("#verdict") == "✕ failed"
     assert [text.split()[1] for text in tab.locator(".summary li").all_inner_texts()] == [
         "failed",

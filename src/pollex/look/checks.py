@@ -77,12 +77,12 @@ class RunLook:
         self.verdicts.append(Verdict(self.run.name, part, state, text))
 
 
-def look_at(run: Run) -> RunLook:
+def look_at(run: Run, threads: int = 1) -> RunLook:
     """Track every camera of a run, and match the lamp with each EEG file's triggers."""
     look = RunLook(run, [CameraLook(name) for name in run.videos])
     look.verdicts += [Verdict(run.name, "files", "no-go", problem) for problem in run.problems]
     for camera in look.cameras:
-        _check_camera(look, camera)
+        _check_camera(look, camera, threads)
     with_lamp = max(look.cameras, key=lambda camera: len(camera.flash_s), default=None)
     for camera in look.cameras:
         if camera.scan and with_lamp:
@@ -98,7 +98,7 @@ def look_at(run: Run) -> RunLook:
     return look
 
 
-def _check_camera(look: RunLook, camera: CameraLook) -> None:
+def _check_camera(look: RunLook, camera: CameraLook, threads: int) -> None:
     """The pictures come even if tracking fails, for that is when they are needed."""
     run, first = look.run, len(look.verdicts)
     with look.checking(f"{camera.name} marker"):
@@ -108,6 +108,7 @@ def _check_camera(look: RunLook, camera: CameraLook) -> None:
             camera.name,
             settings.tracking,
             settings.video,
+            threads,
             keypoints=run.tracks.get(camera.name),
         )
         camera.scan, camera.lamp = scan, Recorder.of(camera.name, scan).sharp()

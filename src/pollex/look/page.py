@@ -27,7 +27,13 @@ SIGNATURE = 'id="look-verdicts"'  # by which a page is known as one of these
 
 
 def write_look(
-    runs: Sequence[Run], title: str, page: Path, failure: str = "", *, in_dataset: bool = True
+    runs: Sequence[Run],
+    title: str,
+    page: Path,
+    failure: str = "",
+    *,
+    in_dataset: bool = True,
+    threads: int = 1,
 ) -> list[Verdict]:
     """Write one offline page that shows what the runs' videos and EEG files give.
 
@@ -38,6 +44,7 @@ def write_look(
     page : the HTML file. It appears only once it is whole.
     failure : the workflow's message, to show at the top.
     in_dataset : whether the config knows the runs, so that settings can be offered for them alone.
+    threads : how many may decode at once.
 
     Returns
     -------
@@ -53,7 +60,7 @@ def write_look(
     sections: list[Section] = []
     verdicts: list[Verdict] = []
     for run in runs:
-        look = look_at(run)
+        look = look_at(run, threads)
         sections += _sections(look, title if in_dataset else "")
         verdicts += look.verdicts
     sections.append(Section("Go or no-go", [Widget("look_verdicts", {"verdicts": verdicts})]))

@@ -81,14 +81,16 @@ def group_sections(group: GroupAnalysis, subjects: Sequence[dict[str, Any]] = ()
     if group.subjects.empty:
         return [Section("Group EEG", ["No subject has EEG, so there are no group results."])]
     sections, own_tests = [], list(_subjects_tests(subjects))
-    if group.responses:
+    is_alone = group.subjects["in_averages"].sum() == 1
+    if group.responses and not is_alone:
         sections = _response_sections(group.responses, "Group", own_tests)
         sections.append(Section("Group decoding", list(_group_decoding_parts(group))))
     flags = group.subjects.select_dtypes(bool)
     members = group.subjects.assign(**flags.map(lambda flag: "yes" if flag else "no"))
     overview: list[Part] = [
+        *["The group has one member, whose own page has the figures."] * bool(is_alone),
         Table("Each subject's part in the group's results.", _headed(members)),
-        *([] if group.responses else own_tests),
+        *([] if sections else own_tests),
         _steps_table(group.steps),
     ]
     if len(group.layouts):

@@ -1,8 +1,7 @@
 """One look for all figures."""
 
-import gc
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from math import ceil, isfinite
 from zlib import crc32
 
@@ -40,16 +39,9 @@ _LOOK = {
 }
 
 
-@contextmanager
-def report_style() -> Iterator[None]:
+def report_style() -> AbstractContextManager[None]:
     """Figures are made and saved inside this, whatever the user's matplotlibrc says."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(0)  # every figure lives until the page is written, so there is no garbage
-    try:
-        with style.context(_LOOK, after_reset=True):
-            yield
-    finally:
-        gc.set_threshold(*thresholds)
+    return style.context(_LOOK, after_reset=True)
 
 
 def position_colours(names: Iterable[str]) -> dict[str, str]:

@@ -41,7 +41,7 @@ def _sections(subject: SubjectResults, metrics: Metrics) -> list[Section]:
     """The summary, then the results, then the diagnostics."""
     analysis = subject.analysis
     return [
-        Section("Summary", [_summary(metrics), *eeg.effect_parts(analysis)]),
+        Section("Summary", [_summary(subject, metrics), *eeg.effect_parts(analysis)]),
         *(eeg.subject_sections(analysis) if analysis else []),
         *([muscle_section(subject.muscle, metrics["emg"])] if metrics["emg"] else []),
         trial_section(subject, metrics),
@@ -58,9 +58,9 @@ def _sections(subject: SubjectResults, metrics: Metrics) -> list[Section]:
     ]
 
 
-def _summary(metrics: Metrics) -> Widget:
+def _summary(subject: SubjectResults, metrics: Metrics) -> Widget:
     data = {"metrics": metrics, "doubts": doubts(metrics), "names": STAGES, "evidence": EVIDENCE}
-    return Widget("subject_summary", data)
+    return Widget("subject_summary", data | {"hand": subject.settings.hand})
 
 
 def _verdict_section(metrics: Metrics) -> Section:
