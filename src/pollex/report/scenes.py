@@ -63,7 +63,7 @@ def _rings(crop: Crop, spots_px: Floats) -> Floats:
     """x, y and radius in the crop, of those of the (m, 3) spots that lie within it."""
     places = crop.place(spots_px[:, :2])
     inside = ((places > 0) & (places < [100 * crop.shape, 100])).all(axis=1)
-    return np.c_[places, 100 * spots_px[:, 2] / crop.size_px[1] + RING_GAP][inside]
+    return np.c_[places, 100 * np.nan_to_num(spots_px[:, 2]) / crop.size_px[1] + RING_GAP][inside]
 
 
 def _during_a_flash(run: RunResults, camera: int) -> Scene:
