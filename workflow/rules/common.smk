@@ -19,6 +19,18 @@ def eeg_sidecars_of(wildcards):
     return plan.raw(file for run in plan.runs(wildcards) for file in run.eeg_sidecars)
 
 
+def memory_for_eeg(times, of=sum):
+    """MB for a job that holds so many times the bytes of all the EEG files, or of the largest."""
+
+    def mem_mb(wildcards):
+        runs = plan.runs(wildcards)
+        files = {file for run in runs for file in (*run.eeg_files, *run.eeg_sidecars)}
+        parts = [part for file in files for part in (file, *file.glob("*")) if part.is_file()]
+        return 700 + round(times * of([0, *(part.stat().st_size for part in parts)]) / 1e6)
+
+    return mem_mb
+
+
 def table_of(role):
     """The run's labels, corrections or log."""
     return lambda wildcards: next(iter(plan.raw([getattr(plan.run(wildcards), role)])), [])

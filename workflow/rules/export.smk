@@ -85,7 +85,7 @@ rule export_eeglab:
     log:
         RESULTS / "{subject}/logs/export_eeglab.log",
     resources:
-        mem_mb=2000,
+        mem_mb=memory_for_eeg(12),
         runtime=10,
     script:
         "../scripts/export_eeglab.py"
