@@ -294,9 +294,12 @@ def test_runs_are_brought_to_one_rate_and_montage_without_a_shift():
     assert {found.kind for found in record.findings} == {"eeg_rates_differ", "eeg_channels_differ"}
 
 
-def test_a_recording_of_nothing_is_refused_with_the_cause():
+def test_a_recording_of_nothing_is_refused_with_the_cause(simulated):
     with pytest.raises(PollexError, match="flat"):
         clean_raw(mne.io.RawArray(np.zeros((2, 900)), mne.create_info(["C3", "C4"], 100, "eeg")))
+    raws = {"good": simulated()[0], "dead": simulated()[0].apply_function(lambda row: 0 * row)}
+    with pytest.raises(PollexError, match=r"^dead: "):  # so that only that run fails
+        clean_recordings(raws, CleaningSettings())
     with pytest.raises(PollexError, match="no scalp channel"):
         clean_raw(mne.io.RawArray(np.ones((1, 900)), mne.create_info(["PHOTO"], 100, "eeg")))
 

@@ -176,7 +176,7 @@ def _survey(recordings: Named) -> dict[str, Survey]:
         length_s, rate_hz = read.last_sample_s(raw), raw.info["sfreq"]
         if rate_hz < MIN_RATE_HZ or length_s < read.WINDOW_S:
             raise PollexError(
-                f"{name} holds {length_s:.1f} s at {rate_hz:g} Hz, but cleaning "
+                f"{name}: the EEG holds {length_s:.1f} s at {rate_hz:g} Hz, but cleaning "
                 f"needs {read.WINDOW_S:g} s at {MIN_RATE_HZ:g} Hz. Check that it is the EEG."
             )
         for key, value in settings:
@@ -194,8 +194,8 @@ def _survey(recordings: Named) -> dict[str, Survey]:
         names += [name for name in first.named(kind) if name in shared]
     if not set(names) & set(first.named("eeg")):
         raise PollexError(
-            f"There is no scalp channel among {', '.join(first.table['name'])} that all of "
-            f"{', '.join(recordings)} have. Name them under cleaning.channel_types."
+            f"The channels are {', '.join(first.table['name'])}, and no scalp channel is in every "
+            "EEG file. Name them under cleaning.channel_types."
         )
     for own in channels.values():  # raises where one lacks a lead
         names += _reference_leads(own, common)
@@ -236,10 +236,12 @@ def _plan_repairs(surveys: Mapping[str, Survey], leads: list[str]) -> dict[str, 
     mendable = scalp if placed and fewest_good >= MIN_SPLINE_CHANNELS else set()
     dropped = {name for faults in bad.values() for name in faults} - mendable
     if scalp <= dropped:
-        causes = "; ".join(f"{name}: {', '.join(set(f.values()))}" for name, f in bad.items() if f)
+        worst = max(bad, key=lambda name: len(bad[name]))
+        causes = ", ".join(sorted(set(bad[worst].values())))
         raise PollexError(
-            f"No scalp channel is good in every EEG file ({causes}). "
-            "Take out the faulty file; its run's video is still analysed."
+            f"{worst}: {len(bad[worst])} channels are bad ({causes}), "
+            "which leaves no scalp channel that is good in every EEG file. Take out the faulty "
+            "file; its run's video is then still analysed."
         )
     kept = [name for name in names if name not in dropped]
     return {

@@ -130,7 +130,9 @@ def _muscles(raw: BaseRaw, settings: CleaningSettings) -> list[Floats]:
     rate_hz, muscles = raw.info["sfreq"], []
     for pick in picks:
         mains_hz = find_mains_hz(*read.spectrum(raw, [pick]))
-        hum_hz = np.arange(mains_hz, rate_hz / 2 - NOTCH_WIDTH_HZ, mains_hz) if mains_hz else []
+        hum_hz = (
+            np.arange(mains_hz, rate_hz / 2 - NOTCH_WIDTH_HZ, mains_hz) if mains_hz else np.empty(0)
+        )
         notches = [np.hstack(signal.iirnotch(hz, hz / NOTCH_WIDTH_HZ, rate_hz)) for hz in hum_hz]
         high_pass = signal.butter(2, HIGH_PASS_HZ, "high", fs=rate_hz, output="sos")
         samples = np.nan_to_num(raw.get_data([pick])[0])
@@ -221,4 +223,4 @@ def coherence(eeg: Floats, emg: Floats, rate_hz: float) -> tuple[Floats, Floats,
         spectra.append(waves / np.sqrt(SEGMENTS * power))
     values = abs(np.einsum("tasf,tbsf->abf", spectra[0], spectra[1].conj())) ** 2
     independent = SEGMENTS * (len(eeg) - 1)
-    return hz[band], values, 1 - (ALPHA / values.size) ** (1 / (independent - 1))
+    return hz[band].astype(float), values, 1 - (ALPHA / values.size) ** (1 / (independent - 1))
