@@ -58,6 +58,11 @@ def test_each_figure_can_fail_its_stage_and_no_other(metrics, stage, place, doub
         assert judge(metrics, Settings())["verdict"] == verdict
 
 
+def test_noise_that_is_also_there_at_rest_does_not_fail_the_clocks(metrics):
+    metrics["runs"]["1"] |= {"epipolar_rest_px": 2.0, "epipolar_moving_px": 2.1}
+    assert not_good(metrics) == {}
+
+
 def test_no_figure_is_left_out_of_that(metrics):
     stages = judge(metrics, Settings())["stages"].values()
     assert sum(len(stage["checks"]) for stage in stages) == len(FAULTS)

@@ -1,10 +1,17 @@
 """Tables laid out as DeepLabCut and SLEAP export them, of a path that is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from pollex.errors import PollexError
+from pollex.simulate.filming import film
+from pollex.simulate.optics import aim
+from pollex.simulate.scenario import CAMERA_1, TINY
+from pollex.simulate.thumb import perform
+from pollex.tracking import track_video
 from pollex.tracking.keypoints import read_keypoints, with_keypoints
 from pollex.tracking.scan import Scan, Scene
 from pollex.video.source import field_index
@@ -70,6 +77,18 @@ def test_each_field_gets_the_position_at_its_own_time(tmp_path, write, options, 
     found_px = with_keypoints(video, tmp_path / "cam1.csv", FRAMES, keypoint).candidates_px[:, 0]
     assert np.flatnonzero(np.isnan(found_px[:, 0])).tolist() == [20, 21]
     assert np.nanmax(abs(found_px - true_px)) < 0.15  # the frame's own position is up to 1.8 off
+
+
+def test_a_bare_thumb_is_tracked_by_its_table_and_the_lamp_by_the_video(tmp_path):
+    scenario, rng = replace(TINY, trials=2, margin_s=1.0), np.random.default_rng(0)
+    bare, action = replace(CAMERA_1, hidden_s=((0, 9),)), perform(scenario, rng)
+    truth = film(tmp_path / "cam1.dv", scenario, bare, action, rng)
+    true_px = aim(bare).project(action.position_mm(truth.time_s))
+    deeplabcut(tmp_path / "cam1.csv", true_px.reshape(-1, 2, 2).mean(axis=1))
+    found = track_video([tmp_path / "cam1.dv"], keypoints=tmp_path / "cam1.csv")
+    assert np.nanmax(abs(found.candidates_px[:, 0] - true_px)) < 0.5
+    assert np.abs(found.lamp - truth.lit).max() < 0.15
+    assert [finding.kind for finding in found.findings] == ["keypoints"]
 
 
 def test_a_table_of_a_deinterlaced_copy_has_a_row_for_each_field(tmp_path):

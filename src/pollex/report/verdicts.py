@@ -144,7 +144,9 @@ def _clocks(metrics: Metrics) -> Iterator[Check]:
     for name, run in metrics["runs"].items():
         error_px, pixel, clocks = run["epipolar_moving_px"], _pixel(run), run["clocks"]
         if run["calibration"]:
-            yield Check("Epipolar error during moves", error_px, "px", 0.5 * pixel, pixel, name)
+            # Noise, as keypoints have it, is there at rest too and says nothing of the clocks.
+            good_px = max(0.5 * pixel, 1.5 * (run["epipolar_rest_px"] or 0))
+            yield Check("Epipolar error during moves", error_px, "px", good_px, 2 * good_px, name)
         for recorder, camera in run["cameras"].items():
             if clocks[recorder]["pulses"]:
                 # A fast shutter places a flash only within a field: 0.29 of one, as RMS.
