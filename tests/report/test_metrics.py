@@ -40,6 +40,20 @@ def test_a_runs_figures_are_the_planted_ones(subject, report):
     assert run["jitter_mm"] == pytest.approx(np.sqrt(3) * NOISE_MM, rel=0.15)
 
 
+def test_tracking_is_judged_by_what_any_camera_saw_of_the_task(subject):
+    motion = subject.runs[0].motion
+    track, (first_s, last_s) = motion.track, motion.windows_s[[0, -1], [0, 1]]
+
+    def unmeasured_percent(hidden):
+        lone_px = np.where(hidden[:, None], np.nan, track.views_px["cam1"])
+        lost = replace(track, xyz_mm=np.nan * track.xyz_mm, views_px={"cam1": lone_px})
+        changed = with_run(subject, motion=replace(motion, track=lost))
+        return measure(changed)["runs"][RUN]["unmeasured_percent"]
+
+    assert unmeasured_percent(track.time_s < first_s) == 0
+    assert unmeasured_percent(track.time_s > (first_s + last_s) / 2) == pytest.approx(50, abs=3)
+
+
 def test_a_late_start_and_a_pause_are_no_drops(subject):
     timeline = subject.runs[0].timeline
     fields = timeline.field_index.copy()

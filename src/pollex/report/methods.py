@@ -167,7 +167,8 @@ def _motion(settings: Settings, metrics: Metrics) -> Iterator[str]:
     least = f"{moves.min_mm:g} mm" if any(calibrated) else "a seventh of the usual one"
     yield (
         f"A move was a displacement of more than {least}; its onset and offset were "
-        f"where the speed crossed {100 * moves.onset_share:g}% of its peak."
+        f"where the speed crossed {100 * moves.onset_share:g}% of its peak, on an adaptive "
+        "smoothing spline through the views that saw the whole move."
     )
     kinds = {finding["kind"] for finding in metrics["findings"]}
     if "registered" in kinds:

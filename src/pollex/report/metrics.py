@@ -11,6 +11,7 @@ import pandas as pd
 
 from pollex.arrays import Bools, Floats, true_spans
 from pollex.findings import Finding
+from pollex.motion.kinematics import task_fields
 from pollex.motion.results import STATUSES
 from pollex.report.parts import plain
 from pollex.report.results import RunResults, SubjectResults
@@ -87,16 +88,15 @@ def _medians(table: pd.DataFrame) -> Metrics:
 
 def _run(run: RunResults) -> Metrics:
     timeline, track = run.timeline, run.motion.track
-    # A position in mm takes two cameras, and one in pixels any.
-    filmed = (timeline.field_index >= 0).sum(axis=0) >= 1 + track.scaled
-    measured = track.measured if track.scaled else track.seen
+    # Labels and times take only one camera, and only while the task lasts.
+    filmed = (timeline.field_index >= 0).any(axis=0) & task_fields(track, run.motion.windows_s)
     doubtful_s = np.diff(timeline.uncertain_s.clip(0, timeline.time_s[-1])).sum()
     on_eeg = run.trials.table["eeg_pulse_s"].notna()
     return {
         "duration_s": timeline.time_s[-1],
         "trials": _by_status(run.trials.table),
         "cameras": {name: _camera(run, n) for n, name in enumerate(timeline.cameras)},
-        "unmeasured_percent": percent((filmed & ~measured).sum(), filmed.sum()),
+        "unmeasured_percent": percent((filmed & ~track.seen).sum(), filmed.sum()),
         "filled_fields": track.filled.sum(),
         "jitter_mm": _jitter_mm(track.xyz_mm, run.resting),
         "calibration": run.calibration and run.calibration.metrics() | run.agreement.metrics(),

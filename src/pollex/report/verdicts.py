@@ -123,7 +123,9 @@ def _tracking(metrics: Metrics) -> Iterator[Check]:
     for name, run in metrics["runs"].items():
         dropped = max(camera["dropped_percent"] or 0 for camera in run["cameras"].values())
         yield Check("Fields that a capture dropped", dropped, "%", 1, 10, name)
-        yield Check("Fields with no position", run["unmeasured_percent"], "%", 5, 25, name)
+        yield Check(
+            "Fields of the task with no marker", run["unmeasured_percent"], "%", 5, 25, name
+        )
         if run["calibration"]:
             yield Check("Jitter of the resting marker", run["jitter_mm"], "mm", 0.2, 1, name)
 
