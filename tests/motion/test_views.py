@@ -102,6 +102,13 @@ def test_a_position_that_one_camera_never_sees_costs_no_trial(blind, calibration
     assert trials.loc[trials["views"] == 1, MM].isna().all(axis=None)
 
 
+def test_a_short_gap_over_an_onset_costs_no_millimetres_if_another_camera_saw_it():
+    trial = pollex.find_trials(filmed(first(2), {"cam2": during(0, 0.29, 0.37)}), rig(2)).iloc[0]
+    length_mm = np.linalg.norm(RESTS_MM[1] - RESTS_MM[0])
+    assert (trial["status"], trial["views"]) == ("ok", 1)
+    assert list(trial[MM]) == pytest.approx(length_mm * np.array([1, 1, 1.875 / 0.4]), rel=0.01)
+
+
 def test_names_need_a_look_if_camera_1_never_sees_a_position():
     for blind, kinds in (("cam1", ["order_unclear"]), ("cam2", [])):
         run = filmed(first(2), {blind: np.linalg.norm(TRUE_MM - PLACES_MM[1], axis=1) < 12})

@@ -191,15 +191,16 @@ class _Timer:
         if move.path_mm <= self.motion.least:
             return None
         views = sum(camera.sees(move.onset_s, move.offset_s) for camera in self.cameras)
-        if source is self.measured and self.motion.unit == "mm":
-            return replace(move, views=views)
-        ends_s = [move.onset_s, move.offset_s]
-        if source is not self.measured and (joined := self._fit(self.joined, window, start, stop)):
+        in_mm, ends_s = self.motion.unit == "mm", [move.onset_s, move.offset_s]
+        if source is not self.measured:
+            move = self._fit(self.joined, window, start, stop) or move
+            in_mm &= bool(is_known(self.motion.track.xyz_mm[window]).all())
             # One camera misses what goes along its line of sight, such as a last correction.
-            for end, better_s in enumerate([joined.onset_s, joined.offset_s]):
-                if self.measured.sees(*sorted([ends_s[end], better_s])):
-                    ends_s[end] = better_s
-        return Move(ends_s[0], ends_s[1], views=views, away_s=move.away_s)
+            for end, joined_s in enumerate([move.onset_s, move.offset_s]):
+                if self.measured.sees(*sorted([ends_s[end], joined_s])):
+                    ends_s[end] = joined_s
+        sized = move if in_mm else Move(move.onset_s, move.offset_s, away_s=move.away_s)
+        return replace(sized, onset_s=ends_s[0], offset_s=ends_s[1], views=views)
 
     def _fit(self, source: _Source, window: Ints, start: int, stop: int) -> Move | None:
         """The move in start:stop as a source tells it, with its sizes in the path's unit."""
