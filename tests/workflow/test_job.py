@@ -62,6 +62,14 @@ def test_a_rerun_replaces_its_own_files_and_no_others(snakemake):
     assert results()["d.svg"] == "hers."
 
 
+def test_a_file_has_one_owner_when_it_passes_to_another_rule(snakemake):
+    plot(snakemake, "a.svg")
+    snakemake.rule = "draw"
+    plot(snakemake)
+    owned = {record.name: [*record.outputs] for record in records.read_records(Path("results"))}
+    assert owned == {"s1/.pollex/plot.json": ["s1/a.svg"], "s1/.pollex/draw.json": ["s1/table.csv"]}
+
+
 def test_a_full_disk_leaves_no_half_written_result(snakemake):
     with pytest.raises(SystemExit), Job(snakemake) as job:
         job.output.table.write_text("time_s,x")

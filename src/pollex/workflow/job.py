@@ -104,7 +104,12 @@ class Job:
         names = {draft.relative_to(self._drafts).as_posix(): draft for draft in sorted(drafts)}
         record.outputs = {name: records.stamp(draft) for name, draft in names.items()}
         for earlier in records.read_records(root, self.place, depth=0):
-            earlier.delete(earlier.outputs if earlier.name == record.name else names)
+            if earlier.name == record.name:
+                earlier.delete(earlier.outputs)
+            elif taken := names.keys() & earlier.outputs:  # from a rule that made them before
+                earlier.delete(taken)
+                earlier.outputs = {k: v for k, v in earlier.outputs.items() if k not in taken}
+                earlier.write()
         records.refuse_to_replace(filter(os.path.lexists, (root / name for name in names)))
         record.write()
         for name, draft in names.items():

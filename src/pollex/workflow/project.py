@@ -41,6 +41,8 @@ def open_project(
     own = [path for path in (Path(CONFIG_NAME), home / CONFIG_NAME) if path.is_file()]
     settings = load_settings([*own[:1], *configs], typed)
     _check_folders(settings)
+    if settings.results_dir == Path():  # a result's path must show that it is one
+        settings = changed(settings, {"results_dir": Path.cwd()})
     demo_files: tuple[Path, ...] = ()
     if _wants_demo(settings):
         folders = {key: getattr(settings, key) / DEMO_FOLDER for key in ("data_dir", "results_dir")}
