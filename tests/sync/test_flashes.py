@@ -57,6 +57,12 @@ def test_a_break_within_a_flash_leaves_one_flash():
     assert len(find_flashes(TIME_S, levels(0.004, 0.2), 0.02, breaks)[0]) == len(PULSE_S)
 
 
+def test_a_light_that_stays_far_longer_than_a_flash_is_not_dated():
+    lamp = levels(0.004, 0.2) + levels(0.004, 1, np.array([1.0]))
+    half_s = find_flashes(TIME_S, lamp, 0.02, NO_BREAKS)[0].half_s
+    assert half_s[0] > 0.1 and half_s[1:].max() < 0.011
+
+
 def test_a_lamp_that_burns_before_the_protocol_is_no_flash():
     lamp = np.where(TIME_S < 2, 1, levels(0.004, 0.2))
     assert len(find_flashes(TIME_S, lamp, 0.02, NO_BREAKS)[0]) == len(PULSE_S)

@@ -145,10 +145,10 @@ def find_flashes(
     edges = _bound_by_width(edges, fall_s, rise_seen, fall_seen, period_s)
     whole = rise_seen & fall_seen
     width_s = float(np.median((fall_s - edges.time_s)[whole])) if whole.any() else np.nan
-    # What passes the lamp's place fades in and out, as does a flash that it half covers.
+    # What passes the lamp's place fades in and out, or stays for long: its edge dates nothing.
     partly = np.r_[0, np.cumsum((level > dark) & (level < full))]
     fading = partly[(stop + 2).clip(max=len(level))] - partly[(first - 2).clip(0)]
-    odd = fading > 2 * np.median(fading) + 2
+    odd = np.any([n > 2 * np.quantile(n, 0.75) + 2 for n in (fading, stop - first)], axis=0)
     edges = Edges(edges.early_s - odd * np.nan_to_num(width_s), edges.late_s + odd * 2 * period_s)
     # A break within a flash, as between the parts of a capture, does not make it two.
     goes_on = ~rise_seen & (edges.early_s <= np.r_[-np.inf, edges.late_s[:-1]])

@@ -147,12 +147,13 @@ def _real(flashes: Flashes, run: Run, uncertain_s: Floats) -> Bools:
 
 
 def _attended(flashes: Flashes, run: Run) -> Bools:
-    """The flashes with a trigger or with the marker in sight, and those in rhythm with them.
+    """The flashes with a trigger, or dated with the marker in sight, and those in their rhythm.
 
     A chessboard that passes the lamp's place flashes too, and in every camera at once.
     """
     time_s, seen_s = flashes.edges.time_s, intervals.union(*(view.seen_s for view in run.views))
     attended = intervals.overlaps(seen_s, time_s - LONGEST_DELAY_S, time_s + LONGEST_DELAY_S)
+    attended &= 2 * flashes.edges.half_s <= run.recorder.sharp_s
     attended |= (flashes.index[len(run.views) :] >= 0).any(axis=0)
     intervals_s = np.diff(time_s)
     if not len(usual_s := intervals_s[attended[:-1] & attended[1:]]):
