@@ -175,6 +175,14 @@ def test_the_other_camera_measures_a_pause(camera, trial):
     assert kinds(timeline) == ["pause"]
 
 
+def test_a_pause_as_long_as_one_interval_pairs_no_flash_twice():
+    lab = Lab(8)
+    pause = lab.pulse_s[8] + 2, lab.pulse_s[9] - lab.pulse_s[8], "break"
+    timeline = changed(lab, "cam2", losses=(pause,)).timeline()
+    assert_right(lab, timeline, fewer_views=[9], path_mm=0.06)
+    assert kinds(timeline) == ["pause"]
+
+
 def test_the_eeg_measures_a_pause_of_both_cameras_and_keeps_its_flashes():
     lab = Lab(9)
     changed(lab, "cam1", losses=((lab.pulse_s[7] + 2, 14.111, "break"),))

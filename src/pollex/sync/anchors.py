@@ -75,17 +75,16 @@ def find_anchors(run: Recorder, camera: Recorder, rough: Anchors, views: Views) 
 def _offsets_around(anchors: Anchors, time_s: Floats) -> Floats:
     """(2, n) the offsets of the anchors before and after each time."""
     after = np.searchsorted(anchors.time_s, time_s)
-    return anchors.offset_s[np.clip([after - 1, after + (after == 0)], 0, len(anchors) - 1)]
+    return anchors.offset_s[np.clip([after - 1, after], 0, len(anchors) - 1)]
 
 
 def shared_flashes(run: Recorder, camera: Recorder, anchors: Anchors) -> Anchors:
-    """The flashes that coincide by an anchor beside them."""
+    """The flashes that coincide by an anchor beside them, and in one way only."""
     first, second = run.sharp().flashes, camera.sharp().flashes
-    at_s = anchors.offset_s[nearest(anchors.time_s, first.time_s)]
-    offsets_s = [at_s, *_offsets_around(anchors, first.time_s)]
+    offsets_s = _offsets_around(anchors, first.time_s)
     pairs = [coinciding(first.later(by_s), second, 3 * TIMING_SIGMA_S) for by_s in offsets_s]
-    i, j = np.concatenate(pairs, axis=1)
-    once = np.unique(i, return_index=True)[1]
+    i, j = np.unique(np.concatenate(pairs, axis=1), axis=1)
+    once = (np.bincount(i)[i] == 1) & (np.bincount(j)[j] == 1)  # a pause may last just one trial
     return Anchors.of(first[i[once]], second[j[once]])
 
 
