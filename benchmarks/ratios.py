@@ -8,6 +8,7 @@ Times are CPU seconds of whole processes, with their children.
 """
 
 import argparse
+import compileall
 import csv
 import os
 import re
@@ -16,6 +17,8 @@ import sys
 import tempfile
 from itertools import islice
 from pathlib import Path
+
+import pollex
 
 PEER = Path(__file__).with_name("tracking.py")
 POLLEX = "-c", "import sys; from pollex.cli import main; sys.exit(main())"
@@ -127,6 +130,7 @@ def main() -> None:
     for name in ("--subject", "--hd", "--keep"):
         parser.add_argument(name, type=lambda text: Path(text).absolute())
     options = parser.parse_args()
+    compileall.compile_dir(Path(pollex.__file__).parent, quiet=1)  # as installing it does
     with tempfile.TemporaryDirectory() as name:
         compare(Path(name), options.keep or Path(name, "study"), options.subject, options.hd)
 

@@ -1,5 +1,6 @@
 """What the rules ask about a project: its subjects, their settings, and which jobs are stale."""
 
+import atexit
 import gc
 import os
 import sys
@@ -37,7 +38,9 @@ class Plan:
     """A project less what is known to fail. A lookup is a function of a job's wildcards."""
 
     def __init__(self, workflow: Any) -> None:
-        gc.set_threshold(200_000)  # or a quarter of a large dry run goes on collecting nothing
+        # Or a third of a large dry run goes on searching Snakemake's jobs for garbage.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         self.workflow = workflow
         self.roots: dict[str, Path] = {}  # pollex's rules, and the folder that each writes to
         self.restamped: dict[str, records.Record] = {}  # whose files were copied or touched
