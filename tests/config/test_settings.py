@@ -33,7 +33,11 @@ def test_generated_files_follow_the_model(name):
 
 
 def test_every_setting_is_explained_and_read():
-    sources = [*(ROOT / "src").rglob("*.py"), *(ROOT / "workflow").rglob("*.smk")]
+    sources = [
+        *ROOT.glob("src/**/*.py"),
+        *ROOT.glob("workflow/**/*.py"),
+        *ROOT.glob("workflow/**/*.smk"),
+    ]
     code = "\n".join(path.read_text(encoding="utf-8") for path in sources)
     for name, model, key in walk(Settings):
         assert model.model_fields[key].description, name

@@ -25,10 +25,8 @@ def test_trials_have_the_true_labels_and_times(finished_lab, recordings):
         np.testing.assert_allclose(trials[column], truth[column], atol=0.005)
     tolerance_s = 0.005 + recordings[1].moves["offset_range_s"] / 2
     assert (abs(trials["offset_s"] - truth["offset_s"]) < tolerance_s).all()
-    scaled = trials["amplitude_mm"].notna()  # the nail's highlight may spoil a field in one camera
-    assert scaled.sum() >= 9
     for column in ("amplitude_mm", "path_mm", "peak_speed_mm_s"):
-        np.testing.assert_allclose(trials[column][scaled], truth[column][scaled], rtol=0.03)
+        np.testing.assert_allclose(trials[column], truth[column], rtol=0.03)
 
 
 def test_the_path_is_true_to_an_eighth_of_a_millimetre(finished_lab, recordings):
