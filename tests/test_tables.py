@@ -88,6 +88,13 @@ def test_a_programs_log_keeps_all_its_columns(tmp_path):
     }
 
 
+def test_ditto_marks_merge_no_rows_of_free_columns(tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_text('id,group,age\na,patient,30\nb,",31\nc,",32\n')
+    with pytest.raises(PollexError, match="line 3: a quotation mark"):
+        read_table(path, ["id"], others=True)
+
+
 def test_free_columns_become_numbers_where_they_can(tmp_path):
     path = tmp_path / "log.csv"
     path.write_text("cue;time;key;note\nFree;1,5;1;\nfree;n/a;x;\n;2,25;2;\n")

@@ -246,8 +246,9 @@ def _check_row(row: list[str], width: int, delimiter: str, free_text: bool, wher
             f"{where}: more cells than the header has. Numbers with a decimal comma need "
             "semicolons between them, and text with a comma needs quotes."
         )
-    swallowed = [line for cell in row for line in cell.split("\n")[1:]]
-    if any(line.count(delimiter) >= (width - 1 if free_text else 1) for line in swallowed):
+    # A program's text may run over lines, but not with a whole row's delimiters in it.
+    least = max(width - 1, 1) if free_text else 1
+    if any("\n" in cell and cell.count(delimiter) >= least for cell in row):
         raise PollexError(
             f"{where}: a quotation mark opens a cell that takes in the rows below it. "
             "Close its quotation mark, or remove it."

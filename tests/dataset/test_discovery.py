@@ -168,7 +168,11 @@ def test_participants_give_the_hand_and_the_group(find, tmp_path):
 
 @pytest.mark.parametrize(
     ("rows", "message"),
-    [("a\tboth", "line 2: hand is 'both'"), ("a\tleft\nA\tleft", "line 3: A has a second row")],
+    [
+        ("a\tboth", "line 2: hand is 'both'"),
+        ('a\t"\nb\t"', "line 2: a quotation mark"),
+        ("a\tleft\nA\tleft", "line 3: A has a second row"),
+    ],
 )
 def test_a_doubtful_participant_is_refused(find, tmp_path, rows, message):
     (tmp_path / "participants.tsv").write_text(f"participant_id\thand\n{rows}")

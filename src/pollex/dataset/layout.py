@@ -25,7 +25,7 @@ from pollex.text import folded
 ONLY_RUN = "run-1"
 # Folders and files of these names stand beside the subjects' and the runs' in the results.
 RESERVED_NAME = re.compile(
-    r"bids|cleaned|cleaned|demo|export|figures|logs|outdated|work|.*\.(csv|fif|html|json|toml|yaml)",
+    r"bids|cleaned|demo|export|figures|logs|outdated|work|.*\.(csv|fif|html|json|toml|yaml)",
     re.I,
 )
 
