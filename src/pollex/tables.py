@@ -169,8 +169,9 @@ def _split(text: str, delimiter: str, path: Path, first_line: int = 1) -> Rows:
     line = first_line
     try:
         for cells in reader:
+            cells = [cell if "\n" in cell else cell.strip() for cell in cells]  # see `_check_row`
             # The ' that `as_text` and spreadsheets put before a formula sign is not content.
-            row = [re.sub(r"^'(?=[=+\-@])", "", cell.strip(" \t")) for cell in cells]
+            row = [re.sub(r"^'(?=[=+\-@])", "", cell) for cell in cells]
             if any(row):
                 rows[line] = row
             line = first_line + reader.line_num
