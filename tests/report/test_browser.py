@@ -75,7 +75,7 @@ def heading(page):
 
 def test_a_trial_that_is_not_ok_says_why_and_what_would_settle_it(page):
     choose(page, 7)
-    assert re.search(r"began -?0\.\d\d s after the flash.*set the right", page.inner_text(".why"))
+    assert re.search(r"began 0\.\d\d s before the flash.*set the right", page.inner_text(".why"))
     choose(page, 3)
     assert "set the onset and relabel" in page.inner_text(".why")
     choose(page, 1)

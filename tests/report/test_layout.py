@@ -38,6 +38,8 @@ def results(subject, report, tmp_path_factory):
         own = deepcopy(report[2]) | {"subject": f"sub-{number:02}"}
         for camera in own["runs"][RUN]["cameras"].values():
             camera["dropped_percent"] = 2 * (number == 3)
+        own["cluster_tests"] = {"target": {}}
+        own["effects"] = [{"contrast": "target"}] * (number % 3)
         subjects.append(own | judge(own, subject.settings))
     failures = {"sub-07": CAUSE, "sub-20": CAUSE.replace("sub-07", "sub-20")}
     write_dataset_report(
@@ -55,6 +57,7 @@ def test_the_summary_names_who_failed_or_needs_a_look_on_the_first_screen(tab, r
         "? 2 to look at sub-03, sub-07",
     ]
     assert CAUSE in tab.inner_text(".summary")
+    assert "the EEG differed with target in 12 of 18." in tab.inner_text(".summary")
     box = tab.locator(".summary").bounding_box()
     assert box["y"] + box["height"] < 768
 

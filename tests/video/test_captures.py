@@ -37,13 +37,13 @@ def assert_drops_found(timing):
     np.testing.assert_allclose(gaps, [(0.16, 0.2), (0.36, 0.56)])
 
 
-@pytest.mark.parametrize("witnesses", [{"timecode"}, {"counter"}, {"timecode", "counter"}])
+@pytest.mark.parametrize("sources", [{"timecode"}, {"counter"}, {"timecode", "counter"}])
 @pytest.mark.parametrize("suffix", [".dv", ".avi", ".mov"])
-def test_drops_that_the_frames_show(tmp_path, suffix, witnesses):
-    frames = tape(18, first=89990, **dict.fromkeys(witnesses, True))[KEPT]
+def test_drops_that_the_frames_show(tmp_path, suffix, sources):
+    frames = tape(18, first=89990, **dict.fromkeys(sources, True))[KEPT]
     timing = timing_of(write_muxed(tmp_path / f"cam1{suffix}", frames))
     assert_drops_found(timing)
-    assert timing.counts_frames == ("timecode" in witnesses)
+    assert timing.counts_frames == ("timecode" in sources)
 
 
 @pytest.mark.parametrize("suffix", [".avi", ".mov", ".nut"])

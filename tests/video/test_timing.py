@@ -71,7 +71,7 @@ def test_the_counter_alone_survives_a_corrupt_reading(drops, corrupt, by):
     assert timing.usable.sum() >= COUNT - 2
 
 
-def test_a_stuck_timecode_is_no_witness():
+def test_a_stuck_timecode_is_ignored():
     evidence = capture(np.arange(COUNT))
     evidence.timecode[:] = 7
     timing = timed(evidence)
@@ -106,7 +106,7 @@ def test_the_counter_places_a_drop_that_the_timecode_only_measures():
     assert not len(timing.breaks)
 
 
-def test_witnesses_that_contradict_each_other_give_a_break():
+def test_sources_that_contradict_each_other_give_a_break():
     timing = timed(capture(np.arange(COUNT), stamps=with_drops({150: 40})))
     assert timing.breaks.tolist() == [150]
 

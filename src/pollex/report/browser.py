@@ -111,8 +111,10 @@ def _why(trial: dict[str, Any], span_s: Floats, run: RunResults, rules: TrialSet
                 "No correction can make them one."
             )
         case "early":
+            delay_s = trial["onset_s"] - trial["pulse_s"]
+            when = f"{abs(delay_s):.2f} s {'before' if delay_s < 0 else 'after'}"
             return (
-                f"The move began {trial['onset_s'] - trial['pulse_s']:.2f} s after the flash, and "
+                f"The move began {when} the flash, and "
                 f"trials.early_s is {rules.early_s:g}. If that onset is wrong, set the right one."
             )
         case "uncertain":

@@ -3,6 +3,7 @@
 Each figure that sets the subjects side by side is one panel, however many they are.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import ceil
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from pollex.dataset.naming import natural_order
-from pollex.eeg.results import GroupAnalysis
+from pollex.eeg.results import BASELINE, GroupAnalysis
 from pollex.report import eeg
 from pollex.report.clocks import recorder_mark, recorder_name
 from pollex.report.methods import dataset_methods
@@ -71,7 +72,8 @@ def _sections(
     finished = {metrics["subject"]: metrics for metrics in subjects}
     names = sorted({*finished, *filter(None, failures)}, key=natural_order)
     rows = [_subject_row(name, finished.get(name), failures.get(name, "")) for name in names]
-    summary = Widget("dataset_summary", {"rows": rows, "failure": failures.get("", "")})
+    data = {"rows": rows, "failure": failures.get("", ""), "claims": _own_claims(subjects)}
+    summary = Widget("dataset_summary", data)
     if not subjects:
         return [Section("Summary", [summary])]
     no_group = [Section("EEG", ["There is no group analysis, as its job did not finish."])]
@@ -82,6 +84,18 @@ def _sections(
         Section("Positions", [layout_chart(subjects), *_classifiers(subjects)]),
         Section("Subjects", [_subject_table(rows)]),
         Section("Clocks", [residual_chart(subjects)]),
+    ]
+
+
+def _own_claims(subjects: Sequence[Metrics]) -> list[str]:
+    """For each contrast, how many of the subjects that were tested have an effect of their own."""
+    tested = Counter(name for own in subjects for name in own.get("cluster_tests") or ())
+    claimed = Counter(
+        name for own in subjects for name in {each["contrast"] for each in own.get("effects") or ()}
+    )
+    return [
+        f"{'from the baseline' if name == BASELINE else f'with {name}'} in {claimed[name]} of {n}"
+        for name, n in tested.items()
     ]
 
 
