@@ -29,7 +29,7 @@ def test_the_marker_is_what_answers_the_flashes(order, on_thumb):
     timeline = assert_marker(
         lab, (lab.scan(0, things[:: order[0]]), lab.scan(1, things[:: order[1]]))
     )
-    assert [finding.kind for finding in timeline.findings] == ["second_object"]
+    assert [finding.kind for finding in timeline.findings] == ["second_object"] * 2
 
 
 def test_a_spot_that_one_camera_prefers_and_the_other_lacks():

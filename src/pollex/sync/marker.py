@@ -1,21 +1,18 @@
 """Which of each view's moving spots is the marker, and where a knocked camera spoils it."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations, product
 
 import numpy as np
 
 from pollex import intervals
-from pollex.arrays import Bools, Floats, true_spans
+from pollex.arrays import true_spans
 from pollex.findings import Finding
 from pollex.sync.anchors import SAME_POINT_PX, Epipolar
+from pollex.sync.clock import Anchors
+from pollex.sync.match import nearest
 from pollex.sync.recorder import Recorder
 from pollex.sync.trust import Run, spans_of
 
-Calibrated = Mapping[tuple[str, str], Epipolar]  # for each ordered pair of cameras
-
-GLANCE_S = 0.1  # spots are compared at this spacing
 AGREEING_SHARE = 0.7  # of the time that both cameras see them, for two spots to be one thing
 CLEARLY_MORE = 1.4
 JUMP_PX = 10.0  # a change of step from one field to the next, which parts two tracklets
@@ -24,76 +21,41 @@ LEAST_KNOCK_PX = 2.0
 OTHER_VIEW_SHARE = 0.04  # of a knock; a thumb hardly ever moves so exactly towards a camera
 
 
-def choose_spots(
-    views: Sequence[Recorder], flash_s: Floats, calibrated: Calibrated
-) -> tuple[int, ...]:
-    """A spot of each view: together one point in space, which moves after the flashes.
+def answering(camera: Recorder) -> Recorder:
+    """With tracking's first spot as the marker, unless another answers the flashes clearly more.
 
-    Tracking's order stands, unless its first choices disagree or others move clearly more.
+    A spot answers by how much further it travels in the third of a trial after a flash than before.
     """
-    time_s = np.arange(0, views[0].span_s[1], GLANCE_S)
-    spots_px = {
-        (view.name, spot): view.points_at(time_s, spot)
-        for view in views
-        for spot in range(view.spots_px.shape[1])
-    }
-    errors_px = {
-        (a, b): np.abs(calibrated[a[0], b[0]](np.stack([spots_px[a], spots_px[b]])))
-        for a, b in combinations(spots_px, 2)
-        if (a[0], b[0]) in calibrated
-    }
-    responses_px = {spot: _response_px(time_s, px, flash_s) for spot, px in spots_px.items()}
-    choices = list(product(*([spot for spot in spots_px if spot[0] == v.name] for v in views)))
-    agree = np.array(
-        [all(_agree(errors_px[p]) for p in combinations(c, 2) if p in errors_px) for c in choices]
-    )
-    # If none agree the calibration is at fault, and its own check will say how.
-    eligible = agree | ~agree.any()
-    response_px = np.array([[responses_px[spot] for spot in choice] for choice in choices])
-    share = (response_px / response_px[eligible].max(axis=0).clip(1e-9)).min(axis=1) * eligible
-    best = choices[int(np.argmax(eligible & (share >= share.max() / CLEARLY_MORE)))]
-    return tuple(spot for _, spot in best)
+    flash_s = camera.flashes.time_s
+    if len(flash_s) < 2:
+        return camera
+    around_s = flash_s + np.array([[-1], [0], [1]]) * np.median(np.diff(flash_s)) / 3
+    steps_px = np.diff(camera.spots_px[nearest(camera.time_s, around_s)], axis=0)
+    before_px, after_px = np.linalg.norm(steps_px, axis=-1)
+    answers_px = np.nansum(after_px - before_px, axis=0).clip(0)
+    return camera.following(int(np.argmax(answers_px >= answers_px.max() / CLEARLY_MORE)))
 
 
-def _agree(error_px: Floats) -> bool:
-    return bool(np.sum(error_px < SAME_POINT_PX) > AGREEING_SHARE * np.isfinite(error_px).sum())
+def agreeing(view: Recorder, other: Recorder, rough: Anchors, epipolar: Epipolar) -> Recorder:
+    """Take over each tracklet of a spot that agrees with the other view, if the marker does not.
 
-
-def _response_px(time_s: Floats, points_px: Floats, flash_s: Floats) -> float:
-    """How much further a spot travels in the third of a trial after each flash than before it."""
-    third_s = np.median(np.diff(flash_s)) / 3 if len(flash_s) > 1 else 0.0
-    rows = np.searchsorted(time_s, flash_s + np.array([[-third_s], [0], [third_s]]))
-    before_px, after_px = np.linalg.norm(
-        np.diff(points_px[rows.clip(max=len(time_s) - 1)], axis=0), axis=-1
-    )
-    return max(float(np.nansum(after_px - before_px)), 0)
-
-
-def with_tracklets(views: Sequence[Recorder], calibrated: Calibrated) -> tuple[Recorder, ...]:
-    """Take over each tracklet of another spot that agrees with a second view, if ours does not."""
-    views = list(views)
-    for n, m in product(range(len(views)), repeat=2):
-        view, epipolar = views[n], calibrated.get((views[n].name, views[m].name))
-        if epipolar is None or view.spots_px.shape[1] == 1:
-            continue
-        other_px, spots_px = views[m].points_at(view.time_s), view.spots_px.copy()
-        own, *others = (
-            np.abs(epipolar(np.stack([px, other_px]))) for px in spots_px.swapaxes(0, 1)
-        )
-        for spot, error_px in enumerate(others, 1):
-            for start, stop in true_spans(_unbroken(spots_px[:, spot])):
-                rows = slice(start, stop)
-                # For less than a second, any spot may lie on the epipolar line by chance.
-                lasts = np.isfinite(error_px[rows]).sum() * view.period_s > 1
-                if lasts and _agree(2 * error_px[rows]) and not (own[rows] < SAME_POINT_PX).any():
-                    spots_px[rows, 0] = spots_px[rows, spot]
-        views[n] = replace(view, spots_px=spots_px)
-    return tuple(views)
-
-
-def _unbroken(points_px: Floats) -> Bools:
-    jerk_px = np.pad(np.hypot(*np.diff(points_px, 2, axis=0).T), 1)
-    return np.isfinite(points_px[:, 0]) & ~(jerk_px > JUMP_PX)
+    `rough` gives the other camera's clock, and `epipolar` takes this view's points first.
+    """
+    if view.spots_px.shape[1] == 1:
+        return view
+    other_px = other.points_at(view.time_s + rough.offset_s[nearest(rough.time_s, view.time_s)])
+    spots_px = view.spots_px.swapaxes(0, 1).copy()
+    errors_px = np.abs([epipolar(np.stack([spot_px, other_px])) for spot_px in spots_px])
+    for spot_px, error_px in zip(spots_px[1:], errors_px[1:], strict=True):
+        jerk_px = np.pad(np.hypot(*np.diff(spot_px, 2, axis=0).T), 1)
+        for start, stop in true_spans(np.isfinite(spot_px[:, 0]) & ~(jerk_px > JUMP_PX)):
+            rows = slice(start, stop)
+            # For less than a second, any spot may lie on the epipolar line by chance.
+            least = max(AGREEING_SHARE * np.isfinite(error_px[rows]).sum(), 1 / view.period_s)
+            own = np.sum(errors_px[0, rows] < SAME_POINT_PX)
+            if np.sum(error_px[rows] < SAME_POINT_PX / 2) > least > own:
+                spots_px[0, rows] = spot_px[rows]
+    return replace(view, spots_px=spots_px.swapaxes(0, 1))
 
 
 def without_knocked_ends(run: Run) -> Run:

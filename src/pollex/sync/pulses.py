@@ -184,6 +184,14 @@ def _describe(
     if not is_camera.all() and (outside_s := time_s[real & ~recorded].tolist()):
         text = f"No EEG can be placed at {len(outside_s)} of {real.sum()} flashes."
         yield Finding("outside_eeg", text, outside_s[0], outside_s[-1])
+    for view in recorders:
+        if view.spots_px.shape[1] > 1:
+            x_px, y_px = np.nanmedian(view.spots_px[:, 0], axis=0)
+            yield Finding(
+                "second_object",
+                f"More than one spot moves in {view.file}. The one near ({x_px:.0f}, {y_px:.0f}) "
+                f"was taken for the marker; tracking.{view.name}.marker_at can point at another.",
+            )
     sure = real & ~intervals.contains(uncertain_s, time_s)
     for n, recorder in enumerate(recorders):
         if not len(recorder.flashes):

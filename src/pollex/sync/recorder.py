@@ -149,9 +149,9 @@ class Recorder:
             findings=retimed(self.findings, clock),
         )
 
-    def points_at(self, time_s: Floats, spot: int = 0) -> Floats:
-        """(m, 2) the marker, or another spot, between fields."""
-        return resample(self.time_s, self.spots_px[:, spot], self.period_s, time_s)
+    def points_at(self, time_s: Floats) -> Floats:
+        """(m, 2) the marker between fields."""
+        return resample(self.time_s, self.spots_px[:, 0], self.period_s, time_s)
 
 
 def retimed(findings: tuple[Finding, ...], clock: Clock) -> tuple[Finding, ...]:

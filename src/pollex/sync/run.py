@@ -6,8 +6,9 @@ clock is trusted.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise, permutations, product
+from itertools import pairwise, permutations
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,9 +16,9 @@ import numpy as np
 from pollex.config.sync import EegSettings, SyncSettings
 from pollex.errors import PollexError
 from pollex.findings import Finding
-from pollex.sync.anchors import align_roughly, find_anchors, shared_flashes
+from pollex.sync.anchors import Epipolar, align_roughly, find_anchors, shared_flashes
 from pollex.sync.clock import Anchors, Clock
-from pollex.sync.marker import Calibrated, choose_spots, with_tracklets, without_knocked_ends
+from pollex.sync.marker import agreeing, answering, without_knocked_ends
 from pollex.sync.pulses import make_timeline
 from pollex.sync.recorder import Recorder
 from pollex.sync.steps import align
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from pollex.geometry.triangulate import Rig
     from pollex.tracking.scan import Scan
 
+Calibrated = Mapping[tuple[str, str], Epipolar]  # for each ordered pair of cameras
 Hints = Sequence[float | None]  # the start of each camera but the first, if the user gave it
 
 LONGEST_PAUSES_S = 6 * 3600.0  # a pause keeps its rows
@@ -66,7 +68,7 @@ def synchronise(
         two ways.
     """
     sync, eeg = sync or SyncSettings(), eeg or EegSettings()
-    cameras = [Recorder.of(name, scan) for name, scan in scans.items()]
+    cameras = [answering(Recorder.of(name, scan)) for name, scan in scans.items()]
     if not any(len(camera.sharp().flashes) for camera in cameras):
         raise PollexError(
             f"No flashing lamp was found in {' or '.join(camera.file for camera in cameras)}. If a "
@@ -75,7 +77,7 @@ def synchronise(
     pairs = permutations(rig.select(scans).names, 2) if rig else ()
     calibrated = {pair: rig.select(pair).epipolar_px for pair in pairs if rig}
     starts_s = [sync.start_of(run, camera.name) for camera in cameras[1:]]
-    joined = without_knocked_ends(with_leaps(_with_marker(cameras, starts_s, calibrated)))
+    joined = without_knocked_ends(with_leaps(_join_cameras(cameras, starts_s, calibrated)))
     joined, choices = _join_amplifiers(joined, triggers, eeg, run)
     if (paused_s := joined.views[0].span_s[1] - cameras[0].span_s[1]) > LONGEST_PAUSES_S:
         raise PollexError(
@@ -86,43 +88,24 @@ def synchronise(
     return replace(timeline, eeg_checksums={file.name: file.checksum for file in triggers})
 
 
-def _with_marker(cameras: list[Recorder], starts_s: Hints, calibrated: Calibrated) -> Run:
-    """Join the cameras, and again if on one clock another spot turns out to be the marker."""
-    choices = list(product(*(range(camera.spots_px.shape[1]) for camera in cameras)))
-    errors = []
-    for spots in choices:  # a camera without the lamp lines up only by the right spot
-        tried = list(map(Recorder.following, cameras, spots))
-        try:
-            run = _join_cameras(tried, starts_s, calibrated)
-            break
-        except PollexError as error:
-            errors.append(error)
-    else:
-        raise errors[0]
-    if len(choices) == 1:
-        return run
-    if any(spots := choose_spots(run.views, run.recorder.flashes.time_s, calibrated)):
-        run = _join_cameras(list(map(Recorder.following, tried, spots)), starts_s, calibrated)
-    x_px, y_px = np.nanmedian(run.views[0].spots_px[:, 0], axis=0)
-    text = (
-        f"More than one spot moves. The one near ({x_px:.0f}, {y_px:.0f}) in {cameras[0].file} was "
-        f"taken for the marker; tracking.{cameras[0].name}.marker_at can point at another."
-    )
-    run = replace(run, views=with_tracklets(run.views, calibrated))
-    return run.noting(Finding("second_object", text))
-
-
-def _join_cameras(cameras: list[Recorder], starts_s: Hints, calibrated: Calibrated) -> Run:
+def _join_cameras(cameras: list[Recorder], starts_s: Hints, lines: Calibrated) -> Run:
     run = Run((cameras[0],), cameras[0].breaks_s)
     for camera, start_s in zip(cameras[1:], starts_s, strict=True):
-        rough = align_roughly(run.recorder, camera, start_s)
+        camera, rough = _line_up(run.recorder, camera, start_s)
+        views = list(run.views)
+        for n, view in enumerate(views):
+            if (view.name, camera.name) in lines:  # the newcomer yields first
+                backwards = replace(rough.later(rough.offset_s), offset_s=-rough.offset_s)
+                camera = agreeing(camera, view, backwards, lines[camera.name, view.name])
+                views[n] = agreeing(view, camera, rough, lines[view.name, camera.name])
         if rough.is_move.any():  # at most one of the two has the lamp
             if _reaction_s(run.recorder) <= _reaction_s(camera):
                 camera = camera.without_lamp()
             else:
-                run = replace(run, views=tuple(view.without_lamp() for view in run.views))
-        views = [(view, calibrated.get((view.name, camera.name))) for view in run.views]
-        aligned = align(run.recorder, camera, find_anchors(run.recorder, camera, rough, views))
+                views = [view.without_lamp() for view in views]
+        run = replace(run, views=tuple(views))
+        pairs = [(view, lines.get((view.name, camera.name))) for view in views]
+        aligned = align(run.recorder, camera, find_anchors(run.recorder, camera, rough, pairs))
         set_by = " and ".join(np.unique(np.where(aligned.anchors.is_move, "motion", "lamp")))
         run = join(run, replace(camera, set_by=set_by), aligned)
 
@@ -132,10 +115,18 @@ def _join_cameras(cameras: list[Recorder], starts_s: Hints, calibrated: Calibrat
         share_s = aligned.flash_error_s / np.sqrt(2)
         pooled = (replace(v, flash_error_s=v.flash_error_s or share_s) for v in (*others, camera))
         run = replace(run, views=tuple(pooled))
-        if calibrated and (error_s := aligned.errors_s.max()) > NOTABLE_ERROR_S:
+        if lines and (error_s := aligned.errors_s.max()) > NOTABLE_ERROR_S:
             text = f"{camera.title} is synchronised only to ±{1e3 * error_s:.1f} ms in places"
             run = run.noting(Finding("weak_sync", f"{text}, which bends the path of a fast move."))
     return run
+
+
+def _line_up(run: Recorder, camera: Recorder, start_s: float | None) -> tuple[Recorder, Anchors]:
+    """A camera without the lamp lines up only by the right spot, so each is tried."""
+    for spot in range(camera.spots_px.shape[1]):
+        with suppress(PollexError):
+            return camera.following(spot), align_roughly(run, camera.following(spot), start_s)
+    return camera, align_roughly(run, camera, start_s)  # raises, about the likeliest spot
 
 
 def _reaction_s(camera: Recorder) -> float:
