@@ -1,9 +1,9 @@
-"""Every rule, command and estimator, on a small input and on ten times the usual one.
+"""Every rule, command and estimator, on runs of several lengths.
 
-usage: python benchmarks/everything.py [small] [usual] [tenfold] [--folder SCRATCH]
+usage: python benchmarks/everything.py [TRIALS ...] [--folder SCRATCH]
 
-Each size is one simulated subject whose four runs link to the same files, so `tenfold` needs
-50 GB of scratch, which is freed afterwards. Times are CPU seconds of whole processes.
+Each size is one simulated run. A hundred trials take ten minutes and 4.4 GB of scratch, which is
+freed afterwards. Times are CPU seconds of whole processes.
 """
 
 import argparse
@@ -22,17 +22,17 @@ from threadpoolctl import threadpool_limits
 
 from pollex import classify
 
-TRIALS = {"small": 10, "usual": 100, "tenfold": 1000}  # in each run; 100 take ten minutes
-RUNS = 4
+RUNS = 4  # of a subject, for the estimators
 FIELDS_IN_A_TRIAL = 300
 EXPORTS = "export={bids: true, c3d: true, trc: true, eeglab: true}"
 POLLEX = "-c", "import sys; from pollex.cli import main; sys.exit(main())"
 SIMULATE = """
 import sys
 from pathlib import Path
-from pollex.simulate.scenario import Scenario
+from pollex.simulate.scenario import IDEAL, Scenario
 from pollex.simulate.subject import simulate_subject
-simulate_subject(Path(sys.argv[1]), Scenario(trials=int(sys.argv[2]), calibration="videos"))
+scenario = Scenario(trials=int(sys.argv[2]), calibration="videos", look=IDEAL)
+simulate_subject(Path(sys.argv[1]), scenario)
 """
 BOARD = "calibration={board: {corners: [9, 6], square_mm: 11}}"
 DONE = re.compile(r"done in ([\d.]+) s of CPU, with at most (\d+) MB")
@@ -63,8 +63,6 @@ def time_workflow(project: Path, trials: int) -> Iterator[Cost]:
     print(
         f"One run of {trials} trials to epochs: {time.perf_counter() - started:.1f} s of wall time"
     )
-    for number in range(2, RUNS + 1):
-        (subject / f"run-{number}").symlink_to("run-1")
     run(project, *snakemake)
     for log in sorted((project / "results").rglob("*.log")):
         if done := DONE.search(log.read_text(encoding="utf-8")):
@@ -93,23 +91,23 @@ def time_estimators(trials: int) -> Iterator[Cost]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sizes", nargs="*", help=f"any of {', '.join(TRIALS)}; all by default")
+    parser.add_argument("trials", nargs="*", type=int, default=[10, 100, 1000])
     parser.add_argument("--folder", type=Path)
     arguments = parser.parse_args()
-    sizes = [size for size in TRIALS if size in (arguments.sizes or TRIALS)]
+    sizes = sorted(arguments.trials)
     costs = []
     for size in sizes:
         with tempfile.TemporaryDirectory(dir=arguments.folder) as project:
-            costs += [(size, *cost) for cost in time_workflow(Path(project), TRIALS[size])]
+            costs += [(size, *cost) for cost in time_workflow(Path(project), size)]
     # Last, because a child's peak memory starts from its parent's.
-    costs += [(size, *cost) for size in sizes for cost in time_estimators(TRIALS[size])]
+    costs += [(size, *cost) for size in sizes for cost in time_estimators(size)]
     table = pd.DataFrame(costs, columns=["size", "what", "cpu_s", "peak_mb"])
     table = table.pivot_table(index="what", columns="size", aggfunc="median", sort=False)
-    if len(sizes) > 1:  # each size is ten times the one before, so linear growth is at most 10
-        table["growth", ""] = table["cpu_s", sizes[-1]] / table["cpu_s", sizes[-2]]
-    print(
-        "For each job (the median, where a rule has several):", table.round(2).to_string(), sep="\n"
-    )
+    if len(sizes) > 1:  # linear growth is at most 1
+        growth = table["cpu_s", sizes[-1]] / table["cpu_s", sizes[-2]]
+        table["growth", ""] = growth * sizes[-2] / sizes[-1]
+    print("By trials (the median, where a rule has several jobs):")
+    print(table.round(2).to_string())
 
 
 if __name__ == "__main__":
