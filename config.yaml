@@ -126,7 +126,7 @@ analysis:                         # Statistics and decoding.
   beta_hz: [15, 30]               # The beta band.
   laplacian: true                 # Measure power on the surface Laplacian, where there are 16 placed channels or more.
   permutations: 1000              # For each cluster test, and for decoding from the slow potentials of the whole window.
-  costly_permutations: 200        # For decoding from band power, and for all decoding over time.
+  costly_permutations: 200        # For pairs of classes, for decoding from band power, and for all decoding over time.
   cluster_threshold_p: 0.05       # Points with an uncorrected p-value below this form the clusters.
   folds: 5                        # Most folds of the cross-validation: whole runs if there are three or more, else blocks.
   min_trials: 20                  # With fewer trials there is no decoding score and no test between classes.

@@ -176,6 +176,12 @@ def test_the_groups_page_counts_subjects_and_trials_and_lists_each_ones_tests(st
     assert any("Permuted mean" in table and "Chance" not in table for table in tables)
 
 
+def test_six_subjects_are_enough_for_a_claim(subject):
+    claims = group_of(*[subject] * 6).responses.effects
+    assert {"baseline", "target"} <= {effect.contrast for effect in claims}
+    assert min(effect.p_value for effect in claims) == 1 / 32
+
+
 def test_a_column_that_nobody_has_is_an_error(subject):
     with pytest.raises(PollexError, match=r"between names grop, but .* only group"):
         settings = AnalysisSettings(between=("grop",))

@@ -329,7 +329,7 @@ def test_the_band_of_a_flash_free_average_holds_the_error_of_the_fit(rng, chain)
     noise = rng.normal(size=(80, 300, len(times_s))) @ linalg.toeplitz(0.8 ** np.arange(101))
     series = Series(noise, ("x",) * 300, times_s, chain(80, rng))
     fit = fit_flash(series, reaction_s, np.ones((80, 1)))
-    free = noise - np.array([fit.after_flash(times_s + one_s) for one_s in reaction_s])
+    free = fit.taken_from(series, 0.008).values
     pseudo = fit.pseudo_values(Series(free, series.channels, times_s, series.trials), 0.008)
     onset = np.flatnonzero(times_s == 0)[0]
     np.testing.assert_allclose(pseudo.mean(axis=0), free.mean(axis=0), atol=1e-4)

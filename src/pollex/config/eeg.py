@@ -131,7 +131,7 @@ class AnalysisSettings(Section):
     permutations: Permutations = 1000
     """For each cluster test, and for decoding from the slow potentials of the whole window."""
     costly_permutations: Permutations = 200
-    """For decoding from band power, and for all decoding over time."""
+    """For pairs of classes, for decoding from band power, and for all decoding over time."""
     cluster_threshold_p: float = Field(default=0.05, gt=0, lt=0.5)
     """Points with an uncorrected p-value below this form the clusters."""
     folds: int = Field(default=5, ge=2, le=20)

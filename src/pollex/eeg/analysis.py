@@ -118,7 +118,7 @@ def analyse_trials(
         fit = _fit_flash(movement, baseline, designs)
         averages |= {"recorded": average(series, ()), "fitted_flash": _shown(fit, flash)}
         fit.subtract_from(movement)
-        series = potentials.potentials(movement, baseline, settings.smoothing_s)
+        series = fit.taken_from(series, settings.smoothing_s)
         of_mean = replace(series, values=fit.pseudo_values(series, settings.smoothing_s))
         steps.append(methods.SEPARATION)
     averages["movement"] = _average(series, of_mean, settings)
@@ -224,10 +224,11 @@ def _fit_flash(
     movement: mne.BaseEpochs, baseline: Floats, designs: list[stats.Design]
 ) -> potentials.FlashResponse:
     """Each class has a response of its own, so that none passes for the flash's by being slower."""
-    fine = potentials.potentials(movement, baseline)
-    reaction_s = (fine.trials["eeg_onset_s"] - fine.trials["eeg_pulse_s"]).to_numpy(dtype=float)
+    trials = design.trial_table(movement)
+    reaction_s = (trials["eeg_onset_s"] - trials["eeg_pulse_s"]).to_numpy(dtype=float)
+    fine = potentials.potentials(movement, baseline, window_s=potentials.flash_window_s(reaction_s))
     names = [model.contrast for model in designs if model.contrast != "reaction_s"]
-    return potentials.fit_flash(fine, reaction_s, design.regressors(fine.trials, names))
+    return potentials.fit_flash(fine, reaction_s, design.regressors(trials, names))
 
 
 def _shown(fit: potentials.FlashResponse, flash: Series) -> Averages:

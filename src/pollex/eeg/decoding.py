@@ -12,7 +12,7 @@ from pollex.arrays import Floats, Ints
 from pollex.config.eeg import AnalysisSettings
 from pollex.eeg import design, stats
 from pollex.eeg.decoders import predict_binned_lda, predict_csp, predict_lda
-from pollex.eeg.results import AGAINST_REST, Score, Window, covered
+from pollex.eeg.results import AGAINST_REST, Score, Window
 from pollex.eeg.rhythms import HIGHEST_SHARE_OF_RATE
 from pollex.eeg.series import grid_s, microvolts, require_window
 
@@ -139,7 +139,8 @@ def _problem(
         model = design.of_trials(trials, task, settings)
         if not model.levels:
             raise design.Untestable(f"The {task} is a number, and only classes are decoded.")
-        parts = found.classes.whole[:, model.rows], found.classes.over_time[:, model.rows]
+        rows = model.rows if len(model.rows) < len(trials) else slice(None)  # spares a copy
+        parts = found.classes.whole[:, rows], found.classes.over_time[:, rows]
         if found.kind != "band_power":  # a difference of covariances would be none
             parts = _less_carry_over(parts[0], model), _less_carry_over(parts[1], model)
         folds = design.folds(trials["run"].iloc[model.rows], settings.folds)
@@ -174,7 +175,7 @@ def _slow_features(
     bins = max(round(length_s / STEP_S), 1)
 
     def samples(epochs: mne.BaseEpochs, end_s: float, times_s: Floats) -> Samples:
-        data = microvolts(epochs, [kind])
+        data = microvolts(epochs, [kind], (-np.inf, max(end_s, times_s[-1])))
         ends_s = end_s - np.arange(bins)[::-1] * length_s / bins
         whole = [part.mean(axis=2) for part in _stretches(data, epochs, ends_s, length_s / bins)]
         course = [part.mean(axis=2) for part in _stretches(data, epochs, times_s, STEP_S)]
@@ -182,7 +183,7 @@ def _slow_features(
 
     times_s, rest_end_s = _times_s(settings), settings.baseline_s[1]
     move = samples(movement, settings.move_window_s[1], times_s)
-    level = microvolts(rest, [kind])[..., covered(rest.times, settings.baseline_s)].mean(axis=2)
+    level = microvolts(rest, [kind], settings.baseline_s).mean(axis=2)
     return Features(
         "slow_potentials" if kind == "eeg" else kind,
         times_s,
@@ -200,7 +201,7 @@ def _power_features(
     band = signal.butter(3, _power_band_hz(settings), "bandpass", fs=rate_hz, output="sos")
 
     def samples(epochs: mne.BaseEpochs, end_s: float, times_s: Floats) -> Samples:
-        data = microvolts(epochs, ["eeg"])
+        data = microvolts(epochs, ["eeg"], (-np.inf, max(end_s, times_s[-1])))
         for trial in data:
             trial[:] = signal.sosfilt(band, trial - trial[:, :1])
         whole, course = (

@@ -95,8 +95,10 @@ def _beyond_eyes(question: Question, scalp: Scalp, settings: AnalysisSettings) -
     """
     design, size = question.design, len(scalp.channels)
     energy = _energy(design, question.tested).sum(axis=1)
+    # Power is relative to each channel's own, and so tells nothing of where a field is largest.
+    faint = FAINT_ECHO * energy[:size].max() if question.measure == "potential" else 0
     suspects = []
-    for row in size + np.flatnonzero(energy[size:] > FAINT_ECHO * energy[:size].max()):
+    for row in size + np.flatnonzero(energy[size:] > faint):
         null = stats.largest_masses(design, question.tested[:, [row]], NO_PAIRS, settings)
         suspects += [row] * bool(np.mean(null >= null[0]) < ALPHA)
     if not suspects:
@@ -122,7 +124,8 @@ def _follow_ups(
         return []
     designs = [design.pair(*pair) for pair in combinations(range(len(design.levels)), 2)]
     designs = [each for each in designs if each.df]
-    nulls = [stats.largest_masses(each, values, neighbours(scalp), settings) for each in designs]
+    fewer = settings.model_copy(update={"permutations": settings.costly_permutations})
+    nulls = [stats.largest_masses(each, values, neighbours(scalp), fewer) for each in designs]
     p_values = stats.corrected(nulls, [null[:1] for null in nulls])
     return [(each, float(p[0])) for each, p in zip(designs, p_values, strict=True)]
 

@@ -131,14 +131,17 @@ def cluster_steps(
         f"{settings.permutations} permutations). The p-values "
         f"were corrected for all {len(tests)} tests by the step-down maximum statistic (Westfall "
         f"and Young, 1993), and an effect was claimed at p < {ALPHA:g}. Its size was taken at the "
-        "cluster's strongest channel, over the cluster's span there.",
+        "channel where it was largest, over the cluster's span there. An effect of over two "
+        f"classes was followed by such tests of their pairs ({settings.costly_permutations} "
+        "permutations).",
     )
     yield Step(
         "Allowing for the eyes",
         bool(eyes),
         f"Each test was also made on the eye channels ({listed(eyes)}). One that showed the effect "
-        f"(uncorrected p < {ALPHA:g}) was first subtracted from the scalp, with the gains that "
-        "best cancelled the effect, as far as the eyes' field can reach."
+        f"(uncorrected p < {ALPHA:g}; for potentials, with at least half the energy of the "
+        "strongest scalp channel) was first subtracted from the scalp, with the gains that best "
+        "cancelled the effect, as far as the eyes' field can reach."
         if eyes
         else "There is neither an EOG nor a pair of frontal electrodes, so gaze is not controlled.",
     )

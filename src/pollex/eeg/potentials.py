@@ -1,6 +1,6 @@
 """Potentials locked to the move and to the flash, and the two told apart."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import mne
 import numpy as np
@@ -9,7 +9,7 @@ from pollex.arrays import Floats
 from pollex.eeg.design import Untestable, require, trial_table, variable
 from pollex.eeg.results import Window, covered
 from pollex.eeg.scalp import Scalp, find_sites
-from pollex.eeg.series import Series, channels_of, grid_s, microvolts, require_window
+from pollex.eeg.series import ALL_TIMES_S, Series, channels_of, grid_s, microvolts, require_window
 from pollex.eeg.stats import autocorrelation, orthonormal, residuals
 
 STEP_S = 0.02
@@ -42,6 +42,11 @@ class FlashResponse:
             near = np.flatnonzero(covered(since_s, FLASH_RESPONSE_S))
             trial[np.ix_(picks, near)] -= 1e-6 * self.heights_uv @ _bumps(since_s[near], 0).T
 
+    def taken_from(self, series: Series, smoothing_s: float) -> Series:
+        """The same for the trials that `potentials` made of those epochs."""
+        bumps = _bumps(series.times_s + self.reaction_s[:, None], smoothing_s)
+        return replace(series, values=series.values - self.heights_uv @ bumps.mT)
+
     def pseudo_values(self, series: Series, smoothing_s: float) -> Floats:
         """The flash-free trials, each with its share of the fit's error.
 
@@ -55,15 +60,23 @@ class FlashResponse:
 def baseline_uv(rest: mne.BaseEpochs, baseline_s: Window) -> Floats:
     """(trials, channels + eyes, 1) the mean over the baseline, from epochs around the flash."""
     require_window(rest, baseline_s)
-    return microvolts(rest)[..., covered(rest.times, baseline_s)].mean(axis=2, keepdims=True)
+    return microvolts(rest, window_s=baseline_s).mean(axis=2, keepdims=True)
 
 
-def potentials(epochs: mne.BaseEpochs, baseline: Floats, smoothing_s: float = FINE_S) -> Series:
+def potentials(
+    epochs: mne.BaseEpochs,
+    baseline: Floats,
+    smoothing_s: float = FINE_S,
+    window_s: Window = ALL_TIMES_S,
+) -> Series:
     """Each trial in µV, less its own baseline, smoothed and sampled every 20 ms."""
     half_sample_s = 0.5 / epochs.info["sfreq"]
-    times_s = grid_s((epochs.tmin - half_sample_s, epochs.tmax + half_sample_s), STEP_S)
-    weights = _gaussian(epochs.times[:, None] - times_s, smoothing_s)  # a Gaussian does not ring
-    values = microvolts(epochs) @ (weights / weights.sum(axis=0)) - baseline
+    recorded_s = epochs.times[covered(epochs.times, window_s)]
+    times_s = grid_s((recorded_s[0] - half_sample_s, recorded_s[-1] + half_sample_s), STEP_S)
+    weights = _gaussian(recorded_s[:, None] - times_s, smoothing_s)  # a Gaussian does not ring
+    data = microvolts(epochs, window_s=window_s)
+    values = data.reshape(-1, len(recorded_s)) @ (weights / weights.sum(axis=0))
+    values = values.reshape(*data.shape[:2], -1) - baseline
     scalp, eyes = channels_of(epochs, "eeg"), channels_of(epochs, "eog")
     return Series(values, scalp, times_s, trial_table(epochs), eyes)
 
@@ -78,6 +91,11 @@ def lateralised(series: Series, scalp: Scalp) -> Series | None:
     return Series(values, ("LRP",), series.times_s, series.trials)
 
 
+def flash_window_s(reaction_s: Floats) -> Window:
+    """Around the onset: where any trial has a response to its flash."""
+    return min(-reaction_s.max(), 0) - STEP_S, max(FLASH_RESPONSE_S[1] - reaction_s.min(), 0)
+
+
 def fit_flash(series: Series, reaction_s: Floats, regressors: Floats) -> FlashResponse:
     """Fit the flash's response together with the move's (Smith and Kutas, 2015).
 
@@ -86,7 +104,7 @@ def fit_flash(series: Series, reaction_s: Floats, regressors: Floats) -> FlashRe
     Parameters
     ----------
     series
-        Trials locked to the onset, as `potentials` gives them by default.
+        Trials locked to the onset and smoothed by FINE_S, over at least `flash_window_s`.
     reaction_s
         (trials,) the time from the flash to the onset.
     regressors
@@ -100,7 +118,6 @@ def fit_flash(series: Series, reaction_s: Floats, regressors: Floats) -> FlashRe
     basis = orthonormal(regressors)
     if np.std(residuals(reaction_s, basis)) < MIN_REACTION_SPREAD_S:
         raise Untestable("The reaction times vary too little to tell the two responses apart.")
-    series = series.crop((-reaction_s.max() - STEP_S, FLASH_RESPONSE_S[1] - reaction_s.min()))
     bumps = _bumps(series.times_s + reaction_s[:, None], FINE_S)  # (trials, times, bumps)
     bumps, data = residuals(bumps, basis), residuals(series.values, basis)
     # The noise is slow. Whitened in time, it weighs much less on the fit.
@@ -111,7 +128,7 @@ def fit_flash(series: Series, reaction_s: Floats, regressors: Floats) -> FlashRe
     inverse = np.linalg.pinv(stacked.T @ stacked, hermitian=True)
     heights = (data @ bumps).sum(axis=0) @ inverse
     influence = (data - heights @ bumps.mT) @ bumps @ inverse
-    return FlashResponse(heights, influence.astype(np.float32), reaction_s)
+    return FlashResponse(heights.astype(np.float32), influence.astype(np.float32), reaction_s)
 
 
 def _bumps(since_flash_s: Floats, smoothing_s: float) -> Floats:

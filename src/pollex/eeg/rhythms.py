@@ -63,7 +63,8 @@ def power_changes(
     def power(epochs: mne.BaseEpochs, window_s: Sequence[float]) -> tuple[Floats, Floats]:
         data, reach_s = microvolts(epochs), REACH_S - 0.5 / epochs.info["sfreq"]
         if matrix is not None:
-            data[:, :size] = matrix @ data[:, :size]
+            for trial in data:
+                trial[:size] = matrix @ trial[:size]
         inside_s = max(window_s[0], epochs.tmin + reach_s), min(window_s[1], epochs.tmax - reach_s)
         if not len(times_s := grid_s(inside_s, STEP_S)):
             require_window(epochs, (window_s[0], window_s[1]), REACH_S)

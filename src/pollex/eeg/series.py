@@ -15,6 +15,8 @@ from pollex.eeg.results import MIN_FOR_MARGIN, Averages, Window, covered
 from pollex.eeg.stats import ALPHA
 from pollex.errors import PollexError
 
+ALL_TIMES_S = (-np.inf, np.inf)
+
 
 @dataclass(frozen=True)
 class Series:
@@ -31,8 +33,10 @@ class Series:
         return self.values[:, : len(self.channels)]
 
     def crop(self, window_s: Window, every: int = 1) -> Self:
-        kept = np.flatnonzero(covered(self.times_s, window_s))[::every]
-        return replace(self, values=self.values[..., kept], times_s=self.times_s[kept])
+        """Counted from time 0, so that all subjects keep the same times whatever their windows."""
+        steps = np.round(self.times_s / np.diff(self.times_s).min(initial=1))
+        kept = covered(self.times_s, window_s) & (steps % every == 0)
+        return replace(self, values=self.values.compress(kept, axis=-1), times_s=self.times_s[kept])
 
     def within(self, window_s: Window, channel: str | None) -> Floats:
         """(trials,) one channel's mean over a window; NaN if there is no such channel or time."""
@@ -64,13 +68,16 @@ def channels_of(epochs: mne.BaseEpochs, *kinds: str) -> tuple[str, ...]:
     return tuple(epochs.ch_names[pick] for pick in picks)
 
 
-def microvolts(epochs: mne.BaseEpochs, kinds: Sequence[str] = ("eeg", "eog")) -> Floats:
+def microvolts(
+    epochs: mne.BaseEpochs, kinds: Sequence[str] = ("eeg", "eog"), window_s: Window = ALL_TIMES_S
+) -> Floats:
     """The samples of `channels_of`, in single precision, which halves every later cost."""
     picks = [epochs.ch_names.index(name) for name in channels_of(epochs, *kinds)]
-    data = epochs.get_data(copy=False, verbose="error")
+    first, last = np.flatnonzero(covered(epochs.times, window_s))[[0, -1]]
+    data = epochs.get_data(copy=False, verbose="error")[..., first : last + 1]
     result = np.empty((len(data), len(picks), data.shape[2]), dtype=np.float32)
-    for trial, samples in enumerate(data):
-        result[trial] = 1e6 * samples[picks]
+    for row, pick in enumerate(picks):
+        np.multiply(data[:, pick], 1e6, out=result[:, row], casting="same_kind")
     return result
 
 

@@ -11,7 +11,8 @@ and misses the small, strong fields of the motor cortex among wide patches of sl
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +30,7 @@ SPATIAL_SHRINKAGE = 0.1  # so that whitening does not blow up the sensors' own n
 NEGLIGIBLE = 1e-7  # of a column's length
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Design:
     """What is tested, what is held fixed, and which rows may change places."""
 
@@ -154,7 +155,8 @@ def largest_masses(
 
     Designs with the same rows and strata get the same permutations, as `corrected` needs.
     """
-    data, contrasts = _whitened(design, values), _permuted(design, settings)
+    data = _whitened(design, values)
+    contrasts = _permuted(design, settings.permutations, settings.seed)
     size = data[0].size
     largest, batch = np.zeros(len(contrasts)), max(BATCH_POINTS // size, 1)
     for start in range(0, len(largest), batch):
@@ -216,7 +218,9 @@ def shuffles(strata: Ints, count: int, rng: np.random.Generator) -> Ints:
 
 
 def random_signs(count: int, permutations: int, rng: np.random.Generator) -> Floats:
-    """(1 + permutations, count), of which the first row flips nothing."""
+    """(1 + permutations, count), or every pattern if those are fewer. The first flips nothing."""
+    if 2**count <= permutations:
+        return np.array(list(product([1.0, -1.0], repeat=count)))
     return np.vstack([np.ones(count), rng.choice([-1.0, 1.0], (permutations, count))])
 
 
@@ -236,14 +240,15 @@ def _whitened(design: Design, values: Floats) -> Floats:
     return (axes / np.sqrt(variances + SPATIAL_SHRINKAGE) @ axes.T).astype(np.float32) @ data
 
 
-def _permuted(design: Design, settings: AnalysisSettings) -> Floats:
+@lru_cache(maxsize=1)  # a design serves each measure and each eye channel in turn
+def _permuted(design: Design, permutations: int, seed: int) -> Floats:
     """(1 + permutations, df, n) the contrasts, first as they are."""
-    rng = np.random.default_rng(settings.seed)
+    rng = np.random.default_rng(seed)
     if design.strata is None:
-        signs = random_signs(design.count, settings.permutations, rng)
+        signs = random_signs(design.count, permutations, rng)
         bases = signs[:, design.units, None] * design.basis
     else:
-        bases = design.basis[shuffles(design.strata, settings.permutations, rng)]
+        bases = design.basis[shuffles(design.strata, permutations, rng)]
     return np.linalg.qr(residuals(bases.swapaxes(0, 1), design.fixed).swapaxes(0, 1))[0].mT
 
 

@@ -91,7 +91,7 @@ def group_sections(group: GroupAnalysis, subjects: Sequence[dict[str, Any]] = ()
         *["The group has one member, whose own page has the figures."] * bool(is_alone),
         Table("Each subject's part in the group's results.", _headed(members)),
         *([] if sections else own_tests),
-        _steps_table(group.steps),
+        *_left_out(group.steps),
     ]
     if len(group.layouts):
         overview.append(statistics.layout_chart(group.layouts))
@@ -173,15 +173,13 @@ def _test_parts(responses: Responses) -> Iterator[Part]:
         )
         yield Table(caption, pd.DataFrame(pairs))
     if responses.reactions:
-        found = [
-            f"With {contrast}, {'yes' if p < ALPHA else 'no'} "
-            f"(p {'=' if p > 1e-3 else '<'} {max(p, 1e-3):.3f})."
-            for contrast, p in responses.reactions.items()
-        ]
-        yield (
-            f"Does the reaction time differ? {' '.join(found)} The EEG's tests of the trials "
-            "hold it fixed."
+        slower = [name for name, p_value in responses.reactions.items() if p_value < ALPHA]
+        found = f"differed with {listed(slower)}" if slower else "did not differ significantly"
+        figures = ", ".join(
+            f"{name}: p {'=' if p_value > 1e-3 else '<'} {max(p_value, 1e-3):.3f}"
+            for name, p_value in responses.reactions.items()
         )
+        yield f"The reaction time {found} ({figures}). The tests of the EEG hold it fixed."
     yield statistics.cluster_chart(responses)
 
 
@@ -230,7 +228,7 @@ def _trial_parts(analysis: SubjectAnalysis) -> Iterator[Part]:
         rows = shown[["run", "trial", "move", "corrected"]].astype(object).fillna("")
         caption = "The pulses that are not in the analyses, and the corrected trials."
         yield Table(caption, _headed(rows.assign(fate=fate)))
-    yield _steps_table(analysis.steps)
+    yield from _left_out(analysis.steps)
 
 
 def _score_table(scores: pd.DataFrame, caption: str, **counts: pd.Series) -> Table:
@@ -278,10 +276,10 @@ def _group_decoding_parts(group: GroupAnalysis) -> Iterator[Part]:
     yield statistics.decoding_chart(group.decoding_over_time)
 
 
-def _steps_table(steps: Sequence[Step]) -> Table:
-    rows = [(step.name, "done" if step.done else "left out", step.text) for step in steps]
-    table = pd.DataFrame(rows, columns=["Step", "Outcome", "How, or why not"])
-    return Table("Each step of the analysis.", table)
+def _left_out(steps: Sequence[Step]) -> Iterator[Table]:
+    """What was done stands under Methods."""
+    if rows := [(step.name, step.text) for step in steps if not step.done]:
+        yield Table("What the analyses left out.", pd.DataFrame(rows, columns=["Left out", "Why"]))
 
 
 def _headed(table: pd.DataFrame) -> pd.DataFrame:

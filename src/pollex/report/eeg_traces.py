@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from pollex.eeg.results import BANDS, BASELINE, MIN_FOR_MARGIN, Averages, Effect, Responses
 from pollex.report import eeg_maps as maps
 from pollex.report import eeg_panels as panels
 from pollex.report.parts import Chart
-from pollex.report.style import GREY, INK, PALE, PALETTE, position_colours
+from pollex.report.style import GREY, INK, PAGE_WIDTH_IN, PALE, PALETTE, position_colours
 
 CLASS_COLOURS = (PALETTE[3], INK, PALETTE[4], PALETTE[5], GREY)  # unlike the usual positions'
 MOST_SITES = 6
+MOST_EFFECT_TRACES = 4  # of more, only the two that are compared are drawn
 CLOCKS = {"flash": "Time from flash (s)"}
 BESIDE = {
     "movement": ("recorded", "with the flash's"),
@@ -42,7 +44,9 @@ def potential_charts(responses: Responses) -> Iterator[Chart]:
     else:
         caption += ", and their responses could not be told apart: each average holds both."
     yield _chart("potentials", f"{caption} {BANDS_NOTE}", responses, rows)
-    if rows := list(_class_rows(responses, "movement", "µV", True)):
+    movement = responses.averages["movement"]
+    every = {key.contrast for key in movement.conditions}
+    if rows := list(_class_rows(movement, "movement", "µV", every)):
         yield _chart("potentials-by-class", "Potentials by class.", responses, rows)
     if "lrp" in responses.averages:
         caption = (
@@ -56,65 +60,68 @@ def band_charts(responses: Responses) -> Iterator[Chart]:
     bands = [band for band in BANDS if band in responses.averages]
     rows = [Row(band, f"{band.capitalize()} (%)") for band in bands]
     for band in bands:
-        by_move = any((x.contrast, x.measure) == ("move", band) for x in responses.effects)
-        rows += _class_rows(responses, band, f"{band}, %", by_move)
+        claimed = {effect.contrast for effect in responses.effects if effect.measure == band}
+        rows += _class_rows(responses.averages[band], band, f"{band}, %", claimed)
     if rows:
         caption = (
-            "Power in each band as a change from the baseline, of all moves and by class: below "
-            f"zero is desynchronisation, and above zero rebound. {BANDS_NOTE}"
+            "Power in each band as a change from the baseline, by class where that has an effect. "
+            f"Below zero is desynchronisation, and above zero rebound. {BANDS_NOTE}"
         )
         yield _chart("band-power", caption, responses, rows)
 
 
 def effect_chart(responses: Responses, effect: Effect, number: int) -> Chart:
-    """The averages at the effect's channel, the effect's own course there, and its map."""
-    figure, axes = panels.panel_grid(1, 3, 1.25, bottom_in=0.45, sharex=False, sharey=False)
-    plain, course, head = axes[0]
-    for panel, (left, width) in zip(
-        axes[0], ((0.06, 0.27), (0.54, 0.27), (0.82, 0.11)), strict=True
-    ):
-        box = panel.get_position()
-        panel.set_position((left, box.y0, width, box.height))
-
-    averages = responses.averages["movement" if effect.measure == "potential" else effect.measure]
-    rows = averages.rows_of(effect.contrast) or [0]
-    if effect.contrast == "move":  # more traces could not be told apart
-        rows = [row for row in rows if averages.conditions[row].level in effect.compared] or rows
-    colours = _colours(averages, rows)
-    lines = [_draw(plain, averages, row, effect.channel, colours[row]) for row in rows]
-    panels.add_key(plain, lines, [panels.counted(averages, row) for row in rows])
+    """The effect's course at its channel, the averages of its classes there, and its map."""
+    figure = Figure(figsize=(PAGE_WIDTH_IN, 1.9))
+    course, head = (
+        figure.add_axes((0.07, 0.24, 0.27, 0.62)),
+        figure.add_axes((0.35, 0.24, 0.11, 0.62)),
+    )
     size, margin = effect.course
     course.fill_between(effect.times_s, size - margin, size + margin, color=PALE, lw=0)
     course.plot(effect.times_s, size, color=INK, linewidth=1)
-    titles = f"Averages at {effect.channel}", f"The effect at {effect.channel}"
-    for panel, title in zip((plain, course), titles, strict=True):
-        panel.axvspan(*effect.span_s, color=PALETTE[6], alpha=0.25, lw=0, zorder=0)
-        _frame(panel, effect.times_s)
-        panel.set(xlabel=panels.FROM_ONSET, ylabel=effect.unit)
-        panel.set_title(title, y=1)
+    titled = {f"The effect at {effect.channel}": course}
     head.set_axis_off()
     if maps.can_map(responses.scalp):
         values = effect.topography[None, None]
         image = maps.draw_maps(head, responses.scalp, values, abs(values).max())
-        panels.add_scale(head, image, effect.unit, values)
+        panels.add_scale(head, image, "", values)
+
+    averages = responses.averages["movement" if effect.measure == "potential" else effect.measure]
+    rows = averages.rows_of(effect.contrast)
+    if len(rows) > MOST_EFFECT_TRACES:
+        rows = [row for row in rows if averages.conditions[row].level in effect.compared]
+    if rows:
+        titled[f"The averages at {effect.channel}"] = own = figure.add_axes(
+            (0.59, 0.24, 0.25, 0.62)
+        )
+        colours = _colours(averages, rows)
+        lines = [_draw(own, averages, row, effect.channel, colours[row]) for row in rows]
+        panels.add_key(own, lines, [panels.counted(averages, row) for row in rows])
+    for title, panel in titled.items():
+        panel.axvspan(*effect.span_s, color=PALETTE[6], alpha=0.25, lw=0, zorder=0)
+        _frame(panel, effect.times_s)
+        panel.set(xlabel=panels.FROM_ONSET, ylabel=effect.unit)
+        panel.set_title(title, y=1)
+        panel.locator_params(nbins=4)
 
     data = {"time_s": effect.times_s, "size": size}
     data |= {"lower_95": size - margin, "upper_95": size + margin}
     what = " less ".join(effect.compared) or f"the slope, for a rise by {effect.step:g}"
     what = "the change from the baseline" if effect.contrast == BASELINE else what
     caption = (
-        f"Effect {number} ({effect.contrast}, {effect.measure}). In the middle: {what}, with its "
-        "95% confidence band. The map is of the shaded span."
+        f"Effect {number} ({effect.contrast}, {effect.measure}): {what}, with its 95% band, and "
+        "its map over the shaded span."
     )
     table = pd.DataFrame(data).assign(channel=effect.channel, unit=effect.unit)
     return Chart(f"eeg-effect-{number}", caption, figure, table)
 
 
-def _class_rows(responses: Responses, kind: str, unit: str, by_move: bool) -> Iterator[Row]:
+def _class_rows(averages: Averages, kind: str, unit: str, contrasts: set[str]) -> Iterator[Row]:
     """A row for each contrast, and for the moves from each start."""
     rows: dict[str, list[int]] = {}
-    for row, key in enumerate(responses.averages[kind].conditions[1:], start=1):
-        if by_move or not key.source:
+    for row, key in enumerate(averages.conditions[1:], start=1):
+        if key.contrast in contrasts:
             rows.setdefault(f"from {key.source}" if key.source else key.contrast, []).append(row)
     for name, own in rows.items():
         yield Row(kind, f"{panels.shortened(name)}\n({unit})", own)

@@ -10,7 +10,7 @@ import pandas as pd
 from pollex.config.classifier import ClassifierSettings
 from pollex.config.settings import DATASET_KEYS, Settings
 from pollex.eeg.methods import listed, paragraph, references
-from pollex.eeg.results import GroupAnalysis
+from pollex.eeg.results import GroupAnalysis, span_text
 from pollex.report.metrics import Metrics
 from pollex.report.muscle import muscle_methods
 from pollex.report.parts import Part, Section, Table
@@ -41,10 +41,8 @@ def methods_text(subject: SubjectResults, metrics: Metrics) -> list[str]:
     paragraphs = [" ".join(["These data are simulated."] * subject.simulated + video)]
     if analysis := subject.analysis:
         epochs = subject.settings.epochs
-        cut = (
-            f"EEG epochs were cut from {epochs.tmin_s:g} to {epochs.tmax_s:g} s around the onset "
-            "and around the flash."
-        )
+        span = span_text((epochs.tmin_s, epochs.tmax_s))
+        cut = f"EEG epochs were cut from {span} around the onset and around the flash."
         paragraphs += [paragraph(analysis.cleaning.steps), f"{cut} {paragraph(analysis.steps)}"]
     if metrics["emg"]:
         paragraphs.append(muscle_methods(metrics["emg"]))
