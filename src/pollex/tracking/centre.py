@@ -6,6 +6,7 @@ own. Its centre is the centroid of its grey levels above the saddle, which is ex
 that is symmetric about a point: a disc or a square at any tilt, blurred or not.
 """
 
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
@@ -27,17 +28,18 @@ SPOT = np.dtype(
     ]
 )
 Spots = NDArray[np.void]
+_NO_SPOT = np.array(np.nan).astype(SPOT)
 
 # Shares of the contrast. Below the first is the ground's noise, above the last the marker's own
 # shading; nearer together, the rows of a field would sample too sharp an edge.
 FOOT, WAIST, SHOULDER = 0.05, 0.43, 0.8
-MARGIN_PX = 3.0  # of ground around a spot: a camcorder's edge is about that wide
-CROP_STEP = 1.2  # crops come in few sizes, so that many are measured at once
+MARGIN_PX = 3.2  # of ground around a spot: a camcorder's edge is about that wide
+MOST_AT_ONCE, CALL_COST_PX = 1024, 50_000  # crops, to stay in the cache; a call's own cost
 CORE_RADII = 0.6  # what lies within is part of the spot, such as the middle of printed rings
 MAX_TAPER = 1.35  # of a half-sphere: its whole width, to that of its upper levels
 GOOD_FIT, LOOSE_FIT = 0.3, 0.6  # of the margin, by which a spot is off: done, or else usable
 FIT_SHARE = 0.1  # of a large spot's radius, which counts as margin too
-MOST_STEPS = 5
+MOST_STEPS = 4
 
 LEAN_GAIN = 1.5  # a spot leans by about two thirds of the shift that an uneven ground gives it
 MAX_LEAN_RADII = 0.05  # more than that is the shading of a matt ball, which is no error
@@ -47,11 +49,16 @@ LEAST_LEAN_PX = 0.05  # the texture of skin makes a spot lean by this
 
 def no_spots(*shape: int) -> Spots:
     """An array of that shape in which nothing was found."""
-    return np.full(shape, np.nan).astype(SPOT)
+    return np.full(shape, _NO_SPOT)
 
 
 def measure(
-    pixels: Pixels, fields: Ints, guesses_px: Floats, radius_px: Floats, extent_px: Floats
+    pixels: Pixels,
+    fields: Ints,
+    guesses_px: Floats,
+    radius_px: Floats,
+    extent_px: Floats,
+    min_contrast: float,
 ) -> Spots:
     """The spot at each guess, in a crop that is moved and sized until it fits.
 
@@ -65,14 +72,14 @@ def measure(
         (n, 2) points within about a radius of the centres.
     radius_px, extent_px
         (n,) and (n, 2): what the spots are expected to measure, as in `SPOT`.
+    min_contrast
+        Below this, a guess is given up.
     """
     spots, pending = no_spots(len(fields)), np.arange(len(fields))
     for _ in range(MOST_STEPS):
-        found, rim_px = no_spots(len(pending)), extent_px + MARGIN_PX
-        reach_px = np.ceil(CROP_STEP ** np.ceil(np.log(rim_px.max(axis=1)) / np.log(CROP_STEP)))
-        for reach in set(reach_px.astype(int).tolist()):
-            own = reach_px == reach
-            crops = pixels.crop(fields[pending[own]], guesses_px[own], (reach, (reach + 1) // 2))
+        found, rim_px = np.empty(len(pending), SPOT), extent_px + MARGIN_PX
+        for own in _by_size(rim_px):
+            crops = pixels.crop(fields[pending[own]], guesses_px[own], rim_px[own])
             seen = _describe(
                 crops.luma, guesses_px[own] - crops.middle_px, radius_px[own], rim_px[own]
             )
@@ -80,6 +87,7 @@ def measure(
             found[own] = seen
         clear_px = np.minimum(found["xy"], pixels.size_px - 1 - found["xy"])
         inside = (clear_px > found["extent"]).all(axis=1)  # and so not NaN
+        inside &= found["contrast"] >= min_contrast
         # The rim must clear the spot, yet lie so close that it cuts off what touches the spot.
         off_px = np.abs(found["xy"] - guesses_px)
         misfit_px = off_px + np.abs(found["extent"] - extent_px)
@@ -108,7 +116,7 @@ def centres_px(track: Spots) -> Floats:
     seen = np.isfinite(track["radius"])
     if not seen.any():
         return track["xy"]
-    lean = track["lean"][seen].astype(float)
+    lean = np.nan_to_num(track["lean"][seen].astype(float))
     pooled = _pooled(lean)
     clarity = (pooled / (LEAST_LEAN_PX + 1.5 * np.std(lean - pooled, axis=0))) ** 4
     pooled *= clarity / (1 + clarity)
@@ -123,6 +131,18 @@ def _pooled(values: Floats) -> Floats:
     return np.column_stack([np.convolve(column, POOLED_FIELDS, "valid") for column in padded.T])
 
 
+def _by_size(rim_px: Floats) -> Iterator[Ints]:
+    """Groups of crops that cost little more when all are as large as the largest of them."""
+    area = rim_px.max(axis=1) ** 2 * 2
+    order = np.argsort(area)
+    while len(order):
+        sizes = area[order[:MOST_AT_ONCE]]
+        waste = sizes * np.arange(1, len(sizes) + 1) - np.cumsum(sizes)
+        count = np.searchsorted(waste, CALL_COST_PX)
+        yield order[:count]
+        order = order[count:]
+
+
 def _describe(crops: Luma, guesses_px: Floats, radius_px: Floats, rim_px: Floats) -> Spots:
     """The spot in each (n, rows, columns) crop. Places count from the crop's middle.
 
@@ -131,13 +151,18 @@ def _describe(crops: Luma, guesses_px: Floats, radius_px: Floats, rim_px: Floats
     luma = np.ascontiguousarray(crops.transpose(1, 2, 0))  # so that each step runs along n
     axes_px, distance_px, powers = _grid(*luma.shape[:2])
     core_px = np.maximum(CORE_RADII * radius_px, 2).astype(np.uint8)
-    steps = luma.shape[1] // 2 - int(core_px.min()) + 2
+    beyond = [
+        np.abs(along_px[:, None] - guesses_px[:, axis]) - rim_px[:, axis]
+        for axis, along_px in enumerate(axes_px)
+    ]
+    # The rim is the last column and row within the box. Nothing is joined to what lies outside.
+    luma *= (beyond[0] <= 0.5).view(np.uint8) * (beyond[1] <= 1).view(np.uint8)[:, None]
+    steps = int((rim_px.max(axis=1) - core_px).max()) + 2
     joined = _reconstruct(luma * (distance_px <= core_px), luma, steps)
-    saddle = np.zeros(len(crops), np.uint8)
-    for axis, along_px in enumerate(axes_px):
-        on_rim = np.abs(along_px[:, None] - guesses_px[:, axis]) > rim_px[:, axis] - 0.5
-        on_rim[[0, -1]] = True
-        np.maximum(saddle, (joined.max(axis=axis) * on_rim).max(axis=0), out=saddle)
+    saddle = np.maximum(
+        (joined.max(axis=0) * (beyond[0] > -0.5)).max(axis=0),
+        (joined.max(axis=1) * (beyond[1] > -1)).max(axis=0),
+    )
     level = joined.max(axis=(0, 1))
 
     def moments(picture: np.ndarray, low: np.ndarray, high: np.ndarray) -> Floats:
@@ -160,7 +185,7 @@ def _describe(crops: Luma, guesses_px: Floats, radius_px: Floats, rim_px: Floats
         spots["radius"] = np.sqrt(2 * whole[0] / (shoulder - foot) / np.pi)
         # The upper levels bound it, or a dim marker would be measured with the thumb under it.
         spots["extent"] = np.fmin(_extent(whole), MAX_TAPER * _extent(upper)).T
-        spots["lean"] = np.nan_to_num(upper[1:3] / upper[0] - lower[1:3] / lower[0]).T
+        spots["lean"] = (upper[1:3] / upper[0] - lower[1:3] / lower[0]).T
         z = x + 1j * y
         third = cubed_x + 1j * cubed_y - 3 * z * (xx - yy + 2j * xy) + 2 * z**3
         lobes = third / (2 * (xx + yy - x * x - y * y))
@@ -182,11 +207,13 @@ def _extent(moments: Floats) -> Floats:
 
 def _reconstruct(seed: Luma, luma: Luma, steps: int) -> Luma:
     """Morphological reconstruction: each pixel's level, or the lowest on its way from the seed."""
-    for _ in range(steps):
+    for step in range(steps):
         grown = seed.copy()
-        for here, there in (np.s_[1:, :-1], np.s_[:-1, 1:]):
-            np.maximum(grown[here], seed[there], out=grown[here])
-            np.maximum(grown[:, here], seed[:, there], out=grown[:, here])
+        np.maximum(grown[:, 1:], seed[:, :-1], out=grown[:, 1:])
+        np.maximum(grown[:, :-1], seed[:, 1:], out=grown[:, :-1])
+        if step % 2 == 0:  # rows are two pixels apart
+            np.maximum(grown[1:], seed[:-1], out=grown[1:])
+            np.maximum(grown[:-1], seed[1:], out=grown[:-1])
         seed = np.minimum(grown, luma, out=grown)
     return seed
 

@@ -13,7 +13,8 @@ import cv2
 import numpy as np
 
 from pollex.arrays import Floats, Ints, Luma
-from pollex.tracking.pixels import Pixels
+from pollex.tracking.pixels import Pixels, in_boxes
+from pollex.video.source import THUMBNAIL_STEP_PX
 
 RADII_PX = 2 * np.sqrt(2) ** np.arange(11)  # every size of marker, to within a fifth
 NEIGHBOUR_RADII = 1.9  # far enough that a tilted or blurred marker does not reach there
@@ -21,6 +22,7 @@ SAMPLED_RADIUS_PX = 2.5  # a larger spot is looked for in a picture reduced to a
 FIELD_STEP_PX = np.array([1.0, 2.0])  # of the frame, from one pixel of a field to the next
 ENOUGH_SHARE = 0.4  # of a marker's contrast, which its response reaches even when blurred
 FAR_SHARE = 0.5  # of its response that a spot at the limit of a search keeps
+GLIMPSE_EVERY = 32  # frames
 PEAK = np.ones((3, 5), np.uint8)
 
 
@@ -132,8 +134,8 @@ def search(
     `reach_px` (2,) is how far to look, across and down, and `look` the radius and contrast.
     """
     radius_px, enough = look[0], int(ENOUGH_SHARE * look[1])
-    columns, rows = np.rint((reach_px + NEIGHBOUR_RADII * radius_px) / FIELD_STEP_PX).astype(int)
-    crops = pixels.crop(fields, around_px, (columns, rows))
+    crops = pixels.crop(fields, around_px, (reach_px + NEIGHBOUR_RADII * radius_px)[None])
+    rows, columns = (size // 2 for size in crops.luma.shape[1:])
     contrast = Response.of(crops.luma.reshape(-1, 2 * columns + 1), radius_px).contrast
     if background:
         fixed = background.around(crops.middle_px, (columns, rows))
@@ -144,12 +146,55 @@ def search(
     # Beyond enough, a spot gains so little that it cannot win over a nearer one, but still peaks.
     levels = np.arange(256)
     merit = cv2.LUT(contrast, np.minimum(levels + 1, enough + levels // 4).astype(np.uint8))
-    merit, found = merit.reshape(len(fields), -1) * favour, []
-    for left in reversed(range(count)):
-        best = merit.argmax(axis=1)
-        found.append(crops.middle_px + np.column_stack([x[best], y[best]]))
-        if left:
-            merit *= np.hypot(x - x[best, None], y - y[best, None]) > 2 * radius_px
+    offsets_px = np.column_stack([x, y])
+    best = _best(merit.reshape(len(fields), -1) * favour, offsets_px, count, radius_px)
+    return crops.middle_px + offsets_px[best]
+
+
+def glimpse(
+    pixels: Pixels, range_px: Floats, radius_px: float, background: Background | None, count: int
+) -> Floats:
+    """(m, 4) frame, x, y and radius of the clearest spots in thumbnails: a few in each rest, and
+    all along each move.
+
+    That decodes nothing, and is right to a few pixels unless the marker is small or faint. It
+    takes `count` spots in a frame, within the box whose corners are `range_px`.
+    """
+    seen_px = max(radius_px, 0.8 * THUMBNAIL_STEP_PX)
+    margin_px, step_px = NEIGHBOUR_RADII * seen_px, THUMBNAIL_STEP_PX / 2
+    corners_px = range_px + np.array([[-2 * margin_px], [2 * margin_px]])
+
+    def places(frames: Ints) -> np.ndarray:
+        means, first_px = pixels.thumbnails(frames, corners_px)
+        finer = cv2.resize(means.reshape(-1, means.shape[2]), None, None, 2, 2, cv2.INTER_LINEAR)
+        contrast = _response(np.asarray(finer, np.uint8), np.full(2, seen_px / step_px))[1]
+        grid = np.indices((2 * means.shape[1], 2 * means.shape[2])).reshape(2, -1)
+        points_px = first_px + (grid[::-1].T - 0.5) * step_px
+        fixed = background.at(points_px) if background else np.uint8(0)
+        fixed = np.where(in_boxes(points_px, [range_px.ravel()], margin_px), fixed, 255)
+        merit = np.maximum(contrast.reshape(len(frames), -1), fixed) - fixed
+        return (points_px @ (1, 1j))[_best(merit, points_px, count, seen_px)]
+
+    every = np.arange(len(pixels.frames))
+    frames = np.r_[every[:-1:GLIMPSE_EVERY], every[-1]]
+    found, span = places(frames), np.minimum(every // GLIMPSE_EVERY, len(frames) - 2)
+    between = every[(np.abs(np.diff(found[0], append=found[0, -1])) > seen_px)[span]]
+    if len(between):
+        more, before = places(between), span[between]
+        moves = np.abs(more[0] - found[0, [before, before + 1]]).min(axis=0) > step_px
+        frames, found = np.r_[frames, between[moves]], np.c_[found, more[:, moves]]
+    found = found.ravel()
+    return np.column_stack(
+        [np.tile(frames, count), found.real, found.imag, np.full(len(found), radius_px)]
+    )
+
+
+def _best(merit: np.ndarray, points_px: Floats, count: int, radius_px: float) -> Ints:
+    """(count, n) where each row of (n, points) is highest, in places two radii apart."""
+    places, found = points_px @ (1, 1j), [merit.argmax(axis=1)]
+    while len(found) < count:
+        merit = merit * (np.abs(places - places[found[-1], None]) > 2 * radius_px)
+        found.append(merit.argmax(axis=1))
     return np.array(found)
 
 

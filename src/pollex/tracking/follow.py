@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pollex.arrays import Bools, Floats, Ints
 from pollex.config.tracking import ViewSettings
 from pollex.tracking.centre import SPOT, Spots, measure, no_spots
-from pollex.tracking.detect import Background, Response, clearest, search
+from pollex.tracking.detect import Background, Response, clearest, glimpse, search
 from pollex.tracking.pixels import Box, Pixels, in_boxes
 
 # One spot in one frame. The two fields are kept by parity, since their order may not be known.
@@ -29,15 +29,16 @@ SIGHTING = np.dtype(
     ]
 )
 Sightings = NDArray[np.void]
+_PLACE = np.dtype([(name, SIGHTING[name]) for name in ("frame", "xy", "radius")])
 
 MIN_CONTRAST = 12.0  # luma; about what the noise of a dim room makes by itself
 # A flat marker that tilts by 70° keeps a third of its area and a fifth of its contrast.
 SIZE_FACTOR, CONTRAST_FACTOR = 2.0, 5.0
 MAX_GROWTH, MAX_BRIGHTENING = 1.5, 2.5  # of radius and contrast, from one sighting to the next
 ON_FIXED_PX = 1.2  # this near to a fixed spot, it is that spot
-STRIDE = 8  # frames; a rest is first found in steps of this, and then filled in
-SEARCH_EVERY, SEARCH_GAPS_EVERY, SEARCH_ALL_EVERY = 64, 3, 48  # frames
-NEAR_RADII, FAR_RADII = 2.5, 16.0  # how far from where it was expected a spot is looked for
+SEARCH_RANGE_EVERY, SEARCH_ALL_EVERY = 3, 48  # frames, while the marker is missing
+MOST_AHEAD, SEARCHED_AHEAD = 32, 3  # frames that an end takes at once, and in which it searches
+NEAR_RADII, FAR_RADII = 2.0, 16.0  # how far from where it was expected a spot is looked for
 SIBLING_RADII = 4.2  # and how far from where the frame's other field has it
 MIN_SEARCHED_RADIUS_PX = 3
 SEARCHED_ROOM = 1.5  # times its extent, around a spot whose place is only roughly known
@@ -70,19 +71,22 @@ class Follower:
             Sightings to start from as well, with frames counted within this batch.
         """
         count = len(pixels.frames)
-        frames = np.unique(np.r_[np.arange(SEARCH_EVERY // 2, count, SEARCH_EVERY), count - 1])
-        seeds = np.concatenate([known, self._search_range(pixels, frames, looks, range_px)])
-        found = self.follow(pixels, seeds)
+        # One frame's pixels too, in case it is something else that is being followed.
+        rough = [self._search_range(pixels, np.array([count - 1]), looks, range_px)]
+        rough.append(glimpse(pixels, range_px, looks[0, 0], self.background, len(looks)))
+        found = self.follow(pixels, np.r_[known, self.sight(pixels, np.concatenate(rough), looks)])
 
         def gaps(every: int) -> Ints:
             due = (pixels.frames % every == 0) | (np.arange(count) == count - 1)
             return np.flatnonzero(due & (np.bincount(found["frame"], minlength=count) < len(looks)))
 
-        seeds = self._search_range(pixels, gaps(SEARCH_GAPS_EVERY), looks, range_px)
-        found = self._grow(pixels, found, seeds)
+        if len(frames := gaps(SEARCH_RANGE_EVERY)):
+            seeds = self.sight(pixels, self._search_range(pixels, frames, looks, range_px), looks)
+            found = self._grow(pixels, found, seeds)
         for frame in gaps(SEARCH_ALL_EVERY):
             if frame in gaps(SEARCH_ALL_EVERY):
-                found = self._grow(pixels, found, self._search_all(pixels, frame, looks))
+                seeds = self.sight(pixels, self._search_all(pixels, frame, looks), looks)
+                found = self._grow(pixels, found, seeds)
         self.last = found[found["frame"] == count - 1]
         return found
 
@@ -94,14 +98,12 @@ class Follower:
         self.last = found[found["frame"] == len(pixels.frames) - 1]
         return found
 
-    def sight(
-        self, pixels: Pixels, frames: Ints, spots_px: Floats, looks: Floats | None = None
-    ) -> Sightings:
-        """The sightings of those (n, 3) rough spots that are real and like one of the `looks`."""
-        guesses = np.zeros(len(frames), SIGHTING)
-        guesses["frame"], guesses["spots"]["xy"] = frames, spots_px[:, None, :2]
-        guesses["radius"], guesses["extent"] = spots_px[:, 2], SEARCHED_ROOM * spots_px[:, 2:]
-        found = self._measure(pixels, guesses)
+    def sight(self, pixels: Pixels, rough: Floats, looks: Floats | None = None) -> Sightings:
+        """Of rough spots, (n, 4) frame, x, y and radius, those that are like one of the `looks`."""
+        guesses = np.zeros(len(rough), SIGHTING)
+        guesses["frame"], guesses["spots"]["xy"] = rough[:, 0], rough[:, None, 1:3]
+        guesses["radius"], guesses["extent"] = rough[:, 3], SEARCHED_ROOM * rough[:, 3:]
+        found = self._measure(pixels, guesses, guesses[:0], np.ones(len(rough), bool), 0)
         found = found[np.isfinite(found["radius"])]
         found["look"] = np.column_stack([found["radius"], found["contrast"]])
         found = found[_is_new(found, found[:0])]
@@ -120,130 +122,156 @@ class Follower:
 
     def _search_range(
         self, pixels: Pixels, frames: Ints, looks: Floats, range_px: Floats
-    ) -> Sightings:
-        """The clearest spot of each look within the usual range, in each of the frames."""
-        found = [self.last[:0]]
-        middle_px = np.tile(range_px.mean(axis=0), (len(frames), 1))
-        for look in looks if len(frames) else []:
+    ) -> Floats:
+        """The clearest rough spots of each look within the usual range, in each of the frames."""
+        found, middle_px = [], np.tile(range_px.mean(axis=0), (len(frames), 1))
+        for look in looks:
             reach_px = np.ptp(range_px, axis=0) / 2 + NEAR_RADII * look[0]
-            xy = search(pixels, 2 * frames, middle_px, reach_px, look, self.background, len(looks))
-            spots_px = np.insert(xy.reshape(-1, 2), 2, look[0], axis=1)
-            found.append(self.sight(pixels, np.tile(frames, len(xy)), spots_px, looks))
+            for xy in search(
+                pixels, 2 * frames, middle_px, reach_px, look, self.background, len(looks)
+            ):
+                found.append(np.column_stack([frames, xy, np.full(len(xy), look[0])]))
         return np.concatenate(found)
 
-    def _search_all(self, pixels: Pixels, frame: int, looks: Floats) -> Sightings:
-        """The clearest spots of each look in the whole of one frame."""
+    def _search_all(self, pixels: Pixels, frame: int, looks: Floats) -> Floats:
+        """The clearest rough spots of each look in the whole of one frame."""
         top = pixels.top_field(frame)
         fixed = self.background.contrast if self.background else np.zeros_like(top)
         spots = np.concatenate(
             [Response.of(top, r).spots(fixed, MIN_CONTRAST) for r in looks[:, 0]]
         )
-        spots_px = clearest(spots[self.allowed(spots[:, :2])], MOST_SPOTS)
-        return self.sight(pixels, np.full(len(spots_px), frame), spots_px, looks)
+        return np.insert(clearest(spots[self.allowed(spots[:, :2])], MOST_SPOTS), 0, frame, axis=1)
 
     def _grow(self, pixels: Pixels, found: Sightings, seeds: Sightings) -> Sightings:
         """`found`, and every sighting that a chain of neighbours joins to a new seed."""
         seeds = seeds[_is_new(seeds, found)]
         found = np.concatenate([found, seeds[seeds["frame"] >= 0]])
-        for stride in (STRIDE, 1):
-            ends, steps = seeds.repeat(2), np.tile([stride, -stride], len(seeds))
-            while len(ends):
-                added, ends, steps = self._advance(pixels, found, ends, steps)
-                found, seeds = np.concatenate([found, added]), np.concatenate([seeds, added])
+        ends, steps = seeds.repeat(2), np.tile([1, -1], len(seeds))
+        while len(ends):
+            added, ends, steps = self._advance(pixels, found, ends, steps)
+            found = np.concatenate([found, added])
         return found
 
     def _advance(
         self, pixels: Pixels, found: Sightings, ends: Sightings, steps: Ints
     ) -> tuple[Sightings, Sightings, Ints]:
-        """One round from all open ends at once: the new sightings, ends and steps."""
-        # An end goes as many steps as take it about one radius further.
-        travel = np.hypot(*ends["velocity"].T) * np.abs(steps) / ends["radius"]
-        ahead = np.arange(1, STRIDE + 1)
-        frames = ends["frame"][:, None] + steps[:, None] * ahead
-        wanted = (travel[:, None] * ahead < 1) | ((ahead == 1) & (np.abs(steps) == 1)[:, None])
-        wanted &= (frames >= 0) & (frames < len(pixels.frames))
-        end, turn = np.nonzero(wanted)
-        guesses = _moved(ends[end], frames[wanted])
-        wanted[wanted] = _is_new(guesses, found, among_themselves=False)
-        wanted = np.logical_and.accumulate(wanted, axis=1)
-        guesses, (end, turn) = guesses[wanted[end, turn]], np.nonzero(wanted)
-        first = np.argsort(turn, kind="stable")  # of two ends, the nearer takes a frame
-        guesses, end, turn = (
-            a[first[_is_new(guesses[first], found[:0])]] for a in (guesses, end, turn)
+        """One round from all open ends at once: the new sightings, and the next ends and steps."""
+        end, turn = _frames_ahead(ends, steps, found, len(pixels.frames))
+        guesses = _moved(ends[end], ends["frame"][end] + steps[end] * (turn + 1))
+        seen = self._measure(pixels, guesses, guesses[:0], np.ones(len(end), bool), 0)
+        # An end searches only where it fails first, and if that was at once, far.
+        failed_at = np.full(len(ends), MOST_AHEAD)
+        missing = np.isnan(seen["spots"]["radius"]).any(axis=1)
+        np.minimum.at(failed_at, end[missing], turn[missing])
+        soon = missing & (turn < failed_at[end] + SEARCHED_AHEAD)
+        seen = self._measure(pixels, guesses, seen, soon, NEAR_RADII)
+        seen = self._measure(
+            pixels, guesses, seen, np.isnan(seen["radius"]) & (turn == 0), FAR_RADII
         )
 
-        seen = self._measure(pixels, guesses, NEAR_RADII if abs(steps[0]) == 1 else 0)
-        lost = np.isnan(seen["radius"]) & (turn == 0) & (abs(steps[0]) == 1)
-        seen[lost] = self._measure(pixels, guesses[lost], FAR_RADII)
-        table = np.zeros(wanted.shape, SIGHTING)
-        table[end, turn] = seen
-        reached = np.logical_and.accumulate(table["radius"] > 0, axis=1)
-        before = np.concatenate([ends["xy"][:, None], table["xy"][:, :-1]], axis=1)
-        table["velocity"] = (table["xy"] - before) / steps[:, None, None]
-        reached[reached] = _is_new(table[reached], found)
-        last = np.logical_and.accumulate(reached, axis=1).sum(axis=1) - 1
-        goes_on = (last >= 0) & ((np.abs(steps) == 1) | (last == STRIDE - 1))
-        return table[reached], table[goes_on, last[goes_on]], steps[goes_on]
+        starts = turn == 0
+        before = np.where(starts[:, None], ends["xy"][end], np.roll(seen["xy"], 1, axis=0))
+        seen["velocity"] = (seen["xy"] - before) * steps[end, None]
+        kept = _leading(np.isfinite(seen["radius"]) & (soon | ~missing), starts)
+        kept[kept] = _is_new(seen[kept], found)
+        kept = _leading(kept, starts)
+        last = kept & (np.roll(starts, -1) | ~np.roll(kept, -1))
+        return seen[kept], seen[last], steps[end[last]]
 
-    def _measure(self, pixels: Pixels, guesses: Sightings, reach_radii: float = 0) -> Sightings:
-        """The sighting at each guess, or else the clearest within so many radii of it."""
-        fields = 2 * guesses["frame"][:, None] + np.arange(2)
-        xy, spots = guesses["spots"]["xy"].copy(), no_spots(len(guesses), 2)
-        sizes_px = np.rint(
-            np.where(guesses["look"][:, 0], guesses["look"][:, 0], guesses["radius"])
-        )[:, None].clip(min=MIN_SEARCHED_RADIUS_PX)
-
-        def attempt(chosen: Bools, reach_radii: float) -> None:
-            for radius_px in np.unique(sizes_px[chosen.any(axis=1)]) if reach_radii else []:
-                own, reach_px = (
-                    chosen & (sizes_px == radius_px),
-                    np.full(2, reach_radii * radius_px),
-                )
-                contrast = guesses["contrast"][own.any(axis=1)].max()
-                xy[own] = search(
-                    pixels,
-                    fields[own],
-                    xy[own],
-                    reach_px,
-                    np.array([radius_px, contrast]),
-                    self.background,
-                )[0]
-            if chosen.any():
-                guess = guesses[np.nonzero(chosen)[0]]
-                extent_px = guess["extent"] * (SEARCHED_ROOM if reach_radii else 1)
-                seen = measure(pixels, fields[chosen], xy[chosen], guess["radius"], extent_px)
-                spots[chosen] = np.where(self._is_like(seen, guess), seen, no_spots(1))
-
-        attempt(np.full(fields.shape, reach_radii < FAR_RADII), 0)
-        if reach_radii:
-            attempt(np.isnan(spots["radius"]), reach_radii)
+    def _measure(
+        self, pixels: Pixels, guesses: Sightings, seen: Sightings, chosen: Bools, reach_radii: float
+    ) -> Sightings:
+        """`seen`, with the chosen guesses' missing fields measured in place or after a search."""
+        if not len(seen):
+            seen = guesses.copy()
+            seen["spots"] = no_spots(1)
+        if not chosen.any():
+            return seen
+        guesses, spots = guesses[chosen], seen["spots"][chosen]
         missing = np.isnan(spots["radius"])
-        xy[:] = spots["xy"][:, ::-1]  # one field's spot is near the other's
-        attempt(missing & ~missing[:, ::-1], SIBLING_RADII)
-        apart_px = np.hypot(*np.diff(spots["xy"], axis=1)[:, 0].T)
-        two = apart_px > SIBLING_RADII * sizes_px[:, 0] + np.hypot(*guesses["velocity"].T)
+        spots[missing] = self._spots(pixels, guesses, guesses["spots"]["xy"], missing, reach_radii)
+        missing = np.isnan(spots["radius"])
+        if reach_radii or not guesses["look"].any():  # one field's spot is near the other's
+            alone = missing & ~missing[:, ::-1]
+            spots[alone] = self._spots(pixels, guesses, spots["xy"][:, ::-1], alone, SIBLING_RADII)
+        apart_px = np.hypot(*(spots["xy"][:, 0] - spots["xy"][:, 1]).T)
+        two = apart_px > SIBLING_RADII * _searched_radius_px(guesses) + np.hypot(
+            *guesses["velocity"].T
+        )
         misses_px = np.hypot(*(spots["xy"][two] - guesses["spots"]["xy"][two]).T)
         spots[two, misses_px.argmax(axis=0)] = no_spots(1)  # the fields found two things
-        seen = guesses.copy()
-        seen["spots"] = spots
+        seen["spots"][chosen] = spots
         for name in ("xy", "radius", "extent", "contrast"):
             top, bottom = spots[name][:, 0], spots[name][:, 1]
-            seen[name] = (np.fmin(top, bottom) + np.fmax(top, bottom)) / 2
+            seen[name][chosen] = (np.fmin(top, bottom) + np.fmax(top, bottom)) / 2
         return seen
 
-    def _is_like(self, spots: Spots, guesses: Sightings) -> Bools:
-        """Whether each is the spot that was expected. A guess with no look expects any."""
+    def _spots(
+        self,
+        pixels: Pixels,
+        guesses: Sightings,
+        around_px: Floats,
+        wanted: Bools,
+        reach_radii: float,
+    ) -> Spots:
+        """For the wanted of (n, 2) fields, the expected spot at or near each (n, 2, 2) place."""
+        which, parity = np.nonzero(wanted)
+        if not len(which):
+            return no_spots(0)
+        guesses, xy = guesses[which], around_px[wanted]
+        fields, extent_px = 2 * guesses["frame"] + parity, guesses["extent"]
+        if reach_radii:
+            radii_px, extent_px = _searched_radius_px(guesses), SEARCHED_ROOM * extent_px
+            for radius_px in set(radii_px.tolist()):
+                own, reach_px = radii_px == radius_px, np.full(2, reach_radii * radius_px)
+                look = np.array([radius_px, guesses["contrast"][own].max()])
+                [xy[own]] = search(pixels, fields[own], xy[own], reach_px, look, self.background)
+        least = self.view.min_contrast or MIN_CONTRAST
+        spots = measure(pixels, fields, xy, guesses["radius"], extent_px, min(least, MIN_CONTRAST))
         radius_px, contrast = guesses["look"].T
-        least = self.view.min_contrast or np.maximum(contrast / CONTRAST_FACTOR, MIN_CONTRAST)
-        sized = _within(spots["radius"], radius_px, SIZE_FACTOR)
-        sized &= _within(spots["radius"], guesses["radius"], MAX_GROWTH)
-        sized &= _within(spots["contrast"], guesses["contrast"], MAX_BRIGHTENING)
-        like = (sized | (radius_px == 0)) & (spots["contrast"] >= least) & self.allowed(spots["xy"])
-        return (
-            like & (self.background.distance_px(spots["xy"]) > ON_FIXED_PX)
-            if self.background
-            else like
-        )
+        like = _within(spots["radius"], radius_px, SIZE_FACTOR)
+        like &= _within(spots["radius"], guesses["radius"], MAX_GROWTH)
+        like &= _within(spots["contrast"], guesses["contrast"], MAX_BRIGHTENING)
+        like |= radius_px == 0  # a guess with no look yet expects any spot
+        like &= spots["contrast"] >= (self.view.min_contrast or contrast / CONTRAST_FACTOR)
+        like &= self.allowed(spots["xy"])
+        if self.background:
+            like &= self.background.distance_px(spots["xy"]) > ON_FIXED_PX
+        spots[~like] = no_spots(1)
+        return spots
+
+
+def _frames_ahead(ends: Sightings, steps: Ints, found: Sightings, count: int) -> tuple[Ints, Ints]:
+    """Which frames to try next: each one's end, and how many frames lie between the two.
+
+    An end goes on for about half a radius, or until it meets a sighting or another end.
+    """
+    combed_px = np.hypot(*(ends["spots"]["xy"][:, 0] - ends["spots"]["xy"][:, 1]).T)  # half a step
+    speed = np.fmax(np.hypot(*ends["velocity"].T), 2 * combed_px) / ends["radius"]
+    within = np.where(steps > 0, count - 1 - ends["frame"], ends["frame"])
+    reach = np.minimum(np.clip(0.5 / (speed + 1e-9), 1, MOST_AHEAD).astype(int), within)
+    end, turn = np.nonzero(np.arange(MOST_AHEAD) < reach[:, None])
+    places = np.zeros(len(end), _PLACE)
+    lags = steps[end] * (turn + 1)
+    places["frame"], places["radius"] = ends["frame"][end] + lags, ends["radius"][end]
+    places["xy"] = ends["xy"][end] + ends["velocity"][end] * lags[:, None]
+    free = _leading(_is_new(places, found, among_themselves=False), turn == 0)
+    nearest_first = np.flatnonzero(free)[np.argsort(turn[free], kind="stable")]
+    free[nearest_first] = _is_new(places[nearest_first], found[:0])
+    free = _leading(free, turn == 0)
+    return end[free], turn[free]
+
+
+def _leading(good: Bools, starts: Bools) -> Bools:
+    """In each run that begins where `starts` is set, those that come before any that is not good."""
+    index = np.arange(len(good))
+    return np.maximum.accumulate(np.where(good, -1, index)) < np.maximum.accumulate(index * starts)
+
+
+def _searched_radius_px(guesses: Sightings) -> Floats:
+    """In whole pixels, so that many are searched for at once."""
+    radius_px = np.where(guesses["look"][:, 0], guesses["look"][:, 0], guesses["radius"])
+    return np.maximum(np.rint(radius_px), MIN_SEARCHED_RADIUS_PX)
 
 
 def _within(values: Floats, others: Floats, factor: float) -> Bools:

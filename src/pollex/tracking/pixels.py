@@ -4,18 +4,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from pollex.arrays import Bools, Floats, Ints, Luma
-from pollex.video.source import TILE_PX, Batch, VideoInfo
+from pollex.video.source import THUMBNAIL_STEP_PX, TILE_PX, Batch, VideoInfo
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom; the last two exclusive
 
 TILE_ROWS = TILE_PX // 2  # in one field
+TILES_PER_FRAME = 12  # room is made for these at first
 UNREAD, OUTSIDE = 0, 1  # slots in the store of tiles; the tiles that were read follow them
 
 
-def in_boxes(points_px: Floats, boxes: Iterable[Box], margin_px: float = 0) -> Bools:
+def in_boxes(points_px: Floats, boxes: Iterable[Box | Floats], margin_px: float = 0) -> Bools:
     """Whether each of the (..., 2) points lies in any of the boxes, widened by the margin."""
     corners = np.array(list(boxes), float).reshape(-1, 2, 2)
     points = points_px[..., None, :]
@@ -42,8 +42,8 @@ class Pixels:
         # One more row and column stand for everything beyond the picture.
         self._slots = np.zeros((len(batch.frames), rows + 1, columns + 1), np.int32)
         self._count = OUTSIDE + 1
-        self._tiles = np.zeros((self._count, TILE_PX, TILE_PX), np.uint8)
-        self._damaged = np.zeros(self._count, bool)
+        self._tiles = np.zeros((TILES_PER_FRAME * len(batch.frames), TILE_PX, TILE_PX), np.uint8)
+        self._damaged = np.zeros(len(self._tiles), bool)
         self.dropouts = np.zeros(len(batch.frames), bool)  # frames with a damaged tile, so far
 
     def top_field(self, frame: int) -> Luma:
@@ -51,42 +51,58 @@ class Pixels:
         field = np.ascontiguousarray(self._batch.picture(frame)[::2])
         return ~field if self._invert else field
 
-    def crop(self, fields: Ints, around_px: Floats, half_size: tuple[int, int]) -> Crops:
-        """The crop of each field whose middle pixel is nearest to a point.
+    def thumbnails(self, frames: Ints, corners_px: Floats) -> tuple[Luma, Floats]:
+        """(n, h, w) block means over the box with those (2, 2) corners, and the first's middle."""
+        last_tile = (self.size_px - 1) // TILE_PX
+        low, high = np.clip(corners_px // TILE_PX, 0, last_tile).astype(int).tolist()
+        means = self._batch.thumbnails(frames, (low[0], low[1], high[0] + 1, high[1] + 1))
+        return ~means if self._invert else means, TILE_PX * np.array(low) + (
+            THUMBNAIL_STEP_PX - 1
+        ) / 2
 
-        `half_size` is the number of columns and of rows on each side of the middle.
+    def crop(self, fields: Ints, around_px: Floats, reach_px: Floats) -> Crops:
+        """A crop of each field, whose middle pixel is the nearest to a point.
+
+        Each holds at least what lies within its own `reach_px` (n, 2) of the point, across and
+        down. The rest of it, up to the size of the largest, may repeat those pixels.
         """
         parity = fields % 2
-        width, height = 2 * half_size[0] + 1, 2 * half_size[1] + 1
-        column = np.rint(around_px[:, 0]).astype(int)
-        row = np.rint((around_px[:, 1] - parity) / 2).astype(int)
-        left, top = column - half_size[0], row - half_size[1]
+        middle = np.column_stack([around_px[:, 0], (around_px[:, 1] - parity) / 2])
+        first, last = (np.rint(middle + side * reach_px / (1, 2)).astype(int) for side in (-1, 1))
+        middle = np.rint(middle).astype(int)
+        half_size = np.maximum(middle - first, last - middle).max(axis=0)
+        (left, top), (width, height) = (middle - half_size).T, (2 * half_size + 1).tolist()
         slots = self._slots_under(
-            fields // 2, _tiles_under(top, height, TILE_ROWS), _tiles_under(left, width, TILE_PX)
+            fields // 2,
+            _tiles_under(top, height, TILE_ROWS, first[:, 1], last[:, 1]),
+            _tiles_under(left, width, TILE_PX, first[:, 0], last[:, 0]),
         )
         # A tile's row moves as one 16-byte item, which is many times faster than by bytes.
         lines = self._tiles.view("V16").reshape(-1, TILE_ROWS, 2)
         joined = lines[slots, :, parity[:, None, None]].transpose(0, 1, 3, 2).copy()
-        canvas = joined.view(np.uint8).reshape(
-            len(fields), slots.shape[1] * TILE_ROWS, slots.shape[2] * TILE_PX
-        )
-        views = sliding_window_view(canvas, (height, width), axis=(1, 2))
+        line = slots.shape[2] * TILE_PX
+        size = slots.shape[1] * TILE_ROWS * line
+        starts = size * np.arange(len(fields)) + top % TILE_ROWS * line + left % TILE_PX
+        # And so does a crop's row, from a view in which one begins at every byte.
+        rows = np.ndarray(joined.nbytes - width + 1, f"V{width}", joined, strides=(1,))
+        luma = rows[starts[:, None] + line * np.arange(height)].view(np.uint8)
         return Crops(
-            views[np.arange(len(fields)), top % TILE_ROWS, left % TILE_PX],
-            np.column_stack([column, 2.0 * row + parity]),
+            luma.reshape(-1, height, width),
+            np.column_stack([middle[:, 0], 2.0 * middle[:, 1] + parity]),
             np.asarray(self._damaged[slots].any(axis=(1, 2))),
         )
 
     def _slots_under(self, frames: Ints, rows: Ints, columns: Ints) -> Ints:
         """(n, rows, columns) where each tile is in the store, after reading the missing ones."""
         _, row_count, column_count = self._slots.shape
-        rows, columns = rows.clip(-1, row_count - 1), columns.clip(-1, column_count - 1)
-        starts = (frames[:, None] * row_count + rows % row_count) * column_count
-        keys = starts[:, :, None] + columns[:, None, :] % column_count
+        # As unsigned numbers, tiles before the picture lie beyond it too.
+        rows = np.minimum(rows.view(np.uint64), row_count - 1).view(int)
+        columns = np.minimum(columns.view(np.uint64), column_count - 1).view(int)
+        keys = ((frames[:, None] * row_count + rows) * column_count)[:, :, None] + columns[:, None]
         slots = self._slots.reshape(-1)
         missing = np.sort(keys[slots[keys] == UNREAD])
         if len(missing):
-            self._read(missing[np.diff(missing, prepend=-1) > 0])
+            self._read(missing[np.append(True, missing[1:] != missing[:-1])])
         return slots[keys].astype(int)
 
     def _read(self, keys: Ints) -> None:
@@ -107,9 +123,8 @@ class Pixels:
         self._slots.reshape(-1)[keys] = slots
 
 
-def _tiles_under(start: Ints, length: int, tile: int) -> Ints:
-    """(n, most) the tiles along one axis; the last is repeated where fewer are touched."""
-    most = (length + tile - 2) // tile + 1
-    return np.minimum(
-        start[:, None] // tile + np.arange(most), (start[:, None] + length - 1) // tile
-    )
+def _tiles_under(start: Ints, length: int, tile: int, first: Ints, last: Ints) -> Ints:
+    """(n, most) the tiles along one axis. Only those from `first` to `last` are true ones."""
+    most = ((start % tile).max() + length - 1) // tile + 1
+    tiles = start[:, None] // tile + np.arange(most)
+    return np.minimum(np.maximum(tiles, first[:, None] // tile), last[:, None] // tile)

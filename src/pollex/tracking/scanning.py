@@ -1,10 +1,11 @@
 """One camera's video to a `Scan`: survey it, follow every spot and read the lamp, then judge."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
-from tqdm import tqdm
 
 from pollex.arrays import Bools, Floats, Ints, true_spans
 from pollex.errors import PollexError
@@ -16,7 +17,7 @@ from pollex.tracking.link import best_paths, find_tracklets, partly_covered
 from pollex.tracking.pixels import Pixels
 from pollex.tracking.scan import Scan, Scene
 from pollex.tracking.survey import Survey, Target, survey_video
-from pollex.video.source import FieldOrder, Timing, VideoInfo, VideoSource, field_index
+from pollex.video.source import Batch, FieldOrder, Timing, VideoInfo, VideoSource, field_index
 
 # The parities that make up each field of a frame, in time order.
 FIELDS: dict[FieldOrder, Ints] = {
@@ -108,20 +109,37 @@ def _read(source: VideoSource, survey: Survey, target: Target) -> tuple[Sighting
         target.view, [lamp.box_px] if lamp and lamp.is_compact else [], survey.background
     )
     sightings, dropouts = [np.zeros(0, SIGHTING)], np.zeros(info.frame_count, bool)
-    with tqdm(total=info.frame_count, desc=info.name, unit="frame", disable=None) as progress:
+
+    def read(batch: Batch) -> None:
+        if len(survey.looks):
+            pixels = Pixels(batch, info, invert=target.dark_marker)
+            known = survey.pointed_at[np.isin(survey.pointed_at["frame"], batch.frames)]
+            known["frame"] = np.searchsorted(batch.frames, known["frame"])
+            found = follower.follow_marker(pixels, survey.looks, survey.range_px, known)
+            found["frame"] = batch.frames[found["frame"]]
+            sightings.append(found)
+            dropouts[batch.frames] = pixels.dropouts
+        if lamp:
+            lamp.read(batch)
+
+    with _progress(info) as advance:
         for batch in source.batches():
-            if len(survey.looks):
-                pixels = Pixels(batch, info, invert=target.dark_marker)
-                known = survey.pointed_at[np.isin(survey.pointed_at["frame"], batch.frames)]
-                known["frame"] = np.searchsorted(batch.frames, known["frame"])
-                found = follower.follow_marker(pixels, survey.looks, survey.range_px, known)
-                found["frame"] = batch.frames[found["frame"]]
-                sightings.append(found)
-                dropouts[batch.frames] = pixels.dropouts
-            if lamp:
-                lamp.read(batch)
-            progress.update(len(batch.frames))
+            read(batch)
+            advance(len(batch.frames))
+            del batch  # its memory is free before the next is read
     return np.concatenate(sightings), dropouts
+
+
+@contextmanager
+def _progress(info: VideoInfo) -> Iterator[Callable[[int], object]]:
+    """A bar on a terminal. Elsewhere its import would be a fiftieth of the work, for nothing."""
+    if sys.stderr.isatty():
+        from tqdm import tqdm
+
+        with tqdm(total=info.frame_count, desc=info.name, unit="frame") as bar:
+            yield bar.update
+    else:
+        yield lambda _: None
 
 
 def _linked(sightings: Sightings, survey: Survey, timing: Timing) -> Spots:

@@ -149,8 +149,7 @@ def _read_stretch(
             if before:
                 new.append(np.insert(_new_spots(now, before, follower), 0, which, axis=1))
             before = now
-        rough = np.concatenate(new)
-        seeds = follower.sight(pixels, rough[:, 0].astype(int), rough[:, 1:])
+        seeds = follower.sight(pixels, np.concatenate(new))
         found = follower.follow(pixels, seeds[_is_clear(seeds)])
         found["frame"] = batch.frames[found["frame"]]
         seen.sightings = np.concatenate([seen.sightings, found])
@@ -242,7 +241,7 @@ def _sightings_in(source: VideoSource, target: Target, frame: int, spots_px: Flo
     found = np.zeros(0, SIGHTING)
     for batch in source.batches(np.array([frame])):
         pixels = Pixels(batch, source.info, invert=target.dark_marker)
-        found = Follower(target.view).sight(pixels, np.zeros(len(spots_px), int), spots_px)
+        found = Follower(target.view).sight(pixels, np.insert(spots_px, 0, 0, axis=1))
     found["frame"] = frame
     return found
 

@@ -37,8 +37,9 @@ from pollex.video.source import TILE_PX, FieldOrder, VideoInfo
 SEGMENT_CELLS = SEGMENT_BLOCKS * MACROBLOCK_CELLS
 _END_OF_CELL = 0b0110
 
-BATCH_FRAMES = 512  # 74 MB of the file
-_MAX_MAPPED_BYTES = 90 << 20
+BATCH_FRAMES = 1280  # 184 MB of the file
+_MAX_MAPPED_BYTES = 210 << 20
+_GATHERED_BYTES = 1 << 15
 _SAMPLED_BLOCKS = 9
 _FLAG_VOTERS = 15
 
@@ -101,11 +102,14 @@ class DvBatch:
         if region is not None:
             left, top, right, bottom = (2 * edge for edge in region)
             places = np.ascontiguousarray(places[top:bottom, left:right])
-        starts = self.mapped.starts if which is None else self.mapped.starts[which]
-        means = np.empty((len(starts), *places.shape), np.uint8)
-        data = self.mapped.data
-        for start, thumbnail in zip(starts.tolist(), means, strict=True):
-            data[start:].take(places, out=thumbnail, mode="wrap")  # "raise" would copy `out`
+        which = np.arange(len(self.frames)) if which is None else which
+        means = np.empty((len(which), places.size), np.uint8)
+        at_once = max(_GATHERED_BYTES // places.size, 1)  # the index stays in the cache
+        for first in range(0, len(which), at_once):
+            starts = self.mapped.starts[which[first : first + at_once], None]
+            out = means[first : first + at_once]
+            self.mapped.data.take(starts + places.ravel(), out=out, mode="clip")  # "raise" copies
+        means = means.reshape(len(which), *places.shape)
         means ^= 0x80  # from int8 about mid-grey
         return means
 
