@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pollex.errors import PollexError
-from pollex.tracking.lamp import lit_share
+from pollex.tracking.levels import lit_share
 from tests.tracking.scenes import LAMP_PX, Disc, Set, fixed_at
 
 LAMP = fixed_at(*LAMP_PX)

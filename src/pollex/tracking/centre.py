@@ -32,19 +32,20 @@ _NO_SPOT = np.array(np.nan).astype(SPOT)
 
 # Shares of the contrast. Below the first is the ground's noise, above the last the marker's own
 # shading; nearer together, the rows of a field would sample too sharp an edge.
-FOOT, WAIST, SHOULDER = 0.05, 0.43, 0.8
+FOOT, SHOULDER = 0.05, 0.8
+LEAN_LEVELS = FOOT, 0.43, SHOULDER  # between which its lower and its upper levels lie
 MARGIN_PX = 3.2  # of ground around a spot: a camcorder's edge is about that wide
 MOST_AT_ONCE, CALL_COST_PX = 1024, 50_000  # crops, to stay in the cache; a call's own cost
-CORE_RADII = 0.6  # what lies within is part of the spot, such as the middle of printed rings
+CORE_RADII = 0.75  # what lies within is part of the spot, such as the middle of printed rings
 MAX_TAPER = 1.35  # of a half-sphere: its whole width, to that of its upper levels
 GOOD_FIT, LOOSE_FIT = 0.3, 0.6  # of the margin, by which a spot is off: done, or else usable
 FIT_SHARE = 0.1  # of a large spot's radius, which counts as margin too
 MOST_STEPS = 4
 
-LEAN_GAIN = 1.5  # a spot leans by about two thirds of the shift that an uneven ground gives it
-MAX_LEAN_RADII = 0.05  # more than that is the shading of a matt ball, which is no error
+LEAN_GAIN = 1.4  # a spot leans by about two thirds of the shift that an uneven ground gives it
+MAX_LEAN_RADII = 0.06  # more than that is the shading of a matt ball, which is no error
 POOLED_FIELDS = np.array([1, 2, 2, 2, 1]) / 8  # both parities weigh alike, so aliasing cancels
-LEAST_LEAN_PX = 0.05  # the texture of skin makes a spot lean by this
+LEAST_LEAN_PX, LEAN_ERRORS = 0.05, 1.5  # half believed: this, and so many times the noise
 
 
 def no_spots(*shape: int) -> Spots:
@@ -117,10 +118,10 @@ def centres_px(track: Spots) -> Floats:
     if not seen.any():
         return track["xy"]
     lean = np.nan_to_num(track["lean"][seen].astype(float))
-    pooled = _pooled(lean)
-    clarity = (pooled / (LEAST_LEAN_PX + 1.5 * np.std(lean - pooled, axis=0))) ** 4
+    pooled, radius_px = _pooled(lean), track["radius"][seen]
+    clarity = (pooled / (LEAST_LEAN_PX + LEAN_ERRORS * np.std(lean - pooled, axis=0))) ** 4
     pooled *= clarity / (1 + clarity)
-    excess = np.hypot(*pooled.T) / (MAX_LEAN_RADII * track["radius"][seen])
+    excess = np.hypot(*pooled.T) / (MAX_LEAN_RADII * radius_px)
     xy = track["xy"].copy()
     xy[seen] += LEAN_GAIN * pooled / np.maximum(excess, 1)[:, None]
     return xy
@@ -169,12 +170,13 @@ def _describe(crops: Luma, guesses_px: Floats, radius_px: Floats, rim_px: Floats
         band = np.minimum(np.maximum(picture, low), high) - low
         return powers @ band.reshape(-1, len(crops)).astype(np.float32)
 
-    foot, _, shoulder = _levels(saddle, level)
+    foot, shoulder = _levels(saddle, level, (FOOT, SHOULDER))
     whole = moments(joined, foot, shoulder)
-    # Rows two pixels apart would alias the edge of so narrow a band, unless it is smoothed first.
+    # The pixels would alias the edge of so narrow a band, unless it is smoothed first.
     smooth = joined.astype(np.uint16)
-    smooth[1:-1] = smooth[:-2] + smooth[2:] + 2 * smooth[1:-1]
-    low, waist, high = _levels(4 * saddle.astype(np.uint16), smooth.max(axis=(0, 1)))
+    for lines in (smooth, smooth.swapaxes(0, 1)):
+        lines[1:-1] = lines[:-2] + lines[2:] + 2 * lines[1:-1]
+    low, waist, high = _levels(16 * saddle.astype(np.uint16), smooth.max(axis=(0, 1)), LEAN_LEVELS)
     lower, upper = moments(smooth, low, waist), moments(smooth, waist, high)
 
     spots = np.empty(len(crops), SPOT)
@@ -193,10 +195,10 @@ def _describe(crops: Luma, guesses_px: Floats, radius_px: Floats, rim_px: Floats
     return spots
 
 
-def _levels(saddle: np.ndarray, peak: np.ndarray) -> np.ndarray:
-    """(3, n) foot, waist and shoulder, as whole numbers like the pictures'."""
+def _levels(saddle: np.ndarray, peak: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:
+    """(shares, n) the levels at those shares of the contrast, as whole numbers like the pictures'."""
     contrast = np.maximum(peak, saddle) - saddle
-    return saddle + np.rint(np.outer([FOOT, WAIST, SHOULDER], contrast)).astype(saddle.dtype)
+    return saddle + np.rint(np.outer(shares, contrast)).astype(saddle.dtype)
 
 
 def _extent(moments: Floats) -> Floats:

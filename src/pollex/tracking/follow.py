@@ -39,6 +39,7 @@ ON_FIXED_PX = 1.2  # this near to a fixed spot, it is that spot
 SEARCH_RANGE_EVERY, SEARCH_ALL_EVERY = 3, 48  # frames, while the marker is missing
 MOST_AHEAD, SEARCHED_AHEAD = 32, 3  # frames that an end takes at once, and in which it searches
 NEAR_RADII, FAR_RADII = 2.0, 16.0  # how far from where it was expected a spot is looked for
+JUMP_RADII = 1.8  # from where it was expected
 SIBLING_RADII = 4.2  # and how far from where the frame's other field has it
 MIN_SEARCHED_RADIUS_PX = 3
 SEARCHED_ROOM = 1.5  # times its extent, around a spot whose place is only roughly known
@@ -176,7 +177,11 @@ class Follower:
         kept[kept] = _is_new(seen[kept], found)
         kept = _leading(kept, starts)
         last = kept & (np.roll(starts, -1) | ~np.roll(kept, -1))
-        return seen[kept], seen[last], steps[end[last]]
+        # A jump may have been to another spot, which then has a past of its own.
+        jumped = kept & (np.hypot(*(seen["xy"] - guesses["xy"]).T) > JUMP_RADII * seen["radius"])
+        onward = seen[last]
+        seen["velocity"][jumped] = 0
+        return seen[kept], np.r_[onward, seen[jumped]], np.r_[steps[end[last]], -steps[end[jumped]]]
 
     def _measure(
         self, pixels: Pixels, guesses: Sightings, seen: Sightings, chosen: Bools, reach_radii: float
@@ -194,12 +199,13 @@ class Follower:
         if reach_radii or not guesses["look"].any():  # one field's spot is near the other's
             alone = missing & ~missing[:, ::-1]
             spots[alone] = self._spots(pixels, guesses, spots["xy"][:, ::-1], alone, SIBLING_RADII)
+        # The fields found two things, if they are far apart or only one of them jumped.
         apart_px = np.hypot(*(spots["xy"][:, 0] - spots["xy"][:, 1]).T)
-        two = apart_px > SIBLING_RADII * _searched_radius_px(guesses) + np.hypot(
-            *guesses["velocity"].T
-        )
-        misses_px = np.hypot(*(spots["xy"][two] - guesses["spots"]["xy"][two]).T)
-        spots[two, misses_px.argmax(axis=0)] = no_spots(1)  # the fields found two things
+        size_px, speed_px = _searched_radius_px(guesses), np.hypot(*guesses["velocity"].T)
+        misses = np.hypot(*(spots["xy"] - guesses["spots"]["xy"]).T) / size_px
+        two = apart_px > SIBLING_RADII * size_px + speed_px
+        two |= (misses.min(axis=0) < JUMP_RADII / 5) & (misses.max(axis=0) > JUMP_RADII)
+        spots[two, misses[:, two].argmax(axis=0)] = no_spots(1)
         seen["spots"][chosen] = spots
         for name in ("xy", "radius", "extent", "contrast"):
             top, bottom = spots[name][:, 0], spots[name][:, 1]

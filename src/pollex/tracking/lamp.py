@@ -8,14 +8,13 @@ little, its halo and what it shines on, for which any camera is nearly linear.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Self
 
 import cv2
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from pollex.arrays import Bools, Floats, Ints, Luma, true_spans
+from pollex.tracking.levels import LIT_SHARE, between_levels, lit_share
 from pollex.tracking.pixels import Box, in_boxes
 from pollex.video.source import TILE_PX, Batch, VideoInfo, windows
 
@@ -28,20 +27,17 @@ EDGE_SHARE, EDGE_FRAMES = (
 BLACK_LUMA, KNEE_LUMA, CLIPPED_LUMA = 16, 195, 230  # a knee lies at about 85% of white
 LUMAS = np.arange(256.0)
 BT709 = (np.maximum(LUMAS - BLACK_LUMA, LUMAS / 100) / 219 + 0.099) ** (1 / 0.45)  # light, by luma
-SHARPENED = np.ones((3, 7), np.uint8)  # rows of a field, and columns
+SPREAD = 9, 5  # columns, and rows of a field
 LEAST_NOISE_LUMA, MOST_PICTURES = 1.0, 200
-COHERENCE = 5.0  # pixels bend the same way, so their bends do not average out as noise does
-
-LEVEL_SPAN_S = 0.4  # over which the dark level is taken as steady
-LIT_SHARE = 0.3  # of the usual flash; only sorts the fields that give the two levels
-MIN_FLASH_NOISES = 8
-FLASH_FACTOR = 1.6  # exposure changes a flash's height by less; a passing arm is no flash
+# Pixels bend the same way, so a bend counts for more than noise, which averages out.
+COHERENCES, MAX_NOISE = 5 / 2.0 ** np.arange(8), 0.04
 
 PARTLY = 0.04  # a field within this of dark or lit may be so
-EXPONENTS = np.geomspace(1, 6, 37)
-SHARE_ERROR, MIN_LOG_ODDS = 0.02, 4.0
-
-Medians = Callable[[Floats, Bools], tuple[Floats, Floats]]  # frames, and the level at each
+MAX_MISFIT = 0.5  # an arm that passes the lamp brightens its box too, but not in its shape
+LEAST_GAIN = 1.5  # times a pixel's noise
+STEADY = 0.8  # a reading that often falls below this in mid-flash is of no use
+BENDS = np.r_[0:8:0.1, -3:0:0.1] + 0.01  # log of how much steeper a curve is at 0 than at 1
+SHARE_ERROR, MIN_LOG_ODDS = 0.02, 3.0
 
 
 @dataclass
@@ -89,8 +85,7 @@ class Lamp:
         corners = np.full_like(which, left), np.full_like(which, top)
         luma, damaged = windows(batch, which, *corners, (right - left, bottom - top))
         fields = np.stack([luma[:, 0::2], luma[:, 1::2]], axis=1).reshape(len(which), 2, -1)
-        inside = in_boxes(self._pixels_px(), [self.box_px])
-        brightness = (fields * inside).sum(axis=2) / inside.sum(axis=1)
+        brightness = _mean(fields, in_boxes(self._pixels_px(), [self.box_px]))
         brightness[damaged.any(axis=(1, 2))] = np.nan
         self._frames.append(batch.frames[which])
         self._brightness.append(brightness)
@@ -125,27 +120,33 @@ class Lamp:
             return np.asarray(np.transpose(every)[:, parities].mean(axis=2))
 
         brightness = np.concatenate(self._brightness)
-        core = in_time_order(brightness)
         if self.levels:
-            return np.clip((core - self.levels[0]) / np.ptp(self.levels), 0, 1), None
-        share, centre_px = lit_share(core, frame_period_s), None
-        if self.step and np.isfinite(share).any():
-            state = np.full((max(frames[-1], read[-1]) + 1, 2), np.nan)
-            for column, own in zip(share.T, parities, strict=True):
-                state[frames[:, None], own] = column[:, None]
-            lit, left, _, right, _ = share > LIT_SHARE, *self.window_tiles
-            pictures = np.concatenate(self._windows).reshape(
-                len(read), 2, -1, TILE_PX * (right - left)
-            )
-            view = _View.of(pictures, state[read])
+            share = (in_time_order(brightness) - self.levels[0]) / np.ptp(self.levels)
+            return share.clip(0, 1), None
+        if not self.step:
+            return lit_share(in_time_order(brightness), frame_period_s), None
+        pictures, pixels_px = np.concatenate(self._windows), self._pixels_px()
+        around = _mean(pictures, ~in_boxes(pixels_px, [self.box_px]))
+        share = lit_share(in_time_order(_without_flicker(brightness, around)), frame_period_s)
+        if np.isnan(share).all():
+            return share, None
+        by_parity = np.full((max(frames[-1], read[-1]) + 1, 2), np.nan)
+        by_parity[frames[:, None, None], parities] = share[:, :, None]
+        width = TILE_PX * (self.window_tiles[2] - self.window_tiles[0])
+        view = _View.of(pictures.reshape(len(read), 2, -1, width), by_parity[read])
 
-            def reading(curve: Floats, error: Floats) -> Floats:
-                light = view.light(pictures, curve, error) + 0 * brightness
-                return lit_share(in_time_order(light), frame_period_s, lit)
+        misfit = in_time_order(view.misfit(pictures)).ravel()
+        usual = np.median(misfit[share.ravel() > LIT_SHARE])
+        for start, stop in true_spans(share.ravel() > PARTLY):
+            if np.median(misfit[start:stop]) > max(MAX_MISFIT, 3 * usual):
+                share.flat[start:stop] = np.nan
 
-            share = _linear_share(view, reading) + 0 * share
-            centre_px = _centre_px(view.lit - view.dark, self._pixels_px())
-        return _straightened(share.ravel()).reshape(share.shape), centre_px
+        def reading(meter: _Meter) -> Floats:
+            light = np.where(np.isnan(brightness), np.nan, meter.light(pictures))
+            return between_levels(in_time_order(light), share > LIT_SHARE, frame_period_s).ravel()
+
+        linear = _straightened(_linear_share(share.ravel(), view, reading))
+        return linear.reshape(share.shape), _centre_px(view.lit - view.dark, pixels_px)
 
     def _pixels_px(self) -> Floats:
         """(2, pixels, 2) x and y of the window's pixels of each parity."""
@@ -154,33 +155,19 @@ class Lamp:
         return np.stack([grid[0::2], grid[1::2]]).reshape(2, -1, 2).astype(float)
 
 
-def lit_share(brightness: Floats, frame_period_s: float, lit: Bools | None = None) -> Floats:
-    """From (frames, fields in time order) brightness to 0 for dark and 1 for lit throughout.
+def _mean(pictures: Luma, chosen: Bools) -> Floats:
+    """(n, 2) of the chosen of (n, 2, pixels); 0 if there are none."""
+    return np.einsum(
+        "nfp,fp->nf", pictures, chosen / np.maximum(chosen.sum(axis=1, keepdims=True), 1)
+    )
 
-    Both levels are followed through the video, and for each parity apart, since the two see
-    different rows of the lamp. `lit` says roughly which fields are lit, if that is known. The
-    result is NaN where something else than a flash is seen, and everywhere if there is no flash.
-    """
-    span = max(2, round(LEVEL_SPAN_S / frame_period_s))
-    lit = _roughly_lit(brightness, span) if lit is None else lit
-    if not lit.any():
-        return np.full_like(brightness, np.nan)
-    before, after = np.roll(lit, 1), np.roll(lit, -1)
-    dark = ~(lit | before | after) & np.isfinite(brightness)
-    excess = brightness - _follow(brightness, dark, partial(_of_groups, count=span))
-    throughout, flashes = lit & before & after & np.isfinite(brightness), true_spans(lit.ravel())
-    if len(true_spans(throughout.ravel())) < 0.8 * len(flashes):
-        # Too short a flash to fill a field for certain: its brightest come nearest.
-        own = [column[chosen] for column, chosen in zip(excess.T, lit.T, strict=True)]
-        columns = [column if len(column) > 2 else excess[lit] for column in own]
-        full = np.array([np.nanquantile(column, 0.9, method="higher") for column in columns])
-        return np.clip(excess / np.maximum(full, 1e-3), 0, 1)
-    share = np.clip(excess / np.maximum(_follow(excess, throughout, _of_flashes), 1e-3), 0, 1)
-    heights = np.array([np.fmax.reduce(excess.flat[start:stop]) for start, stop in flashes])
-    ratios = heights / np.nanmedian(heights)
-    for start, stop in flashes[(ratios > FLASH_FACTOR) | (ratios < 1 / FLASH_FACTOR)]:
-        share.flat[start:stop] = np.nan if stop - start > 2 else share.flat[start:stop]
-    return share
+
+def _without_flicker(brightness: Floats, around: Floats) -> Floats:
+    """Less the part that changes with the light around it in most frames."""
+    own, common = np.diff(brightness, axis=0), np.diff(around, axis=0)
+    if not np.median(np.abs(common)) > LEAST_NOISE_LUMA:
+        return brightness
+    return brightness - around * np.nanmedian(own[common != 0] / common[common != 0])
 
 
 @dataclass(frozen=True)
@@ -208,51 +195,82 @@ class _View:
             flicker=float(np.median(np.diff(light, append=light[0]) ** 2) / light.mean() ** 2),
         )
 
-    def light(self, pictures: Luma, curve: Floats, error: Floats) -> Floats:
-        """(n, 2) the lamp's light in each picture, by generalised least squares.
+    def misfit(self, pictures: Luma) -> Floats:
+        """(n, 2) what no share of a flash explains of each picture, as a share of a whole flash."""
+        weights = (self.variance**-0.5).reshape(2, -1).astype(np.float32)
+        gain = (self.lit - self.dark).reshape(2, -1).astype(np.float32) * weights
+        change = (pictures - self.dark.reshape(2, -1).astype(np.float32)) * weights
+        whole, along = (gain**2).sum(axis=1), np.einsum("nfp,fp->nf", change, gain)
+        unexplained = np.einsum("nfp,nfp->nf", change, change) - along**2 / whole
+        return np.asarray(np.sqrt(np.maximum(unexplained, 0) / whole), float)
 
-        `curve` gives the light for each luma, and `error` by how much luma it may be off in each
+    def meter(self, curve: Floats, error: Floats) -> "_Meter":
+        """The generalised least squares for the lamp's light.
+
+        `curve` gives the light for each luma, and `error` by how much luma that may be off in each
         pixel. The room's flicker is noise that all pixels share.
         """
-        dark, lit, slope = (
-            np.interp(luma, LUMAS, values).reshape(2, -1)
-            for luma, values in (
-                (self.dark, curve),
-                (self.lit, curve),
-                (self.lit, np.gradient(curve)),
-            )
-        )
-        gain = lit - dark
-        precision = 1 / (slope**2 * (self.variance + (COHERENCE * error) ** 2).reshape(2, -1))
+        dark, lit = (np.interp(luma, LUMAS, curve).reshape(2, -1) for luma in (self.dark, self.lit))
+        slope = np.interp(self.lit, LUMAS, np.gradient(curve)).reshape(2, -1)
+        variance = slope**2 * self.variance.reshape(2, -1)
+        # A pixel that the lamp seems to light by chance would pass for a very linear one.
+        gain = (lit - dark) * (lit - dark > LEAST_GAIN * np.sqrt(variance))
+        precision = 1 / (variance + (slope * error.reshape(2, -1)) ** 2)
         shared = (precision * dark * gain).sum(axis=1) * self.flicker
         shared /= 1 + (precision * dark**2).sum(axis=1) * self.flicker
         weights = precision * (gain - shared[:, None] * dark)
-        weights *= 100 / (weights * gain).sum(axis=1, keepdims=True)
-        light = cv2.LUT(pictures.reshape(len(pictures), -1), curve.astype(np.float32))
-        return np.einsum("nfp,fp->nf", light.reshape(len(light), 2, -1), weights.astype(np.float32))
+        weights /= np.maximum((weights * gain).sum(axis=1, keepdims=True), 1e-12)
+        return _Meter(curve, weights, float(np.sqrt((weights**2 * variance).sum(axis=1).mean())))
 
 
-def _linear_share(view: _View, reading: Callable[[Floats, Floats], Floats]) -> Floats:
-    """The lit share, read with the camera's curve undone if the lamp shows that there is one."""
+@dataclass(frozen=True)
+class _Meter:
+    """One way to read the lamp's light, in which a whole flash is 1."""
+
+    curve: Floats  # (256,) light, by luma
+    weights: Floats  # (2, pixels)
+    noise: float
+
+    def light(self, pictures: Luma) -> Floats:
+        """(n, 2) from (n, 2, pixels)."""
+        light = cv2.LUT(pictures.reshape(len(pictures), -1), self.curve.astype(np.float32))
+        return np.einsum(
+            "nfp,fp->nf", light.reshape(pictures.shape), self.weights.astype(np.float32)
+        )
+
+
+def _linear_share(core: Floats, view: _View, reading: Callable[[_Meter], Floats]) -> Floats:
+    """The core's (fields,) share, with the flashes read anew from the most linear steady pixels."""
+    lit = core > LIT_SHARE
+    steady = np.roll(lit, 1) & lit & np.roll(lit, -1)
+    flashes = (np.roll(lit, 1) | lit | np.roll(lit, -1)) & (core > PARTLY / 2)
     gain = np.abs(view.lit - view.dark)
     bend = gain**2 / (8 * np.maximum(view.dark - BLACK_LUMA, 1) + 4 * gain)  # by gamma, at most
     clipped = gain * (view.lit > CLIPPED_LUMA)
-    plain, faint = reading(LUMAS, clipped), reading(LUMAS, clipped + bend)
-    lit = plain > LIT_SHARE
-    steady = np.roll(lit, 1) & lit & np.roll(lit, -1)
-    edges = (np.roll(lit, 1) | lit | np.roll(lit, -1)) & ~steady
-    partly = edges & (faint > PARTLY) & (faint < 1 - 2 * PARTLY)
-    excess = (plain - faint)[partly]
-    if len(excess) < 2 or excess.mean() < PARTLY / 2 + 2 * excess.std() / np.sqrt(len(excess)):
-        return plain
-    # Sharpening and the codec spread the core's error to the pixels around it.
     squeezed = gain * (view.lit > KNEE_LUMA) * (view.dark < KNEE_LUMA) + clipped
-    around = np.array([cv2.dilate(field, SHARPENED) for field in squeezed])
-    return np.where(edges, reading(BT709, squeezed + (around + bend) / 8), plain)
+    # Sharpening and the codec spread the core's error to the pixels around it.
+    squeezed += np.array([cv2.blur(field, SPREAD) for field in squeezed]) / 5
+
+    def faintest(curve: Floats, error: Floats) -> _Meter:
+        """The meter that shuns those errors most, while it is still precise."""
+        meters = (view.meter(curve, coherence * error) for coherence in COHERENCES)
+        return next(
+            (meter for meter in meters if meter.noise < MAX_NOISE), view.meter(curve, 0 * error)
+        )
+
+    readings = [core, reading(faintest(LUMAS, clipped))]
+    # Faint pixels tell whether the camera has a curve at all; a machine-vision one has none.
+    meter = faintest(LUMAS, squeezed + bend)
+    faint = reading(meter)
+    misses = (readings[1] - faint)[flashes & ~steady & (faint < 1 - 2 * PARTLY)]
+    if len(misses) > 1 and np.sqrt(np.mean(misses**2)) > PARTLY / 2 + 3 * meter.noise:
+        readings.append(reading(faintest(BT709, squeezed + bend / 8)))
+    *_, best = (r for r in readings if r is core or np.mean(np.append(r[steady], 1) > STEADY) > 0.9)
+    return np.where(flashes & np.isfinite(best), best, core * (flashes | np.isnan(core)))
 
 
 def _straightened(share: Floats) -> Floats:
-    """Raised to the power under which the flashes are equally long and begin at any time.
+    """With the bend undone under which the flashes are equally long and begin at any time.
 
     Some bend is in every pixel, as when a red lamp clips the red channel alone. It lengthens a
     flash by an amount that depends on where the fields cut it, and so it can be measured.
@@ -260,20 +278,22 @@ def _straightened(share: Floats) -> Floats:
     flashes = true_spans(share > PARTLY)
     flashes = flashes[np.diff(flashes)[:, 0] > 2]
     ends = share[flashes - (0, 1)]
-    partly = (ends < 1 - PARTLY).all(axis=1)
+    partly = (ends < 1 - PARTLY / 2).all(axis=1)
     if partly.sum() < 3:
         return share
-    powers = ends[partly] ** EXPONENTS[:, None, None]
-    widths = np.diff(flashes[partly])[:, 0] + powers.sum(axis=2)
+    bends = BENDS[:, None, None]
+    straight = np.expm1(bends * ends[partly]) / np.expm1(bends)
+    widths = np.diff(flashes[partly])[:, 0] + straight.sum(axis=2)
     misses = np.abs(widths - np.median(widths, axis=1, keepdims=True))
     scatter = np.minimum(misses, 0.5).mean(axis=1) + SHARE_ERROR
-    slopes = EXPONENTS[:, None, None] * powers / ends[partly]
+    slopes = bends * (straight + 1 / np.expm1(bends))
     log_likelihood = np.log(slopes).sum(axis=(1, 2)) - partly.sum() * np.log(scatter)
     if log_likelihood.max() < log_likelihood[0] + MIN_LOG_ODDS:
         return share
-    straight, edges = share.copy(), np.r_[flashes[:, 0], flashes[:, 1] - 1]
-    straight[edges] **= EXPONENTS[log_likelihood.argmax()]
-    return straight
+    bend, edges = BENDS[log_likelihood.argmax()], (flashes - (0, 1)).ravel()
+    share = share.copy()
+    share[edges] = np.expm1(bend * share[edges]) / np.expm1(bend)
+    return share
 
 
 def _centre_px(gain: Floats, pixels_px: Floats) -> Floats | None:
@@ -289,59 +309,3 @@ def _tiles_over(corners_px: np.ndarray) -> Box:
         np.ceil(corners_px[1] / TILE_PX),
     )
     return int(left), int(top), int(right), int(bottom)
-
-
-def _roughly_lit(brightness: Floats, span: int) -> Bools:
-    starts = np.arange(0, len(brightness), span)
-    lows = np.nan_to_num(np.fmin.reduceat(brightness, starts), nan=255)
-    # An opening takes off what is as short as a flash, and follows any slower drift.
-    width = 3 + round(1.5 * _flash_frames(brightness) / span)
-    padded = np.pad(lows, ((width - 1, width - 1), (0, 0)), constant_values=255)
-    eroded = sliding_window_view(padded, width, axis=0).min(axis=2)
-    floor = sliding_window_view(eroded, width, axis=0).max(axis=2)
-    frames = np.arange(len(brightness))
-    floor = np.transpose([np.interp(frames, starts + span / 2, column) for column in floor.T])
-    excess = np.nan_to_num(brightness - floor)
-    highs = np.sort(np.maximum.reduceat(excess.max(axis=1), starts))
-    # One span in two hundred may be a freak, such as a white sleeve in front of the lamp.
-    flash = np.median(highs[highs >= highs[-1 - len(highs) // 200] / 2])
-    noise = np.median(np.abs(np.diff(excess, axis=0))) if len(excess) > 1 else 0.0
-    return excess > max(LIT_SHARE * flash, MIN_FLASH_NOISES * noise, 1.0)
-
-
-def _flash_frames(brightness: Floats) -> float:
-    """How long the longer flashes last, from each sudden rise to the next sudden fall."""
-    level = brightness.max(axis=1)
-    steps = np.nan_to_num(level[2:] - level[:-2])
-    sudden = np.sort(np.abs(steps))[::-1][len(steps) // 200 :].max(initial=0) / 2
-    rises, falls = np.flatnonzero(steps > sudden), np.flatnonzero(steps < -sudden)
-    following = np.searchsorted(falls, rises)
-    ended = following < len(falls)
-    return float(np.quantile(falls[following[ended]] - rises[ended], 0.8)) if ended.any() else 0.0
-
-
-def _follow(values: Floats, chosen: Bools, medians: Medians) -> Floats:
-    """In each column, the line through the `medians` of its chosen values, or else another's."""
-    levels = np.full_like(values, np.nan)
-    for column in range(values.shape[1]):
-        source = column if chosen[:, column].any() else int(chosen.sum(axis=0).argmax())
-        if chosen[:, source].any():
-            knots = medians(values[:, source], chosen[:, source])
-            levels[:, column] = np.interp(np.arange(len(values)), *knots)
-    return levels
-
-
-def _of_groups(values: Floats, chosen: Bools, count: int) -> tuple[Floats, Floats]:
-    """The middle frame and the median of each `count` chosen values."""
-    frames = np.flatnonzero(chosen)
-    size = min(count, len(frames))
-    starts = np.r_[np.arange(0, len(frames) - size, size), len(frames) - size]
-    groups = frames[starts[:, None] + np.arange(size)]
-    return groups.mean(axis=1), np.median(values[groups], axis=1)
-
-
-def _of_flashes(values: Floats, chosen: Bools) -> tuple[Floats, Floats]:
-    """Each flash's median, at both of its ends: exposure may change from one to the next."""
-    spans = true_spans(chosen)
-    medians = [np.median(values[start:stop]) for start, stop in spans]
-    return (spans - np.array([0.0, 1])).ravel(), np.repeat(medians, 2)

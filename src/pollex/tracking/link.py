@@ -29,6 +29,7 @@ LOOK_BACK = 64  # tracklets
 
 COVER_S = 2.5  # the marker is taken to be partly covered for under half of this
 LEAST_DENT_PX = 0.12  # a dent shifts the centre by about its own third harmonic
+LEAST_BULGE_PX = 0.6  # a glint on the nail that touches the marker adds less
 LEAST_SHRINKING = 0.2  # of the radius; focus, exposure and blur do less than that
 USUAL_QUANTILE, USUAL_TIMES = 0.85, 3.0  # any of three positions is usual
 SHOULDER_SHRINKING = 0.012
@@ -153,21 +154,20 @@ def partly_covered(track: Spots, period_s: float, background: Background | None)
     usual_px, usual = USUAL_TIMES * np.quantile(
         [np.hypot(*spread[:, :2].T), np.abs(spread[:, 2])], USUAL_QUANTILE, axis=1
     )
-    plain = (dent_px > max(usual_px, LEAST_DENT_PX)) | (shrinking > max(usual, LEAST_SHRINKING))
+    slight = max(2 * np.quantile(np.abs(shrinking), USUAL_QUANTILE), SHOULDER_SHRINKING)
+    dented, suspect = dent_px > max(usual_px, LEAST_DENT_PX), shrinking > slight
+    plain = (dented & suspect) | (shrinking > max(usual, LEAST_SHRINKING))
+    plain |= dent_px > max(usual_px, LEAST_BULGE_PX)
     # Less evidence will do where something is known to be: at a gap, and beside a fixed spot.
-    beside = np.diff(seen, prepend=seen[0]) > 1
-    beside |= np.roll(beside, -1)
-    slight = max(usual / USUAL_TIMES, SHOULDER_SHRINKING)
-    suspect = plain | (shrinking > slight)
+    plain |= suspect & (np.convolve(np.diff(seen) > 1, [1, 1]) > 0)
     if background:
-        near = (
-            background.distance_px(track["xy"][seen])
-            < 2 * track["extent"][seen].max(axis=1) + MARGIN_PX
-        )
-        plain |= near & (-shrinking > USUAL_TIMES * slight)
-        suspect |= near & (-shrinking > slight)
+        reach_px = 2 * track["extent"][seen].max(axis=1) + MARGIN_PX
+        swollen = (background.distance_px(track["xy"][seen]) < reach_px) & (-shrinking > slight)
+        plain |= swollen & (dented | (-shrinking > USUAL_TIMES * slight))
+        suspect |= swollen
+    suspect |= plain
     for start, stop in true_spans(suspect):
-        covered[seen[start:stop]] = plain[start:stop].any() or beside[start:stop].any()
+        covered[seen[start:stop]] = plain[start:stop].any()
     return covered
 
 
