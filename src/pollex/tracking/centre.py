@@ -158,7 +158,7 @@ def _describe(crops: Luma, guesses_px: Floats, radius_px: Floats, rim_px: Floats
     ]
     # The rim is the last column and row within the box. Nothing is joined to what lies outside.
     luma *= (beyond[0] <= 0.5).view(np.uint8) * (beyond[1] <= 1).view(np.uint8)[:, None]
-    steps = int((rim_px.max(axis=1) - core_px).max()) + 2
+    steps = int((rim_px.max(axis=1) - core_px / np.sqrt(2)).max()) + 3  # to the corners
     joined = _reconstruct(luma * (distance_px <= core_px), luma, steps)
     saddle = np.maximum(
         (joined.max(axis=0) * (beyond[0] > -0.5)).max(axis=0),
@@ -196,7 +196,7 @@ def _describe(crops: Luma, guesses_px: Floats, radius_px: Floats, rim_px: Floats
 
 
 def _levels(saddle: np.ndarray, peak: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:
-    """(shares, n) the levels at those shares of the contrast, as whole numbers like the pictures'."""
+    """(shares, n) the levels at those shares of the contrast, in the pictures' whole numbers."""
     contrast = np.maximum(peak, saddle) - saddle
     return saddle + np.rint(np.outer(shares, contrast)).astype(saddle.dtype)
 
@@ -210,13 +210,12 @@ def _extent(moments: Floats) -> Floats:
 def _reconstruct(seed: Luma, luma: Luma, steps: int) -> Luma:
     """Morphological reconstruction: each pixel's level, or the lowest on its way from the seed."""
     for step in range(steps):
-        grown = seed.copy()
-        np.maximum(grown[:, 1:], seed[:, :-1], out=grown[:, 1:])
-        np.maximum(grown[:, :-1], seed[:, 1:], out=grown[:, :-1])
-        if step % 2 == 0:  # rows are two pixels apart
-            np.maximum(grown[1:], seed[:-1], out=grown[1:])
-            np.maximum(grown[:-1], seed[1:], out=grown[:-1])
-        seed = np.minimum(grown, luma, out=grown)
+        for axis in (1, 0)[: 2 - step % 2]:  # rows are two pixels apart
+            grown = seed.copy()
+            lines, old = grown.swapaxes(0, axis), seed.swapaxes(0, axis)
+            np.maximum(lines[1:], old[:-1], out=lines[1:])
+            np.maximum(lines[:-1], old[1:], out=lines[:-1])
+            seed = np.minimum(grown, luma, out=grown)
     return seed
 
 

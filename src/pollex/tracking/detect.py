@@ -46,7 +46,9 @@ class Response:
         peaks = np.flatnonzero((excess >= min_contrast) & (excess == cv2.dilate(excess, PEAK)))
         xy = (np.column_stack(np.divmod(peaks, excess.shape[1])[::-1]) + 0.5) * self.step_px
         radius_px = np.full(len(peaks), self.radius_px)
-        clarity = strength(radius_px, excess.flat[peaks] * 1.0, self.level.flat[peaks] * 1.0)
+        clarity = strength(
+            radius_px, *np.array([excess.flat[peaks], self.level.flat[peaks]], float)
+        )
         return np.column_stack([xy - (0.5, 1), radius_px, clarity])
 
 
@@ -111,7 +113,7 @@ def responses(field: Luma, radii_px: Iterable[float]) -> Iterator[Response]:
 
 def clearest(spots: Floats, count: int) -> Floats:
     """(m, 3) x, y and radius of the strongest of `Response.spots`, each of them once."""
-    chosen = []
+    chosen: list[Floats] = []
     while len(spots) and len(chosen) < count:
         best = spots[spots[:, 3].argmax()]
         chosen.append(best[:3])
@@ -203,12 +205,13 @@ def _response(picture: Luma, radius: Floats) -> tuple[Luma, Luma]:
 
     `radius` (2,) is in the picture's own columns and rows.
     """
-    level = cv2.blur(picture, (2 * np.rint(0.6 * radius).astype(int) + 1).tolist())
+    side = 2 * np.rint(0.6 * radius).astype(int) + 1  # of a square within the spot
+    level = np.asarray(cv2.blur(picture, side.tolist()), np.uint8)
     (x, y), (dx, dy) = (
         np.maximum(np.rint(NEIGHBOUR_RADII * radius * share), 1).astype(int).tolist()
         for share in (1, np.sqrt(0.5))
     )
-    halves = cv2.copyMakeBorder(level >> 1, y, y, x, x, cv2.BORDER_REPLICATE)
+    halves = np.asarray(cv2.copyMakeBorder(level >> 1, y, y, x, x, cv2.BORDER_REPLICATE), np.uint8)
     height, width = picture.shape
 
     def beside(right: int, down: int) -> Luma:
@@ -217,4 +220,4 @@ def _response(picture: Luma, radius: Floats) -> tuple[Luma, Luma]:
     ground = beside(x, 0) + beside(-x, 0)
     for right, down in ((0, y), (dx, dy), (dx, -dy)):
         np.maximum(ground, beside(right, down) + beside(-right, -down), out=ground)
-    return np.asarray(level, np.uint8), np.asarray(cv2.subtract(level, ground), np.uint8)
+    return level, np.asarray(cv2.subtract(level, ground), np.uint8)

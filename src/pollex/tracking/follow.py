@@ -204,7 +204,8 @@ class Follower:
         size_px, speed_px = _searched_radius_px(guesses), np.hypot(*guesses["velocity"].T)
         misses = np.hypot(*(spots["xy"] - guesses["spots"]["xy"]).T) / size_px
         two = apart_px > SIBLING_RADII * size_px + speed_px
-        two |= (misses.min(axis=0) < JUMP_RADII / 5) & (misses.max(axis=0) > JUMP_RADII)
+        one_jumped = (misses.min(axis=0) < JUMP_RADII / 5) & (misses.max(axis=0) > JUMP_RADII)
+        two |= one_jumped & guesses["look"].any(axis=1)
         spots[two, misses[:, two].argmax(axis=0)] = no_spots(1)
         seen["spots"][chosen] = spots
         for name in ("xy", "radius", "extent", "contrast"):
@@ -269,7 +270,7 @@ def _frames_ahead(ends: Sightings, steps: Ints, found: Sightings, count: int) ->
 
 
 def _leading(good: Bools, starts: Bools) -> Bools:
-    """In each run that begins where `starts` is set, those that come before any that is not good."""
+    """In each run that begins where `starts` is set, those before the first that is not good."""
     index = np.arange(len(good))
     return np.maximum.accumulate(np.where(good, -1, index)) < np.maximum.accumulate(index * starts)
 

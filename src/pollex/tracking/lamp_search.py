@@ -85,8 +85,12 @@ class LampSearch:
         """Whether more stretches would add nothing. A second blinker gets time to show itself."""
         if self.view.lamp_px == "none" or self.view.lamp_levels:
             return True
-        alone = len(self._blinkers) == 1 or self._stretches >= MIN_RIVAL_FLASHES
-        return alone and len(self._possible_lamps()) == 1
+        steps = np.array([blinker.step for blinker in self._blinkers])
+        alone = (
+            np.sum(steps > MIN_RIVAL_SHARE * steps.max(initial=0)) == 1
+            or self._stretches >= MIN_RIVAL_FLASHES
+        )
+        return bool(alone) and len(self._possible_lamps()) == 1
 
     def is_otherwise_still(self) -> bool:
         """Whether nothing changed in the picture but what flashes."""
@@ -142,7 +146,7 @@ def _find_blinkers(numbers: Ints, thumbnails: Luma, allowed: Bools) -> list[_Bli
         own = own[np.diff(frames[own], prepend=-2) > 1]
         along = keep & np.isin(frames, frames[own, None] + np.arange(-1, 2))
         strength = np.bincount(blocks[along], steps[along], len(allowed))
-        box_px = _box(strength.reshape(thumbnails.shape[1:]), best)
+        box_px = _box(strength.astype(float).reshape(thumbnails.shape[1:]), best)
         step = float(np.median(steps[own]))
         blinkers.append(_Blinker(box_px, blocks_px[best], step, numbers[frames[own]]))
         keep &= ~along & ~in_boxes(blocks_px[blocks], [box_px], THUMBNAIL_STEP_PX)
@@ -202,7 +206,7 @@ def _box(strength: Floats, block: int) -> Box:
     """Around the blocks that touch this one and flash at least a third as strongly."""
     strong = (strength >= strength.flat[block] / 3).astype(np.uint8)
     _, labels, stats, _ = cv2.connectedComponentsWithStats(strong)
-    left, top, width, height = (stats[labels.flat[block], :4] * THUMBNAIL_STEP_PX).tolist()
+    left, top, width, height = (stats[int(labels.flat[block]), :4] * THUMBNAIL_STEP_PX).tolist()
     return left, top, left + width, top + height
 
 

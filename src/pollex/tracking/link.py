@@ -20,7 +20,7 @@ MAX_STEP_RADII = 2.0  # a step of a tracklet, or its change from the step before
 TRAVEL_RADII = 1.5  # a fixed spot that is being covered seems to move by up to one
 
 LOOK_SPREAD = np.log([2.0, 4.0])  # a radius or contrast off by this factor earns nothing
-DOUBTFUL_SHARE = 0.2  # of what a tracklet earns, if it never travels
+DOUBTFUL_SHARE = 0.2  # of what a tracklet earns, if it never travels; it must be more alike too
 RANGE_SIZES = 1.5  # how far from the middle of all motion the marker may stay
 FIXED_SHARE = 0.25  # of a spot's contrast; its response is about half of that contrast
 UNKNOWN_SPEED_RADII = 4.0  # in each frame
@@ -32,6 +32,7 @@ LEAST_DENT_PX = 0.12  # a dent shifts the centre by about its own third harmonic
 LEAST_BULGE_PX = 0.6  # a glint on the nail that touches the marker adds less
 LEAST_SHRINKING = 0.2  # of the radius; focus, exposure and blur do less than that
 USUAL_QUANTILE, USUAL_TIMES = 0.85, 3.0  # any of three positions is usual
+SADDLE_EXPONENT = 0.25  # a domed spot's radius goes with this power of its contrast
 SHOULDER_SHRINKING = 0.012
 
 
@@ -78,6 +79,10 @@ def find_tracklets(sightings: Sightings) -> Tracklets:
     joined = np.fmin(np.abs(step), change) < MAX_STEP_RADII * radius_px
     for name, factor in (("radius", MAX_GROWTH), ("contrast", MAX_BRIGHTENING)):
         joined &= np.abs(np.log(sightings[name][after] / sightings[name])) < np.log(factor)
+    # Fields that are further apart than the steps around them show two things.
+    combed_px = np.hypot(*(sightings["spots"]["xy"][:, 0] - sightings["spots"]["xy"][:, 1]).T)
+    mixed = combed_px > np.fmax(np.abs(step), np.abs(step_before)) + radius_px
+    joined &= ~(mixed | mixed[after])
     head = own.copy()
     head[after[joined]] = own[joined]
     while (head[head] != head).any():
@@ -114,9 +119,11 @@ def best_paths(
     unlikeness = ((np.log(tracklets.looks() / looks[:, None]) / LOOK_SPREAD) ** 2).sum(axis=2)
     stays = ~travels & (tracklets.last > tracklets.first)
     doubtful = stays | (unlikeness > unlikeness.min(axis=0))  # or it is more like a rival
-    earnings = fields * (1 - unlikeness) * np.where(doubtful, DOUBTFUL_SHARE, 1)
+    earnings = fields * np.where(doubtful, DOUBTFUL_SHARE * (1 - 3 * unlikeness), 1 - unlikeness)
     fixed = background.at(sightings["xy"]) if background else np.zeros(len(sightings))
-    free = tracklets.mean(fixed[:, None] * 1.0)[:, 0] < FIXED_SHARE * tracklets.looks()[:, 1]
+    free = (
+        tracklets.mean(fixed[:, None].astype(float))[:, 0] < FIXED_SHARE * tracklets.looks()[:, 1]
+    )
     if (travels & free).any():  # a spot that stays far from all motion is one that the hand hid
         moving = np.repeat(travels & free, tracklets.last + 1 - tracklets.first)
         low, high = np.quantile(sightings["xy"][moving], [0.02, 0.98], axis=0)
@@ -147,7 +154,9 @@ def partly_covered(track: Spots, period_s: float, background: Background | None)
     covered = np.zeros(len(track), bool)
     if len(seen) < 3:
         return covered
-    outline = np.column_stack([track["lobes"][seen], np.log(track["radius"][seen])])
+    # A glint at the rim raises the saddle, and so shrinks the spot, without covering anything.
+    size = np.log(track["radius"] / (track["contrast"] / track["level"]) ** SADDLE_EXPONENT)
+    outline = np.column_stack([track["lobes"], size])[seen]
     change = outline - _running_median(outline, round(COVER_S / period_s))
     spread = outline - np.median(outline, axis=0)
     dent_px, shrinking = np.hypot(*change[:, :2].T), -change[:, 2]

@@ -165,7 +165,7 @@ def _track(spots: Spots, parities: Ints, frame_period_s: float, survey: Survey) 
     covered = partly_covered(halves, frame_period_s / 2, survey.background)
     halves[covered] = no_spots(1)
     xy_px = centres_px(halves).reshape(-1, parities.shape[1], 2).mean(axis=1)
-    return _Track(xy_px, covered.reshape(len(xy_px), -1).any(axis=1))
+    return _Track(xy_px, np.asarray(covered.reshape(len(xy_px), -1).any(axis=1)))
 
 
 def _of_fields(

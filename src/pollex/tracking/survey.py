@@ -162,9 +162,9 @@ def _radii_px(view: ViewSettings) -> Floats:
 
 def _new_spots(now: list[Response], before: list[Response] | None, follower: Follower) -> Floats:
     """(m, 3) the clearest spots of a picture that an earlier one, if any, did not have."""
-    fixed = (
-        [cv2.dilate(r.contrast, PEAK) for r in before] if before else [0 * r.contrast for r in now]
-    )
+    fixed = [np.zeros_like(response.contrast) for response in now]
+    for old, response in zip(fixed, before or [], strict=False):
+        cv2.dilate(response.contrast, PEAK, old)
     spots = np.concatenate([r.spots(old, MIN_CONTRAST) for r, old in zip(now, fixed, strict=True)])
     return clearest(spots[follower.allowed(spots[:, :2])], MOST_SPOTS)
 
@@ -192,7 +192,7 @@ def _moving_tracks(sightings: Sightings, view: ViewSettings) -> list[Sightings]:
     if view.marker_radius_px:
         ratio = tracklets.looks()[:, 0] / view.marker_radius_px
         chosen &= np.abs(np.log(ratio)) < np.log(RADIUS_TOLERANCE)
-    return [tracklets[index] for index in np.flatnonzero(chosen)]
+    return [tracklets[index] for index in np.flatnonzero(chosen).tolist()]
 
 
 def _marker_and_rivals(tracklets: list[Sightings], pointed_at: Sightings) -> list[Sightings]:
@@ -223,10 +223,10 @@ def _marker_and_rivals(tracklets: list[Sightings], pointed_at: Sightings) -> lis
 
 
 def _is_apart(rival: Sightings, marker: Sightings) -> bool:
-    """Whether they are seen together, and further apart than a marker and a glint on its nail."""
+    """Whether they are mostly seen together, and further apart than a marker and a glint on its nail."""
     _, own, other = np.intersect1d(rival["frame"], marker["frame"], return_indices=True)
     apart_px = np.hypot(*(rival["xy"][own] - marker["xy"][other]).T)
-    return 2 * np.count_nonzero(apart_px > 3 * marker["radius"][other]) > len(rival)
+    return 2 * int(np.sum(apart_px > 3 * marker["radius"][other])) > max(len(rival), len(marker))
 
 
 def _background(pictures: dict[int, Luma], moving: Sightings, looks: Floats) -> Background | None:
