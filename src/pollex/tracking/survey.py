@@ -223,7 +223,7 @@ def _marker_and_rivals(tracklets: list[Sightings], pointed_at: Sightings) -> lis
 
 
 def _is_apart(rival: Sightings, marker: Sightings) -> bool:
-    """Whether they are mostly seen together, and further apart than a marker and a glint on its nail."""
+    """Whether they are mostly seen together, and further apart than a marker and its nail."""
     _, own, other = np.intersect1d(rival["frame"], marker["frame"], return_indices=True)
     apart_px = np.hypot(*(rival["xy"][own] - marker["xy"][other]).T)
     return 2 * int(np.sum(apart_px > 3 * marker["radius"][other])) > max(len(rival), len(marker))
