@@ -154,7 +154,9 @@ NOISE = MemoryVideo(Set(marker=None, thumb=None, noise=30, duration_s=0.12))
 def test_a_crop_is_a_slice_of_the_field(field, x, row, half_size):
     [batch] = NOISE.batches()
     around_px = np.array([[x, 2 * row + field % 2]], float)
-    crops = Pixels(batch, NOISE.info, invert=False).crop(np.array([field]), around_px, np.array([half_size]) * (1, 2))
+    crops = Pixels(batch, NOISE.info, invert=False).crop(
+        np.array([field]), around_px, np.array([half_size]) * (1, 2)
+    )
     padded = np.pad(NOISE.luma[field // 2, field % 2 :: 2], 100)
     columns, rows = half_size
     expected = padded[100 + row - rows : 101 + row + rows, 100 + x - columns : 101 + x + columns]
