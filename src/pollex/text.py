@@ -12,6 +12,12 @@ PERSONAL_WORDS = frozenset(
     "birth birthday birthdate born dob date datetime email mail phone telephone address postcode "
     "zip hospital mrn insurance comment comments note notes remark remarks".split()
 )
+# The folders of an absolute path. A folder's name may have spaces, but is no sentence.
+_FOLDERS = re.compile(
+    r"""(?<![^\s'"(=])(?:/|\\\\|[A-Za-z]:[/\\])
+    (?:(?:[^\s/\\]+|[^\s/\\.,:;]+(?:[ ][^\s/\\.,:;]+){1,4})[/\\])+""",
+    re.VERBOSE,
+)
 
 
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
@@ -45,3 +51,8 @@ def is_personal(heading: str) -> bool:
     """Whether a column of a user's table, by its heading, may identify someone."""
     words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).casefold())
     return bool(PERSONAL_WORDS.intersection(words)) or words in (["id"], ["code"])
+
+
+def without_folders(text: str) -> str:
+    """An absolute path may name a person, so only its last part is shown."""
+    return _FOLDERS.sub("…/", text)

@@ -18,10 +18,10 @@ from pollex.report.parts import (
     Widget,
     anchor,
     quantity,
-    without_folders,
 )
 from pollex.report.pictures import data_address
 from pollex.tables import write_table
+from pollex.text import without_folders
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

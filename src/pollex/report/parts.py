@@ -9,16 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from pollex.text import without_folders
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SIGNIFICANT_DIGITS = 6
-# The folders of an absolute path. A folder's name may have spaces, but is no sentence.
-_FOLDERS = re.compile(
-    r"""(?<![^\s'"(=])(?:/|\\\\|[A-Za-z]:[/\\])
-    (?:(?:[^\s/\\]+|[^\s/\\.,:;]+(?:[ ][^\s/\\.,:;]+){1,4})[/\\])+""",
-    re.VERBOSE,
-)
 
 
 @dataclass(frozen=True)
@@ -70,11 +66,6 @@ def quantity(value: float | None, unit: str) -> str:
         return "not measured"
     decimals = 0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3
     return f"{round(value, decimals):zg}\N{NO-BREAK SPACE}{unit}".rstrip()
-
-
-def without_folders(text: str) -> str:
-    """An absolute path may name a person, so only its last part is shown."""
-    return _FOLDERS.sub("…/", text)
 
 
 def plain(value: Any) -> Any:

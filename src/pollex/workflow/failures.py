@@ -16,7 +16,7 @@ from pollex.config.settings import DATASET_KEYS
 from pollex.dataset.faults import file_fault
 from pollex.dataset.naming import is_unwieldy
 from pollex.dataset.subject import Run, Subject
-from pollex.workflow.fingerprint import SCRIPTS_DIR, code_hash, short_hash
+from pollex.workflow.fingerprint import SCRIPTS_DIR, code_hash, place_of, short_hash
 
 FILE = f"{records.FOLDER}/failures"
 # It shows whole frames, so it lies in the project's folder, and not among the results.
@@ -45,6 +45,21 @@ def problems(subjects: Iterable[Subject]) -> list[Failure]:
         for name, run in subject.runs.items():
             found += [Failure(subject.name, cause, (name,)) for cause in run.problems]
     return found
+
+
+def blame(subject: Subject, wildcards: Mapping[str, str], cause: str) -> Failure:
+    """The failure of one of a subject's jobs, with the runs that it costs and their name in front.
+
+    A job over the whole subject blames one run by starting its message with that run's name.
+    """
+    place, cause = place_of(wildcards), cause.removeprefix(f"{subject.name}/")
+    named = [run for run in subject.runs if cause.startswith((f"{run}:", f"{run}/"))]
+    if "owner" in wildcards:
+        runs = [name for name, run in subject.runs.items() if run.calibration_owner == place]
+    else:
+        runs = [wildcards["run"]] if "run" in wildcards else named
+    message = f"{subject.name}/{cause}" if named else f"{place}: {cause}"
+    return Failure(subject.name, message, tuple(runs))
 
 
 def without(subjects: Mapping[str, Subject], failures: Iterable[Failure]) -> dict[str, Subject]:

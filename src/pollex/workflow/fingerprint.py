@@ -13,6 +13,7 @@ from pollex.workflow import SHIPPED
 PACKAGE_DIR = Path(__file__).parents[1]
 SCRIPTS_DIR = SHIPPED / "workflow" / "scripts"
 LIBRARIES = ("av", "mne", "numpy", "opencv-python-headless", "pandas", "scikit-learn", "scipy")
+_PLACES = ("owner", "subject", "run")  # the wildcards that name folders
 _IMPORT = re.compile(r"^\s*from (pollex[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -21,11 +22,15 @@ def short_hash(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def place_of(wildcards: Mapping[str, str]) -> str:
+    """The folder of a job's results, such as "sub-01/run-1"; empty for the dataset."""
+    return "/".join(wildcards[key] for key in _PLACES if key in wildcards)
+
+
 def job_name(rule: str, wildcards: Mapping[str, str]) -> tuple[str, str]:
-    """A job's place and its name there, such as "sub-01/run-1" and "track-cam1"."""
-    levels = ("owner", "subject", "run")
-    place = "/".join(wildcards[key] for key in levels if key in wildcards)
-    return place, "-".join([rule, *(text for key, text in wildcards.items() if key not in levels)])
+    """A job's place and its name there, such as "track-cam1"."""
+    others = [text for key, text in wildcards.items() if key not in _PLACES]
+    return place_of(wildcards), "-".join([rule, *others])
 
 
 def input_names(files: Iterable[str], root: Path) -> dict[str, str]:

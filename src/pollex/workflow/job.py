@@ -20,11 +20,13 @@ from pydantic import TypeAdapter
 from pollex import records
 from pollex.config.settings import Settings
 from pollex.errors import PollexError
+from pollex.text import without_folders
 from pollex.workflow.fingerprint import input_names, job_name, short_hash
 
 log = logging.getLogger(__name__)
 
 LEVEL = "\t"  # joins the keys in an input's name; no subject or run may hold it
+CAUSE_SUFFIX = ".failed"
 CHANGED = "changed"  # the input that only tells Snakemake to run the job
 
 
@@ -123,7 +125,7 @@ class Job:
         outside = isinstance(error.__cause__ or error.__context__, OSError | ImportError)
         note = {"cause": cause, "lasting": isinstance(error, PollexError) and not outside}
         try:
-            path = cause_file(self._record.root / self._record.name)
+            path = (self._record.root / self._record.name).with_suffix(CAUSE_SUFFIX)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(json.dumps(note), encoding="ascii")
         except OSError:
@@ -146,8 +148,16 @@ class Job:
         logging.captureWarnings(True)
 
 
-def cause_file(record_file: Path) -> Path:
-    return record_file.with_suffix(".failed")
+def take_cause(record_file: Path, rule: str) -> tuple[str, bool]:
+    """The cause that a failed job left beside its record, and whether its input is at fault."""
+    path = record_file.with_suffix(CAUSE_SUFFIX)
+    try:
+        note = json.loads(path.read_bytes())
+        path.unlink()
+    except (OSError, ValueError):
+        advice = "See .snakemake/log, and run again."
+        return f"{rule} was stopped, or ran out of memory or time. {advice}", False
+    return note["cause"], note["lasting"]
 
 
 def describe(error: Exception, log_file: Path) -> str:
@@ -165,14 +175,14 @@ def describe(error: Exception, log_file: Path) -> str:
 
 def anonymous(text: str, config: Mapping[str, Any]) -> str:
     """The text with no path that leads outside the project: those hold the names of people."""
-    folders = {Path.cwd(): "", Path.home(): "~/", Path(sys.prefix): ""}
+    folders = {Path.cwd(): "", Path.home(): "/", Path(sys.prefix): ""}
     for key, word in (("results_dir", "results/"), ("data_dir", "data/")):
         folder = Path(config[key])
         if folder.is_absolute() or ".." in folder.parts:
             folders |= {folder.resolve(): word, folder: word}
     for folder in sorted(folders, key=lambda folder: -len(str(folder))):
         text = re.sub(rf"(?<![\w.]){re.escape(str(folder))}/", folders[folder], text)
-    return re.sub(r"(?<![^\s\"'(=])~?/(?:[^/\s\"']+/)+", "…/", text)
+    return without_folders(text)
 
 
 def _nested(inputs: Mapping[str, Any]) -> SimpleNamespace:

@@ -4,7 +4,6 @@ It follows Snakemake's log events, and so leaves `onstart`, `onsuccess` and `one
 """
 
 import atexit
-import json
 import logging
 import logging.handlers
 import os
@@ -23,8 +22,8 @@ from pollex import records
 from pollex.errors import PollexError
 from pollex.workflow import SHIPPED, failures
 from pollex.workflow.failures import Failure
-from pollex.workflow.fingerprint import job_name
-from pollex.workflow.job import cause_file
+from pollex.workflow.fingerprint import job_name, place_of
+from pollex.workflow.job import take_cause
 from pollex.workflow.plan import FINISHING, Plan, stop
 from pollex.workflow.stale import SnakemakeJob, Sweep, name_of
 from pollex.workflow.summary import summarise
@@ -49,7 +48,7 @@ class Supervisor:
         self._failures: list[Failure] = []
         self._circumstances: dict[str, str] = {}
         self._total = self._done = 0
-        self._interrupted = self._stopped = False
+        self._interrupted = self._user_rule_failed = False
         self._folder = Path.cwd()
         _allow_spaces_in_python_path()
         if self._workflow.is_main_process:
@@ -96,7 +95,7 @@ class Supervisor:
         if plan.project.demo_files and self._total:
             self._say(f"data/ holds no subject, so a SIMULATED demo goes to {plan.results}/.")
         # Now, since the user may mend a file before the run is over.
-        for name in {_subject_of(job) for job in self._waiting.values()} & {*plan.subjects}:
+        for name in {_subject_of(job) for job in self._waiting.values()} & {*plan.project.subjects}:
             self._circumstances[name] = failures.circumstances(plan.project.subjects[name])
         atexit.register(self._end)
 
@@ -126,14 +125,11 @@ class Supervisor:
             return
         self._progress(job, "")
         root = self._plan.roots.get(job.rule.name)
-        if (
-            root
-            and not self._workflow.touch
-            and (record := records.read_record(root, name_of(job)))
-        ):
+        record = records.read_record(root, name_of(job)) if root else None
+        if record and not self._workflow.touch:
             with suppress(OSError):  # Snakemake has just touched the outputs
                 for name, known in record.outputs.items():
-                    record.outputs[name] = records.stamp(root / name, known.digest)
+                    record.outputs[name] = records.stamp(record.root / name, known.digest)
                 record.write()
 
     def _failed(self, job: SnakemakeJob | None) -> None:
@@ -143,34 +139,20 @@ class Supervisor:
         if job.rule.name in self._plan.roots:
             self._failures.append(self._failure(job))
         else:
-            self._stopped = True
+            self._user_rule_failed = True
 
     def _failure(self, job: SnakemakeJob) -> Failure:
-        plan, rule, subject = self._plan, job.rule.name, _subject_of(job)
-        place, _ = job_name(rule, job.wildcards_dict or {})
-        stopped = "was stopped, or ran out of memory or time. See .snakemake/log, and run again."
-        note = {"cause": f"{rule} {stopped}"}
-        with suppress(OSError, ValueError):
-            path = cause_file(plan.roots[rule] / name_of(job))
-            note = json.loads(path.read_bytes())
-            path.unlink()
-        runs = plan.project.subjects[subject].runs if subject else {}
-        cause = note["cause"].removeprefix(f"{subject}/")
-        # A job of the whole subject blames one run by starting its message with the run's name.
-        blamed = [run for run in runs if cause.startswith((f"{run}:", f"{run}/"))]
-        cause = f"{subject}/{cause}" if blamed else f"{place}: {cause}".removeprefix(": ")
-        failure = Failure(subject, cause, rule=rule, lasting=bool(subject and note.get("lasting")))
-        if not subject or rule.startswith(DISPENSABLE):
-            files = [file.removeprefix(f"{plan.results}/") for file in job.output]
-            failure = replace(failure, files=tuple(files))
-        elif "owner" in job.wildcards_dict:
-            users = [name for name, run in runs.items() if run.calibration_owner == place]
-            failure = replace(failure, runs=tuple(users))
+        plan, rule, name = self._plan, job.rule.name, _subject_of(job)
+        cause, lasting = take_cause(plan.roots[rule] / name_of(job), rule)
+        if name:
+            failure = failures.blame(plan.project.subjects[name], job.wildcards_dict, cause)
+            failure = replace(failure, lasting=lasting, circumstances=self._circumstances[name])
         else:
-            own = job.wildcards_dict.get("run")
-            failure = replace(failure, runs=(own,) if own else tuple(blamed))
-        used = failures.runs_used(failure, plan.subjects)
-        return replace(failure, circumstances=self._circumstances.get(subject, ""), runs_used=used)
+            failure = Failure("", cause)
+        if not name or rule.startswith(DISPENSABLE):
+            files = tuple(file.removeprefix(f"{plan.results}/") for file in job.output)
+            failure = replace(failure, runs=(), files=files)
+        return replace(failure, rule=rule, runs_used=failures.runs_used(failure, plan.subjects))
 
     def _progress(self, job: SnakemakeJob, outcome: str) -> None:
         self._done += 1
@@ -198,7 +180,7 @@ class Supervisor:
                 self._finish_the_rest()
                 return
         print("", *summarise(plan.project, known), sep="\n", file=sys.stderr)
-        if self._stopped:
+        if self._user_rule_failed:
             print("A rule of your own failed: see above.", file=sys.stderr)
 
     def _finish_the_rest(self) -> None:
@@ -216,7 +198,7 @@ class Supervisor:
 
 
 def _subject_of(job: SnakemakeJob) -> str:
-    return job_name(job.rule.name, job.wildcards_dict or {})[0].partition("/")[0]
+    return place_of(job.wildcards_dict or {}).partition("/")[0]
 
 
 def _allow_spaces_in_python_path() -> None:
