@@ -24,6 +24,7 @@ SPOT = np.dtype(
         ("level", np.float32),  # its brightest luma
         ("contrast", np.float32),  # that, less the saddle
         ("lean", np.float32, 2),  # from the centroid of its lower levels to that of its upper ones
+        ("shift", np.float32, 2),  # from the centroid to its centre of symmetry, if it is lopsided
         ("lobes", np.float32, 2),  # the outline's third harmonic in pixels: 0 if it is symmetric
     ]
 )
@@ -41,6 +42,8 @@ MAX_TAPER = 1.35  # of a half-sphere: its whole width, to that of its upper leve
 GOOD_FIT, LOOSE_FIT = 0.3, 0.6  # of the margin, by which a spot is off: done, or else usable
 FIT_SHARE = 0.1  # of a large spot's radius, which counts as margin too
 MOST_STEPS = 4
+LEAST_LOBES_PX, LEAST_LOBES_RADII = 0.15, 0.02  # together, more than a half-sphere's base makes
+EDGE_FREQUENCY = 0.15  # in cycles for each pixel
 
 LEAN_GAIN = 1.4  # a spot leans by about two thirds of the shift that an uneven ground gives it
 MAX_LEAN_RADII = 0.06  # more than that is the shading of a matt ball, which is no error
@@ -122,7 +125,7 @@ def centres_px(track: Spots) -> Floats:
     clarity = (pooled / (LEAST_LEAN_PX + LEAN_ERRORS * np.std(lean - pooled, axis=0))) ** 4
     pooled *= clarity / (1 + clarity)
     excess = np.hypot(*pooled.T) / (MAX_LEAN_RADII * radius_px)
-    xy = track["xy"].copy()
+    xy = track["xy"] + track["shift"]
     xy[seen] += LEAN_GAIN * pooled / np.maximum(excess, 1)[:, None]
     return xy
 
@@ -191,8 +194,37 @@ def _describe(crops: Luma, guesses_px: Floats, radius_px: Floats, rim_px: Floats
         z = x + 1j * y
         third = cubed_x + 1j * cubed_y - 3 * z * (xx - yy + 2j * xy) + 2 * z**3
         lobes = third / (2 * (xx + yy - x * x - y * y))
-    spots["lobes"] = np.column_stack([lobes.real, lobes.imag])
+    spots["lobes"], spots["shift"] = np.column_stack([lobes.real, lobes.imag]), 0
+    lopsided = np.abs(lobes) > LEAST_LOBES_PX + LEAST_LOBES_RADII * spots["radius"]
+    if lopsided.any():
+        cover = (joined.clip(foot, shoulder) - foot)[..., lopsided].astype(np.float32)
+        spots["shift"][lopsided] = _symmetric_centre(cover) - spots["xy"][lopsided]
+        spots["lean"][lopsided] = 0
     return spots
+
+
+def _symmetric_centre(cover: NDArray[np.float32]) -> Floats:
+    """(n, 2) the point about which most of the edges in (rows, columns, n) crops mirror each other.
+
+    A glint that touches the marker has no such counterpart. The point is the peak of the
+    gradient's convolution with itself, which lies at twice its place.
+    """
+    size = 2 * cover.shape[0], 2 * cover.shape[1]
+    spectrum = np.fft.rfft2(cover.transpose(2, 0, 1), size)
+    # The gradient's, in pixels; it fades out before the rows' aliasing begins.
+    down, across = np.fft.fftfreq(size[0])[:, None] / 2, np.fft.rfftfreq(size[1])
+    squared = (down**2 + across**2).astype(np.float32)
+    match = np.fft.irfft2(spectrum**2 * (squared * np.exp(-squared / EDGE_FREQUENCY**2)), size)
+    own = np.arange(len(match))
+    row, column = np.divmod(match.reshape(len(match), -1).argmax(axis=1), size[1])
+    peak = []
+    for place, step in ((column, (0, 1)), (row, (1, 0))):
+        before, top, after = (
+            match[own, (row + side * step[0]) % size[0], (column + side * step[1]) % size[1]]
+            for side in (-1, 0, 1)
+        )
+        peak.append(place + (after - before) / (2 * (2 * top - before - after) + 1e-6))
+    return (np.column_stack(peak) - (cover.shape[1] - 1, cover.shape[0] - 1)) * (0.5, 1)
 
 
 def _levels(saddle: np.ndarray, peak: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:

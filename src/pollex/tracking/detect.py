@@ -23,6 +23,7 @@ FIELD_STEP_PX = np.array([1.0, 2.0])  # of the frame, from one pixel of a field 
 ENOUGH_SHARE = 0.4  # of a marker's contrast, which its response reaches even when blurred
 FAR_SHARE = 0.5  # of its response that a spot at the limit of a search keeps
 GLIMPSE_EVERY = 32  # frames
+SAME_LUMA = 30  # exposure and a flash change a fixed spot by less
 PEAK = np.ones((3, 5), np.uint8)
 
 
@@ -57,35 +58,45 @@ class Background:
     """The spots that stay while the marker moves: a ruler, a glint, a screw."""
 
     contrast: Luma  # (rows, width) their response at the marker's radius
+    level: Luma  # and their luma, by which it shows whether the hand covers them
     places_px: Floats  # (m, 2) of those that are about as clear as the marker
 
     @classmethod
     def learn(cls, fields: list[Luma], moving_px: list[Floats], look: Floats) -> Self:
         """From what a third of the top fields show, away from each one's (m, 2) moving spots."""
-        radius_px = look[0]
-        contrasts = np.array([Response.of(field, radius_px).contrast for field in fields])
-        reach = np.rint(2 * NEIGHBOUR_RADII * radius_px / FIELD_STEP_PX).astype(int).tolist()
-        for contrast, places_px in zip(contrasts, moving_px, strict=True):
+        seen = [Response.of(field, look[0]) for field in fields]
+        reach = np.rint(2 * NEIGHBOUR_RADII * look[0] / FIELD_STEP_PX).astype(int).tolist()
+        for response, places_px in zip(seen, moving_px, strict=True):
             for place in np.rint(places_px / FIELD_STEP_PX).astype(int).tolist():
-                cv2.ellipse(contrast, place, reach, 0, 0, 360, 0, cv2.FILLED)
-        highest = contrasts.max(axis=0)
-        often = (contrasts > highest // 2).sum(axis=0, dtype=np.uint8) > max(len(fields) // 3, 1)
-        fixed = highest * often
+                cv2.ellipse(response.contrast, place, reach, 0, 0, 360, 0, cv2.FILLED)
+        highest, level = np.max([response.contrast for response in seen], axis=0), seen[0].level
+        count = np.zeros_like(highest)
+        for response in seen:
+            count += response.contrast > highest // 2
+            np.copyto(level, response.level, where=response.contrast == highest)
+        fixed = highest * (count > max(len(fields) // 3, 1))
         clear = (fixed >= ENOUGH_SHARE * look[1]).astype(np.uint8)
         places_px = cv2.connectedComponentsWithStats(clear)[3][1:] * FIELD_STEP_PX
-        return cls(np.asarray(cv2.dilate(fixed, PEAK), np.uint8), places_px)
+        return cls(np.asarray(cv2.dilate(fixed, PEAK), np.uint8), level, places_px)
 
-    def at(self, points_px: Floats) -> Luma:
-        """The response at each of the (..., 2) points."""
+    def at(self, points_px: Floats) -> tuple[Luma, Luma]:
+        """The response and the luma at each of the (..., 2) points."""
         columns, rows = np.moveaxis(np.rint(points_px / FIELD_STEP_PX).astype(int), -1, 0)
         height, width = self.contrast.shape
-        return self.contrast[rows.clip(0, height - 1), columns.clip(0, width - 1)]
+        index = rows.clip(0, height - 1), columns.clip(0, width - 1)
+        return self.contrast[index], self.level[index]
 
-    def around(self, middles_px: Floats, half_size: tuple[int, int]) -> Luma:
-        """(n, rows, columns) the response under crops."""
-        size = 2 * half_size[0] + 1, 2 * half_size[1] + 1
-        middles = np.floor(middles_px / FIELD_STEP_PX).tolist()
-        return np.array([cv2.getRectSubPix(self.contrast, size, middle) for middle in middles])
+    def showing(self, level: Luma, middles_px: Floats | None = None) -> Luma:
+        """Its response where `level` shows it: in a field, or in stacked crops with those middles."""
+        contrast, own = self.contrast, self.level
+        if middles_px is not None:
+            size = level.shape[1], len(level) // len(middles_px)
+            middles = np.floor(middles_px / FIELD_STEP_PX).tolist()
+            contrast, own = (
+                np.concatenate([cv2.getRectSubPix(whole, size, middle) for middle in middles])
+                for whole in (contrast, own)
+            )
+        return contrast * (cv2.absdiff(level, own) < SAME_LUMA)
 
     def distance_px(self, points_px: Floats) -> Floats:
         """From each of the (n, 2) points to the nearest of its clear spots."""
@@ -138,10 +149,12 @@ def search(
     radius_px, enough = look[0], int(ENOUGH_SHARE * look[1])
     crops = pixels.crop(fields, around_px, (reach_px + NEIGHBOUR_RADII * radius_px)[None])
     rows, columns = (size // 2 for size in crops.luma.shape[1:])
-    contrast = Response.of(crops.luma.reshape(-1, 2 * columns + 1), radius_px).contrast
+    response = Response.of(crops.luma.reshape(-1, 2 * columns + 1), radius_px)
+    contrast = response.contrast
     if background:
-        fixed = background.around(crops.middle_px, (columns, rows))
-        contrast = np.asarray(cv2.subtract(contrast, fixed.reshape(contrast.shape)))
+        contrast = contrast - np.minimum(
+            background.showing(response.level, crops.middle_px), contrast
+        )
     y, x = np.mgrid[-2 * rows : 2 * rows + 1 : 2, -columns : columns + 1].reshape(2, -1)
     distance = np.maximum(np.abs(x) / reach_px[0], np.abs(y) / reach_px[1])
     favour = (255 * (1 - (1 - FAR_SHARE) * distance) * (distance <= 1)).astype(np.uint16)
@@ -172,7 +185,7 @@ def glimpse(
         contrast = _response(np.asarray(finer, np.uint8), np.full(2, seen_px / step_px))[1]
         grid = np.indices((2 * means.shape[1], 2 * means.shape[2])).reshape(2, -1)
         points_px = first_px + (grid[::-1].T - 0.5) * step_px
-        fixed = background.at(points_px) if background else np.uint8(0)
+        fixed = background.at(points_px)[0] if background else np.uint8(0)
         fixed = np.where(in_boxes(points_px, [range_px.ravel()], margin_px), fixed, 255)
         merit = np.maximum(contrast.reshape(len(frames), -1), fixed) - fixed
         return (points_px @ (1, 1j))[_best(merit, points_px, count, seen_px)]

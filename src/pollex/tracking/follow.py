@@ -136,11 +136,11 @@ class Follower:
 
     def _search_all(self, pixels: Pixels, frame: int, looks: Floats) -> Floats:
         """The clearest rough spots of each look in the whole of one frame."""
-        top = pixels.top_field(frame)
-        fixed = self.background.contrast if self.background else np.zeros_like(top)
-        spots = np.concatenate(
-            [Response.of(top, r).spots(fixed, MIN_CONTRAST) for r in looks[:, 0]]
-        )
+        top, found = pixels.top_field(frame), []
+        for response in (Response.of(top, radius_px) for radius_px in looks[:, 0]):
+            fixed = self.background.showing(response.level) if self.background else 0 * top
+            found.append(response.spots(fixed, MIN_CONTRAST))
+        spots = np.concatenate(found)
         return np.insert(clearest(spots[self.allowed(spots[:, :2])], MOST_SPOTS), 0, frame, axis=1)
 
     def _grow(self, pixels: Pixels, found: Sightings, seeds: Sightings) -> Sightings:
@@ -234,7 +234,11 @@ class Follower:
                 look = np.array([radius_px, guesses["contrast"][own].max()])
                 [xy[own]] = search(pixels, fields[own], xy[own], reach_px, look, self.background)
         least = self.view.min_contrast or MIN_CONTRAST
-        spots = measure(pixels, fields, xy, guesses["radius"], extent_px, min(least, MIN_CONTRAST))
+        # Printed rings reach further out than their area says. A rough spot has no extent yet.
+        solid_px = np.maximum(
+            guesses["radius"], guesses["extent"].min(axis=1) * guesses["look"].any(axis=1)
+        )
+        spots = measure(pixels, fields, xy, solid_px, extent_px, min(least, MIN_CONTRAST))
         radius_px, contrast = guesses["look"].T
         like = _within(spots["radius"], radius_px, SIZE_FACTOR)
         like &= _within(spots["radius"], guesses["radius"], MAX_GROWTH)

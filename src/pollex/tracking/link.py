@@ -17,6 +17,7 @@ from pollex.tracking.detect import Background
 from pollex.tracking.follow import MAX_BRIGHTENING, MAX_GROWTH, Sightings
 
 MAX_STEP_RADII = 2.0  # a step of a tracklet, or its change from the step before
+NAIL_RADII = 3.5  # a glint within this of the marker is on the same nail
 TRAVEL_RADII = 1.5  # a fixed spot that is being covered seems to move by up to one
 
 LOOK_SPREAD = np.log([2.0, 4.0])  # a radius or contrast off by this factor earns nothing
@@ -29,7 +30,6 @@ LOOK_BACK = 64  # tracklets
 
 COVER_S = 2.5  # the marker is taken to be partly covered for under half of this
 LEAST_DENT_PX = 0.12  # a dent shifts the centre by about its own third harmonic
-LEAST_BULGE_PX = 0.6  # a glint on the nail that touches the marker adds less
 LEAST_SHRINKING = 0.2  # of the radius; focus, exposure and blur do less than that
 USUAL_QUANTILE, USUAL_TIMES = 0.85, 3.0  # any of three positions is usual
 SADDLE_EXPONENT = 0.25  # a domed spot's radius goes with this power of its contrast
@@ -67,8 +67,12 @@ class Tracklets:
         return np.hypot(*span_px.T) > TRAVEL_RADII * self.looks()[:, 0]
 
 
-def find_tracklets(sightings: Sightings) -> Tracklets:
-    """Join each sighting to its mutual nearest in the next frame, if the step is plain."""
+def find_tracklets(sightings: Sightings, *, cautious: bool = False) -> Tracklets:
+    """Join each sighting to its mutual nearest in the next frame, if the step is plain.
+
+    If `cautious`, a tracklet also ends where another begins or ends beside it, since the two may
+    have changed places. The best path can then take either.
+    """
     sightings = sightings[np.argsort(sightings["frame"], kind="stable")]
     own, places = np.arange(len(sightings)), sightings["xy"] @ (1, 1j)
     after, before = (_nearest(sightings, lag) for lag in (1, -1))
@@ -83,6 +87,12 @@ def find_tracklets(sightings: Sightings) -> Tracklets:
     combed_px = np.hypot(*(sightings["spots"]["xy"][:, 0] - sightings["spots"]["xy"][:, 1]).T)
     mixed = combed_px > np.fmax(np.abs(step), np.abs(step_before)) + radius_px
     joined &= ~(mixed | mixed[after])
+    if cautious:
+        starts = np.ones(len(own), bool)
+        starts[after[joined]] = False
+        other = _nearest(sightings, 0)
+        beside = (other != own) & (np.abs(places[other] - places) < NAIL_RADII * radius_px[other])
+        joined[np.r_[before[other[starts & beside]], other[~joined & beside]]] = False
     head = own.copy()
     head[after[joined]] = own[joined]
     while (head[head] != head).any():
@@ -120,10 +130,14 @@ def best_paths(
     stays = ~travels & (tracklets.last > tracklets.first)
     doubtful = stays | (unlikeness > unlikeness.min(axis=0))  # or it is more like a rival
     earnings = fields * np.where(doubtful, DOUBTFUL_SHARE * (1 - 3 * unlikeness), 1 - unlikeness)
-    fixed = background.at(sightings["xy"]) if background else np.zeros(len(sightings))
-    free = (
-        tracklets.mean(fixed[:, None].astype(float))[:, 0] < FIXED_SHARE * tracklets.looks()[:, 1]
-    )
+    free = np.ones(len(travels), bool)
+    if background:
+        contrast, level = background.at(sightings["xy"])
+        darker = np.fmax(*sightings["spots"]["level"].T) - level
+        fixed = (contrast > FIXED_SHARE * sightings["contrast"]) & (
+            darker < sightings["contrast"] / 2
+        )
+        free = tracklets.mean(fixed[:, None].astype(float))[:, 0] < 0.5
     if (travels & free).any():  # a spot that stays far from all motion is one that the hand hid
         moving = np.repeat(travels & free, tracklets.last + 1 - tracklets.first)
         low, high = np.quantile(sightings["xy"][moving], [0.02, 0.98], axis=0)
@@ -165,8 +179,8 @@ def partly_covered(track: Spots, period_s: float, background: Background | None)
     )
     slight = max(2 * np.quantile(np.abs(shrinking), USUAL_QUANTILE), SHOULDER_SHRINKING)
     dented, suspect = dent_px > max(usual_px, LEAST_DENT_PX), shrinking > slight
+    dented &= np.hypot(*outline[:, :2].T) > np.hypot(*(outline - change)[:, :2].T)
     plain = (dented & suspect) | (shrinking > max(usual, LEAST_SHRINKING))
-    plain |= dent_px > max(usual_px, LEAST_BULGE_PX)
     # Less evidence will do where something is known to be: at a gap, and beside a fixed spot.
     plain |= suspect & (np.convolve(np.diff(seen) > 1, [1, 1]) > 0)
     if background:
@@ -181,14 +195,16 @@ def partly_covered(track: Spots, period_s: float, background: Background | None)
 
 
 def _nearest(sightings: Sightings, lag: int) -> Ints:
-    """Index of the sighting that each comes nearest to, `lag` frames on; its own if none."""
+    """Index of the other sighting that each comes nearest to, `lag` frames on; its own if none."""
     frames, places = sightings["frame"], sightings["xy"] @ (1, 1j)
     halfway = lag * sightings["velocity"] @ (0.5, 0.5j)
     start, stop = (np.searchsorted(frames, frames + lag, side) for side in ("left", "right"))
     others = start[:, None] + np.arange((stop - start).max(initial=1))
     others = np.minimum(others, stop[:, None] - 1)
-    nearest = np.abs((places - halfway)[others] - (places + halfway)[:, None]).argmin(axis=1)
-    return np.where(stop > start, start + nearest, np.arange(len(frames)))
+    apart = np.abs((places - halfway)[others] - (places + halfway)[:, None])
+    own = np.arange(len(frames))
+    nearest = np.where(others == own[:, None], np.inf, apart).argmin(axis=1)
+    return np.where(stop > start, start + nearest, own)
 
 
 def _best_path(

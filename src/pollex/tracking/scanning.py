@@ -147,13 +147,12 @@ def _linked(sightings: Sightings, survey: Survey, timing: Timing) -> Spots:
     turn = np.cumsum(timing.usable) - 1  # repeats and unreadable frames take none
     sightings, pointed_at = sightings[timing.usable[sightings["frame"]]], survey.pointed_at.copy()
     sightings["frame"], pointed_at["frame"] = turn[sightings["frame"]], turn[pointed_at["frame"]]
-    looks = survey.looks[: 1 if len(pointed_at) else None]
-    spots = no_spots(max(len(looks), 1), turn[-1] + 1, 2)
+    spots = no_spots(max(survey.candidates, 1), turn[-1] + 1, 2)
     if len(sightings):
         time_frames = timing.time_s[timing.usable] / timing.frame_period_s
-        tracklets = find_tracklets(sightings)
-        paths = best_paths(tracklets, time_frames, looks, survey.background, pointed_at)
-        for spot, path in zip(spots, paths, strict=True):
+        tracklets = find_tracklets(sightings, cautious=True)
+        paths = best_paths(tracklets, time_frames, survey.looks, survey.background, pointed_at)
+        for spot, path in zip(spots, paths, strict=False):
             which, parity = np.nonzero(np.isfinite(path["spots"]["radius"]))
             spot[path["frame"][which], parity] = path["spots"][which, parity]
     return spots

@@ -27,7 +27,7 @@ from pollex.tracking.follow import (
 )
 from pollex.tracking.lamp import Lamp
 from pollex.tracking.lamp_search import LampSearch
-from pollex.tracking.link import find_tracklets
+from pollex.tracking.link import NAIL_RADII, find_tracklets
 from pollex.tracking.pixels import Pixels, in_boxes
 from pollex.video.source import VideoInfo, VideoSource
 
@@ -54,7 +54,8 @@ class Target:
 class Survey:
     """What was learnt. Pixels are those of the full frame."""
 
-    looks: Floats  # (k, 2) radius and contrast of each spot that moves, the clearest first
+    looks: Floats  # (k, 2) radius and contrast of each spot that is to be followed
+    candidates: int  # so many of the first may be the marker; the rest could be mistaken for it
     range_px: Floats  # (2, 2) corners of the box in which those were seen
     background: Background | None
     pointed_at: Sightings  # none, or one that is the marker by the settings or for want of others
@@ -99,12 +100,13 @@ def survey_video(source: VideoSource, target: Target) -> Survey:
         pointed_at = _only_spot(source, target, seen.pictures, lamp)
     else:
         pointed_at = moving[:0]
-    spots = _marker_and_rivals(tracks, pointed_at)
+    candidates, decoys = _marker_and_rivals(tracks, pointed_at)
+    spots = [*candidates, *decoys]
     looks = np.array([_look(spot)[:2] for spot in spots]).reshape(-1, 2)
     places_px = np.concatenate([moving[:0], *spots])["xy"]
     range_px = np.array([places_px.min(axis=0, initial=np.inf), places_px.max(axis=0, initial=0)])
-    background = _background(seen.pictures, moving, looks)
-    return Survey(looks, range_px, background, pointed_at, bool(len(moving)), lamp)
+    background = _background(seen.pictures, moving, spots, looks)
+    return Survey(looks, len(candidates), range_px, background, pointed_at, bool(len(moving)), lamp)
 
 
 def _check_settings(info: VideoInfo, target: Target) -> None:
@@ -195,11 +197,13 @@ def _moving_tracks(sightings: Sightings, view: ViewSettings) -> list[Sightings]:
     return [tracklets[index] for index in np.flatnonzero(chosen).tolist()]
 
 
-def _marker_and_rivals(tracklets: list[Sightings], pointed_at: Sightings) -> list[Sightings]:
-    """The clearest spot that moves, and those beside it that are nearly as clear.
+def _marker_and_rivals(
+    tracklets: list[Sightings], pointed_at: Sightings
+) -> tuple[list[Sightings], list[Sightings]]:
+    """The spots that may be the marker, the clearest first, and those that only resemble it.
 
-    Tracklets of one size that are never seen together are taken for one spot. The rivals of a
-    marker that is pointed at are the spots of about its size.
+    Tracklets of one size that are never seen together are taken for one spot. A decoy, such as a
+    glint on the nail, is followed too, so that the marker's track does not stray onto it.
     """
     spots: list[Sightings] = []
     for tracklet in sorted(tracklets, key=lambda tracklet: -_strengths(tracklet).sum()):
@@ -213,25 +217,36 @@ def _marker_and_rivals(tracklets: list[Sightings], pointed_at: Sightings) -> lis
     if len(pointed_at):
         ratios = [_look(spot)[0] / pointed_at["radius"][0] for spot in spots]
         alike = [s for s, r in zip(spots, ratios, strict=True) if 1 / SIZE_FACTOR < r < SIZE_FACTOR]
-        return [pointed_at, *alike[1:MOST_SPOTS]]
+        return [pointed_at], alike[1:MOST_SPOTS]
     if not spots:
-        return []
+        return [], []
     totals = np.array([_strengths(spot).sum() for spot in spots])
     marker = spots[totals.argmax()]
-    rivals = [spots[n] for n in np.argsort(-totals)[1:] if totals[n] > RIVAL_SHARE * totals.max()]
-    return [marker, *(rival for rival in rivals if _is_apart(rival, marker))][:MOST_LOOKS]
+    others = [spots[n] for n in np.argsort(-totals)[1:] if totals[n] > RIVAL_SHARE * totals.max()]
+    others = [
+        other
+        for other in others
+        if 2 * np.isin(marker["frame"], other["frame"]).sum() > len(marker)
+    ]
+    rivals = [other for other in others if _is_apart(other, marker)]
+    decoys = [other for other in others if not _is_apart(other, marker)]
+    return [marker, *rivals][:MOST_LOOKS], decoys[:1]
 
 
 def _is_apart(rival: Sightings, marker: Sightings) -> bool:
-    """Whether they are mostly seen together, and further apart than a marker and its nail."""
+    """Whether they are further apart than a marker and its nail."""
     _, own, other = np.intersect1d(rival["frame"], marker["frame"], return_indices=True)
     apart_px = np.hypot(*(rival["xy"][own] - marker["xy"][other]).T)
-    return 2 * int(np.sum(apart_px > 3 * marker["radius"][other])) > max(len(rival), len(marker))
+    return bool(np.median(apart_px / marker["radius"][other]) > NAIL_RADII)
 
 
-def _background(pictures: dict[int, Luma], moving: Sightings, looks: Floats) -> Background | None:
-    frames = [frame for frame in pictures if frame in moving["frame"]]
-    if not frames or not len(looks):
+def _background(
+    pictures: dict[int, Luma], moving: Sightings, spots: list[Sightings], looks: Floats
+) -> Background | None:
+    """From the pictures in which it is known where the marker is."""
+    telling = moving if not spots or len(spots[0]) == 1 else spots[0]
+    frames = [frame for frame in pictures if frame in telling["frame"]]
+    if not frames or not spots:
         return None
     moving_px = [moving["xy"][moving["frame"] == frame] for frame in frames]
     return Background.learn([pictures[frame] for frame in frames], moving_px, looks[0])
