@@ -117,3 +117,14 @@ def test_a_dropout_over_the_lamp_is_unknown():
     scan = scene.scan()
     np.testing.assert_array_equal(np.flatnonzero(np.isnan(scan.lamp)), range(24, 30))
     assert np.nanmax(np.abs(scan.lamp - scene.lit(scan.time_s))) < 0.04
+
+
+def test_a_bend_in_every_pixel_is_measured_from_the_flashes_equal_lengths():
+    """As when a red lamp clips the red channel alone."""
+
+    class Red(Set):
+        def lit(self, time_s):
+            return np.log1p(60 * super().lit(time_s)) / np.log1p(60)
+
+    scan = Red(exposure_s=0.02).scan()
+    assert np.abs(scan.lamp - Set(exposure_s=0.02).lit(scan.time_s)).max() < 0.1

@@ -168,16 +168,19 @@ def partly_covered(track: Spots, period_s: float, background: Background | None)
     covered = np.zeros(len(track), bool)
     if len(seen) < 3:
         return covered
-    # A glint at the rim raises the saddle, and so shrinks the spot, without covering anything.
-    size = np.log(track["radius"] / (track["contrast"] / track["level"]) ** SADDLE_EXPONENT)
-    outline = np.column_stack([track["lobes"], size])[seen]
+    outline = np.column_stack([track["lobes"], np.log([track["radius"], track["contrast"]]).T])[
+        seen
+    ]
     change = outline - _running_median(outline, round(COVER_S / period_s))
     spread = outline - np.median(outline, axis=0)
-    dent_px, shrinking = np.hypot(*change[:, :2].T), -change[:, 2]
+    # A glint at the rim raises the saddle, and so shrinks the spot, without covering anything.
+    unexplained = change[:, 2] - SADDLE_EXPONENT * change[:, 3]
+    shrinking = -np.median([change[:, 2], unexplained, 0 * unexplained], axis=0)
+    dent_px = np.hypot(*change[:, :2].T)
     usual_px, usual = USUAL_TIMES * np.quantile(
         [np.hypot(*spread[:, :2].T), np.abs(spread[:, 2])], USUAL_QUANTILE, axis=1
     )
-    slight = max(2 * np.quantile(np.abs(shrinking), USUAL_QUANTILE), SHOULDER_SHRINKING)
+    slight = max(2 * np.quantile(np.abs(change[:, 2]), USUAL_QUANTILE), SHOULDER_SHRINKING)
     dented, suspect = dent_px > max(usual_px, LEAST_DENT_PX), shrinking > slight
     dented &= np.hypot(*outline[:, :2].T) > np.hypot(*(outline - change)[:, :2].T)
     plain = (dented & suspect) | (shrinking > max(usual, LEAST_SHRINKING))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints, Luma
@@ -12,6 +13,7 @@ Box = tuple[int, int, int, int]  # left, top, right, bottom; the last two exclus
 
 TILE_ROWS = TILE_PX // 2  # in one field
 TILES_PER_FRAME = 12  # room is made for these at first
+DARK_RING = np.ones((3, 7), np.uint8)  # rows of a field and columns that no dark ring holds
 UNREAD, OUTSIDE = 0, 1  # slots in the store of tiles; the tiles that were read follow them
 
 
@@ -33,11 +35,16 @@ class Crops:
 
 
 class Pixels:
-    """The pixels of one batch. Its field `2 * i + parity` is in the batch's frame `i`."""
+    """The pixels of one batch. Its field `2 * i + parity` is in the batch's frame `i`.
 
-    def __init__(self, batch: Batch, info: VideoInfo, *, invert: bool = False) -> None:
+    With `invert` a dark marker becomes a bright one, and with `fill` printed rings become a disc.
+    """
+
+    def __init__(
+        self, batch: Batch, info: VideoInfo, *, invert: bool = False, fill: bool = False
+    ) -> None:
         self.frames, self.size_px = batch.frames, np.array(info.size_px)
-        self._batch, self._invert = batch, invert
+        self._batch, self._invert, self._fill = batch, invert, fill
         columns, rows = info.size_tiles
         # One more row and column stand for everything beyond the picture.
         self._slots = np.zeros((len(batch.frames), rows + 1, columns + 1), np.int32)
@@ -49,16 +56,15 @@ class Pixels:
     def top_field(self, frame: int) -> Luma:
         """(rows, width) rows 0, 2, 4, ... of a whole frame."""
         field = np.ascontiguousarray(self._batch.picture(frame)[::2])
-        return ~field if self._invert else field
+        return self._filled(~field if self._invert else field)
 
     def thumbnails(self, frames: Ints, corners_px: Floats) -> tuple[Luma, Floats]:
         """(n, h, w) block means over the box with those (2, 2) corners, and the first's middle."""
         last_tile = (self.size_px - 1) // TILE_PX
         low, high = np.clip(corners_px // TILE_PX, 0, last_tile).astype(int).tolist()
         means = self._batch.thumbnails(frames, (low[0], low[1], high[0] + 1, high[1] + 1))
-        return ~means if self._invert else means, TILE_PX * np.array(low) + (
-            THUMBNAIL_STEP_PX - 1
-        ) / 2
+        first_px = TILE_PX * np.array(low) + (THUMBNAIL_STEP_PX - 1) / 2
+        return ~means if self._invert else means, first_px
 
     def crop(self, fields: Ints, around_px: Floats, reach_px: Floats) -> Crops:
         """A crop of each field, whose middle pixel is the nearest to a point.
@@ -66,7 +72,7 @@ class Pixels:
         Each holds at least what lies within its own `reach_px` (n, 2) of the point, across and
         down. The rest of it, up to the size of the largest, may repeat those pixels.
         """
-        parity = fields % 2
+        parity, reach_px = fields % 2, reach_px + self._fill * len(DARK_RING)
         middle = np.column_stack([around_px[:, 0], (around_px[:, 1] - parity) / 2])
         first, last = (np.rint(middle + side * reach_px / (1, 2)).astype(int) for side in (-1, 1))
         middle = np.rint(middle).astype(int)
@@ -87,10 +93,15 @@ class Pixels:
         rows = np.ndarray(joined.nbytes - width + 1, f"V{width}", joined, strides=(1,))
         luma = rows[starts[:, None] + line * np.arange(height)].view(np.uint8)
         return Crops(
-            luma.reshape(-1, height, width),
+            self._filled(luma.reshape(-1, width)).reshape(-1, height, width),
             np.column_stack([middle[:, 0], 2.0 * middle[:, 1] + parity]),
             np.asarray(self._damaged[slots].any(axis=(1, 2))),
         )
+
+    def _filled(self, luma: Luma) -> Luma:
+        if not self._fill:
+            return luma
+        return np.asarray(cv2.morphologyEx(luma, cv2.MORPH_CLOSE, DARK_RING), np.uint8)
 
     def _slots_under(self, frames: Ints, rows: Ints, columns: Ints) -> Ints:
         """(n, rows, columns) where each tile is in the store, after reading the missing ones."""

@@ -14,7 +14,6 @@ from pollex.tracking.centre import Spots, centres_px, no_spots
 from pollex.tracking.fields import order_by_motion, repeated_frames
 from pollex.tracking.follow import SIGHTING, Follower, Sightings
 from pollex.tracking.link import best_paths, find_tracklets, partly_covered
-from pollex.tracking.pixels import Pixels
 from pollex.tracking.scan import Scan, Scene
 from pollex.tracking.survey import Survey, Target, survey_video
 from pollex.video.source import Batch, FieldOrder, Timing, VideoInfo, VideoSource, field_index
@@ -50,7 +49,7 @@ def scan_video(source: VideoSource, target: Target, *, order_by_hand: bool = Fal
         Whether the source's field order is a setting, which the motion may not overrule.
     """
     info, survey = source.info, survey_video(source, target)
-    sightings, dropouts = _read(source, survey, target)
+    sightings, dropouts = _read(source, survey)
     timing = source.timing()
     if not timing.usable.any():
         raise PollexError(f"{info.name} holds no frame that can be read. Copy or capture it again.")
@@ -102,17 +101,17 @@ def scan_video(source: VideoSource, target: Target, *, order_by_hand: bool = Fal
     )
 
 
-def _read(source: VideoSource, survey: Survey, target: Target) -> tuple[Sightings, Bools]:
+def _read(source: VideoSource, survey: Survey) -> tuple[Sightings, Bools]:
     """The one pass over the video: all sightings, and the frames with a dropout near a spot."""
     info, lamp = source.info, survey.lamp
     follower = Follower(
-        target.view, [lamp.box_px] if lamp and lamp.is_compact else [], survey.background
+        survey.target.view, [lamp.box_px] if lamp and lamp.is_compact else [], survey.background
     )
     sightings, dropouts = [np.zeros(0, SIGHTING)], np.zeros(info.frame_count, bool)
 
     def read(batch: Batch) -> None:
         if len(survey.looks):
-            pixels = Pixels(batch, info, invert=target.dark_marker)
+            pixels = survey.target.pixels(batch, info)
             known = survey.pointed_at[np.isin(survey.pointed_at["frame"], batch.frames)]
             known["frame"] = np.searchsorted(batch.frames, known["frame"])
             found = follower.follow_marker(pixels, survey.looks, survey.range_px, known)

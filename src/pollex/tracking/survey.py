@@ -1,6 +1,6 @@
 """A first look at a few stretches of the video: what moves, what is fixed, and what flashes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -28,8 +28,8 @@ from pollex.tracking.follow import (
 from pollex.tracking.lamp import Lamp
 from pollex.tracking.lamp_search import LampSearch
 from pollex.tracking.link import NAIL_RADII, find_tracklets
-from pollex.tracking.pixels import Pixels, in_boxes
-from pollex.video.source import VideoInfo, VideoSource
+from pollex.tracking.pixels import DARK_RING, Pixels, in_boxes
+from pollex.video.source import Batch, VideoInfo, VideoSource
 
 STRETCH_S = 16.0  # two or three flashes and moves of the usual protocol
 STRETCH_THUMBNAIL_BYTES = 25_000_000  # shortens the stretch of a large, fast video
@@ -38,6 +38,9 @@ MOST_STRETCHES, STRETCHES_FOR_LAMP = 15, 8
 RIVAL_SHARE, MOST_LOOKS = 1 / 3, 3  # a spot this clear and this often seen may be the marker too
 RADIUS_TOLERANCE = 1.35  # of one that is set by hand
 CLEAR_CONTRAST = 3 * MIN_CONTRAST  # of a spot that is taken for the marker though it never moves
+RING_LUMA, RING_PIXELS = 60, 12  # how dark and how long a line must be, to be a printed one
+RINGED_GAIN = 1.3
+LEAST_FRAMES, LEAST_CONTRAST = 6, 2 * MIN_CONTRAST  # of a tracklet; noise makes lesser ones
 POINTING_PX = 4.0  # by which a click may miss the marker
 
 
@@ -48,12 +51,18 @@ class Target:
     view: ViewSettings
     dark_marker: bool
     section: str  # of the settings, for messages
+    ringed: bool = False  # the marker has dark lines within it; the survey finds that out
+
+    def pixels(self, batch: Batch, info: VideoInfo) -> Pixels:
+        """The batch, such that the marker is one bright spot."""
+        return Pixels(batch, info, invert=self.dark_marker, fill=self.ringed)
 
 
 @dataclass(frozen=True)
 class Survey:
     """What was learnt. Pixels are those of the full frame."""
 
+    target: Target
     looks: Floats  # (k, 2) radius and contrast of each spot that is to be followed
     candidates: int  # so many of the first may be the marker; the rest could be mistaken for it
     range_px: Floats  # (2, 2) corners of the box in which those were seen
@@ -85,6 +94,8 @@ def survey_video(source: VideoSource, target: Target) -> Survey:
     seen, lamps = _Seen(), LampSearch(info, view, target.section)
     for count, frames in enumerate(_stretches(info), 1):
         numbers, thumbnails = _read_stretch(source, frames, target, seen)
+        if count == 1:
+            target, seen = _with_rings_filled(source, frames, target, seen)
         tracks = _moving_tracks(seen.sightings, view)
         moving = np.concatenate([seen.sightings[:0], *tracks])
         lamps.watch(numbers, thumbnails, np.column_stack([moving["xy"], moving["radius"]]))
@@ -106,7 +117,9 @@ def survey_video(source: VideoSource, target: Target) -> Survey:
     places_px = np.concatenate([moving[:0], *spots])["xy"]
     range_px = np.array([places_px.min(axis=0, initial=np.inf), places_px.max(axis=0, initial=0)])
     background = _background(seen.pictures, moving, spots, looks)
-    return Survey(looks, len(candidates), range_px, background, pointed_at, bool(len(moving)), lamp)
+    return Survey(
+        target, looks, len(candidates), range_px, background, pointed_at, bool(len(moving)), lamp
+    )
 
 
 def _check_settings(info: VideoInfo, target: Target) -> None:
@@ -143,7 +156,7 @@ def _read_stretch(
     for batch in source.batches(frames):
         numbers.append(batch.frames)
         thumbnails.append(batch.thumbnails())
-        pixels = Pixels(batch, source.info, invert=target.dark_marker)
+        pixels = target.pixels(batch, source.info)
         new = [np.zeros((0, 4))]
         for which in np.flatnonzero(np.isin(batch.frames, pictured)).tolist():
             top = seen.pictures[int(batch.frames[which])] = pixels.top_field(which)
@@ -152,7 +165,7 @@ def _read_stretch(
                 new.append(np.insert(_new_spots(now, before, follower), 0, which, axis=1))
             before = now
         seeds = follower.sight(pixels, np.concatenate(new))
-        found = follower.follow(pixels, seeds[_is_clear(seeds)])
+        found = follower.follow(pixels, seeds[seeds["radius"] * RADIUS_TOLERANCE > MIN_RADIUS_PX])
         found["frame"] = batch.frames[found["frame"]]
         seen.sightings = np.concatenate([seen.sightings, found])
     return np.concatenate(numbers), np.concatenate(thumbnails)
@@ -176,10 +189,6 @@ def _strengths(sightings: Sightings) -> Floats:
     return np.fmax(*strength(spots["radius"], spots["contrast"], spots["level"]).T)
 
 
-def _is_clear(seeds: Sightings) -> np.ndarray:
-    return seeds["radius"] > MIN_RADIUS_PX / RADIUS_TOLERANCE
-
-
 def _look(track: Sightings) -> Floats:
     """Its usual radius, contrast and strength."""
     return np.median([track["radius"], track["contrast"], _strengths(track)], axis=1)
@@ -190,11 +199,37 @@ def _moving_tracks(sightings: Sightings, view: ViewSettings) -> list[Sightings]:
     if not len(sightings):
         return []
     tracklets = find_tracklets(sightings)
-    chosen = tracklets.travels()
+    chosen = tracklets.travels() & (tracklets.last - tracklets.first + 1 >= LEAST_FRAMES)
+    chosen &= tracklets.looks()[:, 1] >= (view.min_contrast or LEAST_CONTRAST)
     if view.marker_radius_px:
         ratio = tracklets.looks()[:, 0] / view.marker_radius_px
         chosen &= np.abs(np.log(ratio)) < np.log(RADIUS_TOLERANCE)
     return [tracklets[index] for index in np.flatnonzero(chosen).tolist()]
+
+
+def _with_rings_filled(
+    source: VideoSource, frames: Ints, target: Target, seen: _Seen
+) -> tuple[Target, _Seen]:
+    """The stretch read anew with dark lines filled, if that shows a clearer marker.
+
+    Printed rings are no spot by themselves, and a move blurs their middle away.
+    """
+
+    def marker(seen: _Seen) -> Sightings:
+        tracks, none = _moving_tracks(seen.sightings, target.view), seen.sightings[:0]
+        return [*_marker_and_rivals(tracks, none)[0], none][0]
+
+    plain, lined = marker(seen), []
+    for sighting in plain[np.isin(plain["frame"], list(seen.pictures))]:
+        size = np.rint(2 * NAIL_RADII * sighting["radius"] * np.array([2, 1])).astype(int).tolist()
+        around = cv2.getRectSubPix(seen.pictures[sighting["frame"]], size, sighting["xy"] / (1, 2))
+        lined.append(np.sum(cv2.morphologyEx(around, cv2.MORPH_BLACKHAT, DARK_RING) > RING_LUMA))
+    if lined and np.median(lined) < RING_PIXELS:
+        return target, seen
+    ringed, filled = replace(target, ringed=True), _Seen()
+    _read_stretch(source, frames, ringed, filled)
+    is_clearer = _strengths(marker(filled)).sum() > RINGED_GAIN * _strengths(plain).sum()
+    return (ringed, filled) if is_clearer else (target, seen)
 
 
 def _marker_and_rivals(
@@ -255,7 +290,7 @@ def _background(
 def _sightings_in(source: VideoSource, target: Target, frame: int, spots_px: Floats) -> Sightings:
     found = np.zeros(0, SIGHTING)
     for batch in source.batches(np.array([frame])):
-        pixels = Pixels(batch, source.info, invert=target.dark_marker)
+        pixels = target.pixels(batch, source.info)
         found = Follower(target.view).sight(pixels, np.insert(spots_px, 0, 0, axis=1))
     found["frame"] = frame
     return found
