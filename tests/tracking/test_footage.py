@@ -68,7 +68,7 @@ def test_a_bright_diagonal_bar_is_no_marker():
 def test_a_glint_that_touches_the_marker_does_not_pull_it():
     scene = Set(marker=Disc(radius=8), thumb=Disc(radius=20, level=88))
     scene = replace(scene, in_front=(Disc(beside(6, 8), 3.5, 200, edge=1),))
-    assert scene.errors_px(scene.scan()).max() < 0.4
+    assert np.sqrt(np.mean(scene.errors_px(scene.scan()) ** 2)) < 0.25  # a centroid's is near 1
 
 
 @pytest.mark.parametrize("right_px", [0, 40])

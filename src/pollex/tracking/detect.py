@@ -87,13 +87,13 @@ class Background:
         return self.contrast[index], self.level[index]
 
     def showing(self, level: Luma, middles_px: Floats | None = None) -> Luma:
-        """Its response where `level` shows it: in a field, or in stacked crops with those middles."""
+        """Its response where `level` shows it: in a field, or in stacked crops at those places."""
         contrast, own = self.contrast, self.level
         if middles_px is not None:
             size = level.shape[1], len(level) // len(middles_px)
             middles = np.floor(middles_px / FIELD_STEP_PX).tolist()
             contrast, own = (
-                np.concatenate([cv2.getRectSubPix(whole, size, middle) for middle in middles])
+                np.vstack([cv2.getRectSubPix(whole, size, at) for at in middles]).astype(np.uint8)
                 for whole in (contrast, own)
             )
         return contrast * (cv2.absdiff(level, own) < SAME_LUMA)

@@ -247,7 +247,11 @@ class Follower:
         like &= spots["contrast"] >= (self.view.min_contrast or contrast / CONTRAST_FACTOR)
         like &= self.allowed(spots["xy"])
         if self.background:
-            like &= self.background.distance_px(spots["xy"]) > ON_FIXED_PX
+            # A marker that was already resting there has only covered the fixed spot.
+            rests = (np.hypot(*(spots["xy"] - around_px[wanted]).T) < ON_FIXED_PX / 2) & (
+                radius_px > 0
+            )
+            like &= rests | (self.background.distance_px(spots["xy"]) > ON_FIXED_PX)
         spots[~like] = no_spots(1)
         return spots
 

@@ -28,7 +28,7 @@ BLACK_LUMA, KNEE_LUMA, CLIPPED_LUMA = 16, 195, 230  # a knee lies at about 85% o
 LUMAS = np.arange(256.0)
 BT709 = (np.maximum(LUMAS - BLACK_LUMA, LUMAS / 100) / 219 + 0.099) ** (1 / 0.45)  # light, by luma
 SPREAD = 9, 5  # columns, and rows of a field
-LEAST_NOISE_LUMA, MOST_PICTURES = 1.0, 200
+LEAST_NOISE_LUMA, MOST_PICTURES = 1.0, 100
 # Pixels bend the same way, so a bend counts for more than noise, which averages out.
 COHERENCES, MAX_NOISE = 5 / 2.0 ** np.arange(8), 0.04
 
@@ -186,11 +186,11 @@ class _View:
         # A flash of one field may show in one parity only, which then stands for both.
         shown = [parity if is_lit[:, parity].any() else 1 - parity for parity in (0, 1)]
         darks = [pictures[is_dark[:, parity], parity][:MOST_PICTURES] for parity in shown]
-        lit = [pictures[is_lit[:, parity], parity][:MOST_PICTURES].mean(axis=0) for parity in shown]
+        lits = [pictures[is_lit[:, parity], parity][:MOST_PICTURES] for parity in shown]
         light = darks[0].mean(axis=(1, 2))
         return cls(
             dark=np.array([dark.mean(axis=0) for dark in darks]),
-            lit=np.array(lit),
+            lit=np.array([_usual(lit) for lit in lits]),
             variance=np.array([dark.var(axis=0) for dark in darks]) + LEAST_NOISE_LUMA**2,
             flicker=float(np.median(np.diff(light, append=light[0]) ** 2) / light.mean() ** 2),
         )
@@ -239,6 +239,12 @@ class _Meter:
         )
 
 
+def _usual(pictures: Luma) -> Floats:
+    """The mean of the pictures, without any that are far from their median, as under an arm."""
+    distance = np.abs(pictures - np.median(pictures, axis=0)).mean(axis=(1, 2))
+    return np.asarray(pictures[distance <= 3 * np.median(distance)].mean(axis=0))
+
+
 def _linear_share(core: Floats, view: _View, reading: Callable[[_Meter], Floats]) -> Floats:
     """The core's (fields,) share, with the flashes read anew from the most linear steady pixels."""
     lit = core > LIT_SHARE
@@ -263,7 +269,7 @@ def _linear_share(core: Floats, view: _View, reading: Callable[[_Meter], Floats]
     meter = faintest(LUMAS, squeezed + bend)
     faint = reading(meter)
     misses = (readings[1] - faint)[flashes & ~steady & (faint < 1 - 2 * PARTLY)]
-    if len(misses) > 1 and np.sqrt(np.mean(misses**2)) > PARTLY / 2 + 3 * meter.noise:
+    if len(misses) > 1 and np.sqrt(np.mean(misses**2)) > PARTLY + 3 * meter.noise:
         readings.append(reading(faintest(BT709, squeezed + bend / 8)))
     *_, best = (r for r in readings if r is core or np.mean(np.append(r[steady], 1) > STEADY) > 0.9)
     return np.where(flashes & np.isfinite(best), best, core * (flashes | np.isnan(core)))

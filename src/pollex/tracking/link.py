@@ -23,6 +23,7 @@ TRAVEL_RADII = 1.5  # a fixed spot that is being covered seems to move by up to 
 LOOK_SPREAD = np.log([2.0, 4.0])  # a radius or contrast off by this factor earns nothing
 DOUBTFUL_SHARE = 0.2  # of what a tracklet earns, if it never travels; it must be more alike too
 RANGE_SIZES = 1.5  # how far from the middle of all motion the marker may stay
+PASSING_FRAMES = 2  # a shorter tracklet at a fixed spot may be the marker passing over it
 FIXED_SHARE = 0.25  # of a spot's contrast; its response is about half of that contrast
 UNKNOWN_SPEED_RADII = 4.0  # in each frame
 MOST_COST = 50.0  # in fields; frames that a capture dropped unseen make the marker jump
@@ -138,6 +139,7 @@ def best_paths(
             darker < sightings["contrast"] / 2
         )
         free = tracklets.mean(fixed[:, None].astype(float))[:, 0] < 0.5
+        free |= tracklets.last - tracklets.first < PASSING_FRAMES
     if (travels & free).any():  # a spot that stays far from all motion is one that the hand hid
         moving = np.repeat(travels & free, tracklets.last + 1 - tracklets.first)
         low, high = np.quantile(sightings["xy"][moving], [0.02, 0.98], axis=0)
@@ -198,13 +200,16 @@ def partly_covered(track: Spots, period_s: float, background: Background | None)
 
 
 def _nearest(sightings: Sightings, lag: int) -> Ints:
-    """Index of the other sighting that each comes nearest to, `lag` frames on; its own if none."""
+    """Index of the other sighting that each continues best, `lag` frames on; else its own."""
     frames, places = sightings["frame"], sightings["xy"] @ (1, 1j)
     halfway = lag * sightings["velocity"] @ (0.5, 0.5j)
     start, stop = (np.searchsorted(frames, frames + lag, side) for side in ("left", "right"))
     others = start[:, None] + np.arange((stop - start).max(initial=1))
     others = np.minimum(others, stop[:, None] - 1)
     apart = np.abs((places - halfway)[others] - (places + halfway)[:, None])
+    for name, spread in zip(("radius", "contrast"), LOOK_SPREAD, strict=True):
+        unlike = np.abs(np.log(sightings[name][others] / sightings[name][:, None])) / spread
+        apart += unlike * MAX_STEP_RADII * sightings["radius"][:, None]
     own = np.arange(len(frames))
     nearest = np.where(others == own[:, None], np.inf, apart).argmin(axis=1)
     return np.where(stop > start, start + nearest, own)
