@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from pollex.tracking.levels import lit_share
 
 from pollex.errors import PollexError
+from pollex.tracking.levels import lit_share
 from tests.tracking.scenes import LAMP_PX, Disc, Set, fixed_at
 
 LAMP = fixed_at(*LAMP_PX)
