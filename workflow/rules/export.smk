@@ -61,7 +61,7 @@ rule export_paths:
     log:
         RESULTS / "{subject}/logs/export_{kind}.log",
     resources:
-        mem_mb=300,
+        mem_mb=600,
         runtime=5,
     script:
         "../scripts/export_paths.py"
@@ -129,7 +129,7 @@ rule export_bids:
     log:
         RESULTS / "logs/export_bids.log",
     resources:
-        mem_mb=300,
+        mem_mb=600,
         runtime=10,
     script:
         "../scripts/export_bids.py"

@@ -61,7 +61,7 @@ rule report_subject:
     log:
         RESULTS / "{subject}/logs/report_subject.log",
     resources:
-        mem_mb=800,
+        mem_mb=1500,
         runtime=10,
     script:
         "../scripts/report_subject.py"
