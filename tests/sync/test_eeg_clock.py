@@ -58,7 +58,7 @@ def test_samples_lost_near_an_end_pass_neither_for_jitter_nor_for_a_stray(trial,
     lab = Lab(3)
     lab.eeg = replace(lab.eeg, losses=((lab.pulse_s[trial] + 0.3, lost_s, "nothing"),))
     errors = lab.errors(lab.timeline())
-    assert errors.marked[trial] and errors.marked.sum() <= 3
+    assert errors.marked[[trial, 19]].all() and errors.marked.sum() <= 3
     assert errors.eeg_ms[~errors.marked].max() < 6
 
 
@@ -78,6 +78,41 @@ def test_samples_lost_within_the_last_trigger_cut_it_short():
     ends_s = lab.pulse_s + np.where(np.arange(20) < 19, 0.2, 0.1)
     triggers = lab.triggers(lab.train(lab.pulse_s, "on"), lab.train(ends_s, "off"))
     assert np.flatnonzero(lab.errors(lab.timeline(triggers)).marked).tolist() == [19]
+
+
+@pytest.mark.parametrize("named", [None, "on"])
+@pytest.mark.parametrize("from_s", [-0.05, 0.05, 0.3])
+def test_marks_at_a_fixed_delay_show_a_last_loss_even_on_a_line_that_loses_some(from_s, named):
+    lab = Lab(14)
+    lab.eeg = replace(lab.eeg, losses=((lab.pulse_s[-1] + from_s, 0.1, "nothing"),))
+    sent_s = np.delete(lab.pulse_s, [4, 8])
+    later_s = sent_s + (0.2 if from_s < 0.2 else 2)
+    triggers = lab.triggers(lab.train(sent_s, "on"), lab.train(np.delete(later_s, 2), "off"))
+    assert np.flatnonzero(lab.errors(lab.timeline(triggers, trigger=named)).marked).tolist() == [19]
+
+
+@pytest.mark.parametrize(
+    ("trial", "after_s", "sent", "marked"),
+    [
+        (19, 0.25, slice(None), [19]),
+        (19, -0.1, np.r_[:8, 9:19], [19]),
+        (0, 2.0, np.r_[1:8, 9:20], [0]),
+        (19, 2.5, slice(None), []),  # after the last move
+        (0, -2.0, slice(None), []),
+    ],
+)
+def test_a_splice_beyond_the_triggers_puts_what_lies_beyond_it_in_doubt(
+    trial, after_s, sent, marked
+):
+    lab = Lab(14)
+    at_s = lab.pulse_s[trial] + after_s
+    lab.eeg = replace(lab.eeg, start_s=0, losses=((at_s, 0.3, "nothing"),))
+    harmless_s = lab.pulse_s[10] + 0.3  # the triggers around it agree
+    splices_s = lab.eeg.in_file([at_s - 1e-6, harmless_s])
+    triggers = replace(lab.triggers(lab.train(lab.pulse_s[sent])), splices_s=splices_s)
+    errors = lab.errors(lab.timeline(triggers))
+    assert np.flatnonzero(errors.marked).tolist() == marked
+    assert errors.eeg_ms[~errors.marked].max() < 9
 
 
 @pytest.mark.parametrize("end", [0, 19])

@@ -4,6 +4,7 @@ import edfio
 import mne
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import pollex
 from pollex.config.sync import EegSettings
@@ -149,3 +150,17 @@ def test_real_codes_and_annotations(real, file, name, count, first_s):
     trains = {train.name: train for train in read_triggers(real / "eeg" / file).trains}
     assert len(trains[name].edges) == count
     assert trains[name].edges.late_s[0] == pytest.approx(first_s)
+
+
+@pytest.mark.parametrize("lost_s", [0, 0.2, 1.0])
+def test_a_splice_is_found_and_a_muscle_or_a_trigger_is_none(tmp_path, lost_s):
+    rng = np.random.default_rng(2)
+    sources = lfilter([1], [1, -0.97], rng.normal(size=(12, len(TIME_S))))
+    brain = rng.normal(size=(16, 12)) @ sources + rng.normal(size=(16, len(TIME_S)))
+    brain += 30 * rng.normal(size=brain.shape) * (np.abs(TIME_S - 50.5) < 0.3)
+    data = np.vstack([brain, 900 * lit() + NOISE, 0 * NOISE])
+    kept = (TIME_S < 128) | (128 + lost_s <= TIME_S)
+    raw = mne.io.RawArray(1e-6 * data[:, kept], mne.create_info(18, RATE_HZ, "eeg"), verbose=False)
+    raw.save(tmp_path / "eeg_raw.fif", verbose=False)
+    splices_s = read_triggers(tmp_path / "eeg_raw.fif").splices_s
+    assert splices_s == pytest.approx([128] if lost_s else [], abs=0.01)

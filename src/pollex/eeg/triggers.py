@@ -9,6 +9,7 @@ harm.
 import re
 import zlib
 from collections.abc import Iterator
+from math import ceil
 from os import PathLike
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from mne.io import BaseRaw
 
 from pollex.arrays import Bools, Floats, Ints, true_spans
 from pollex.eeg.read import last_sample_s, pauses_s, read_eeg
+from pollex.eeg.splices import find_splices, peaks, prediction_errors
 from pollex.sync.match import Edges
 from pollex.sync.triggers import RETURN, Train, Triggers
 
@@ -47,13 +49,13 @@ def read_triggers(path: str | PathLike[str]) -> Triggers:
         The recording, in any format that pollex reads.
     """
     raw = read_eeg(Path(path), whole_stim=False)
-    by_channels, checksum = _channel_trains(raw)
+    by_channels, splices_s, checksum = _channel_trains(raw)
     distinct: dict[bytes, Train] = {}
     for train in (*_annotation_trains(raw), *by_channels):
         if len(train.edges):
             distinct.setdefault(train.source.encode() + train.edges.late_s.tobytes(), train)
-    trains = tuple(distinct.values())
-    return Triggers(Path(path).name, last_sample_s(raw), pauses_s(raw), trains, checksum)
+    name, trains = Path(path).name, tuple(distinct.values())
+    return Triggers(name, last_sample_s(raw), pauses_s(raw), trains, checksum, splices_s)
 
 
 def before_samples(samples: Ints, rate_hz: float) -> Edges:
@@ -91,8 +93,8 @@ def _commonest(values: np.ndarray) -> np.ndarray:
     return kinds[np.argsort(-counts, kind="stable")[:MOST_CODES]]
 
 
-def _channel_trains(raw: BaseRaw) -> tuple[list[Train], int]:
-    """The trains of every channel, and a checksum of the samples."""
+def _channel_trains(raw: BaseRaw) -> tuple[list[Train], Floats, int]:
+    """The trains of every channel, the times of any splices, and a checksum of the samples."""
     rate_hz, names = raw.info["sfreq"], raw.ch_names
     steps: list[list[tuple[Ints, Floats]]] = [[] for _ in names]
     ports: dict[int, list[tuple[Ints, Floats]]] = {
@@ -100,12 +102,15 @@ def _channel_trains(raw: BaseRaw) -> tuple[list[Train], int]:
         for channel, kind in enumerate(raw.get_channel_types())
         if kind == "stim" or names[channel].lower().startswith(PORT_NAMES)
     }
-    length = int(min(VALUES_IN_MEMORY / len(names), LONGEST_CHUNK_S * rate_hz))
-    margin, checksum, trains = 4 * _lag_samples(rate_hz), 0, list[Train]()
+    longest = min(VALUES_IN_MEMORY / len(names), LONGEST_CHUNK_S * rate_hz)
+    length = ceil(raw.n_times / ceil(raw.n_times / longest))  # the last chunk is no stub
+    margin, checksum, trains, seconds = 4 * _lag_samples(rate_hz), 0, list[Train](), []
     for start in range(0, raw.n_times, length):
         first = max(start - margin, 0)
         chunk = np.nan_to_num(raw.get_data(start=first, stop=start + length + margin), copy=False)
         checksum = zlib.crc32(chunk[:, ::margin].tobytes(), checksum)
+        errors = prediction_errors(chunk)[start - first :][:length]
+        seconds.append(peaks(errors, rate_hz) + np.array([start / rate_hz, 0, 0]))
         for found, signal in zip(steps, chunk, strict=True):
             samples, heights = _find_steps(signal, rate_hz)
             own = (samples + first >= start) & (samples + first < start + length)
@@ -121,7 +126,7 @@ def _channel_trains(raw: BaseRaw) -> tuple[list[Train], int]:
             trains += _port_trains(name, *codes, raw.n_times, rate_hz)
         else:
             trains += _analogue_trains(name, *_joined(steps[channel]), rate_hz)
-    return trains, checksum
+    return trains, find_splices(np.vstack(seconds)), checksum
 
 
 def _joined(chunks: list[tuple[Ints, Floats]]) -> tuple[Ints, Floats]:

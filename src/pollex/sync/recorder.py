@@ -39,6 +39,8 @@ class Recorder:
     flash_error_s: float = 0.0  # beyond the bounds, as other recorders showed it
     sharp_s: float = np.inf  # bounds that are further apart do not date a flash
     has_timecode: bool = False
+    # Where the file looks as if time were lost; this counts only beyond the outermost anchors.
+    signs_of_loss_s: Floats = field(default_factory=lambda: np.empty(0))
     period_s: float = 0.0  # from field to field
     frame_s: float = 0.0  # drops come in whole frames
     time_s: Floats = field(default_factory=lambda: np.empty(0))  # (n,)
@@ -141,6 +143,7 @@ class Recorder:
             self,
             span_s=clock.intervals_to_run(self.span_s).ravel()[[0, -1]],
             breaks_s=breaks_s[np.isfinite(breaks_s)],
+            signs_of_loss_s=clock.to_run(self.signs_of_loss_s),
             flashes=flashes[np.isfinite(flashes.late_s)],
             watched_s=clock.intervals_to_run(self.watched_s),
             time_s=time_s[placed],

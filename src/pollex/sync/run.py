@@ -23,8 +23,8 @@ from pollex.sync.pulses import make_timeline
 from pollex.sync.recorder import Recorder
 from pollex.sync.steps import align
 from pollex.sync.timeline import Timeline
-from pollex.sync.triggers import Choice, Triggers, choose_trigger
-from pollex.sync.trust import EEG_STEP, Run, join, with_leaps
+from pollex.sync.triggers import Choice, Triggers, choose_trigger, signs_of_loss_s
+from pollex.sync.trust import Run, join, with_leaps
 
 if TYPE_CHECKING:
     from pollex.geometry.triangulate import Rig
@@ -146,6 +146,7 @@ def _join_amplifiers(
         events = choice.train.edges.later(-eeg.latency_s)
         span_s = np.array([0, file.duration_s])
         own = Recorder("eeg", file.name, span_s, file.pauses_s, events, span_s[None])
+        own = replace(own, signs_of_loss_s=signs_of_loss_s(file, choice.train))
         rough = Anchors.of(lamp.flashes[choice.match.first], events[choice.match.second])
         found.append((shared_flashes(lamp, own, rough), own, choice))
     found.sort(key=lambda each: each[0].start_s[0])
@@ -178,10 +179,6 @@ def _join_amplifiers(
         own = replace(own, name=name, set_by=choice.train.name, flash_error_s=error_s)
         run = join(run, own, aligned.within(walls_s[n : n + 2]))
         run = run.noting(*_pauses(own, run.amplifiers[-1].clock))
-        if choice.cut_short:
-            text = f"The last trigger of {own.file} does not end in time: samples may be lost."
-            suspect = Finding(EEG_STEP, text, *aligned.segments_s[-1, [1, 1]])
-            run = replace(run, suspects=(*run.suspects, suspect))
     return run, [choice for *_, choice in found]
 
 

@@ -1,15 +1,15 @@
 """Which of an EEG file's trains of events is the lamp lighting. `pollex.eeg` reads the trains."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 import numpy as np
 
 from pollex.arrays import Bools, Floats, Names
 from pollex.errors import PollexError
-from pollex.sync.match import Edges, Match, is_periodic, match_trains
-from pollex.sync.recorder import Recorder
+from pollex.sync.match import Edges, Match, is_periodic, match_trains, nearest
+from pollex.sync.recorder import LEAST_LOSS_S, Recorder
 
 RETURN = "return to idle"  # the lamp lighting, if it is lit for most of the time
 SAME_EVENT_S = 0.006
@@ -48,6 +48,7 @@ class Triggers:
     pauses_s: Floats
     trains: tuple[Train, ...]  # the more specific first
     checksum: int  # of the samples, by which a copy is known
+    splices_s: Floats = field(default_factory=lambda: np.empty(0))  # where all channels jump
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,6 @@ class Choice:
 
     train: Train
     match: Match
-    cut_short: bool = False  # every trigger but the last ends after the same time
 
     @property
     def pairs(self) -> int:
@@ -101,9 +101,32 @@ def choose_trigger(
             f'In {triggers.name} only "{best.train.name}" matches the flashes, and it seems to '
             "mark their end. Name it under eeg.trigger, with the flash's length as eeg.latency_s."
         )
-    all_but_last = best.match.first[:-1]
-    ends = (choice for choice, lag_s in zip(sure, lags_s, strict=True) if lag_s >= SAME_EVENT_S)
-    return replace(best, cut_short=any(np.array_equal(e.match.first, all_but_last) for e in ends))
+    return best
+
+
+def signs_of_loss_s(triggers: Triggers, chosen: Train) -> Floats:
+    """Where samples may be missing: the file's splices, and triggers that are cut short.
+
+    If some event nearly always follows the trigger after a fixed time, as its end does, then
+    either of the two without the other is such a sign.
+    """
+    signs_s, trigger_s = [triggers.splices_s], chosen.edges.time_s
+    for train in triggers.trains:
+        event_s = train.edges.time_s
+        following = np.searchsorted(event_s, trigger_s + SAME_EVENT_S)
+        delay_s = np.median(np.r_[event_s, np.inf][following] - trigger_s)
+        if delay_s > np.median(np.diff(trigger_s)) / 2:
+            continue
+        whole_s, expected_s = (
+            trigger_s[trigger_s + delay_s < triggers.duration_s],
+            event_s - delay_s,
+        )
+        for own_s, other_s in ((whole_s, expected_s), (expected_s, trigger_s)):
+            alone = np.abs(other_s[nearest(other_s, own_s)] - own_s) > LEAST_LOSS_S
+            if alone.sum() > 1 + len(alone) / 10:
+                break
+            signs_s.append(own_s[alone])
+    return np.concatenate(signs_s)
 
 
 def _eligible(triggers: Triggers, wanted: str | None) -> list[Train]:
@@ -115,10 +138,10 @@ def _eligible(triggers: Triggers, wanted: str | None) -> list[Train]:
         trains = [t for t in trains if key in map(_plain, (t.source, t.source.split("/")[-1]))]
         if not trains:
             names = [train.name for train in triggers.trains]
-            nearest = '", "'.join(get_close_matches(wanted, names, 6, cutoff=0))
+            closest = '", "'.join(get_close_matches(wanted, names, 6, cutoff=0))
             raise PollexError(
                 f'{triggers.name} has no trigger "{wanted}". Correct eeg.trigger; '
-                + (f'the nearest are "{nearest}".' if names else "the file holds no events.")
+                + (f'the nearest are "{closest}".' if names else "the file holds no events.")
             )
     return trains
 

@@ -2,8 +2,8 @@
 
 A time is trusted if the anchors on both sides of it agree, or if a running timecode covers it.
 Beyond its outermost anchors a recorder's own count of frames or samples serves as its timecode,
-unless the run shows that count to be false. Only events need a time: where the thumb rests, it does
-not matter where a loss lies.
+unless the run or the file shows that count to be false. Only events need a time: where the thumb
+rests, it does not matter where a loss lies.
 """
 
 from dataclasses import dataclass, replace
@@ -99,6 +99,9 @@ class _Judge:
         self.blank_s = [NOWHERE, NOWHERE]  # where each side's marker has no trusted time
         self.drops: tuple[list[Floats], list[Floats]] = [], []  # (2, 2) bounds and gap of each
         self.unplaced_s = NOWHERE  # where the recorder's clock does not hold at all
+        # A recorder that lost time unmarked may do so again, but two cameras vouch for each other.
+        self.losers = {step.loser for step in aligned.steps if step.kind == "drop"}
+        self.losers -= {RUN} if len(run.views) > 1 else set()
         self.suspects: list[Finding] = []
         self.notes: list[Finding] = []
 
@@ -131,34 +134,21 @@ class _Judge:
     def extrapolation(self, n: int, side: int) -> None:
         """From segment n's first anchor backwards (`side` 0), or from its last one onwards."""
         run, own = self.sides
-        edge_s, limit_s = self.aligned.segments_s[n, side], self.aligned.limits_s[n, side]
-        span_s = np.sort([edge_s, limit_s])
-        inner_s = span_s + INWARDS_S
-        if inner_s[0] >= inner_s[1]:
+        span_s = np.sort([self.aligned.segments_s[n, side], self.aligned.limits_s[n, side]])
+        if np.ptp(span_s) <= 2 * MARGIN_S:
             return
-        flashes_s = _lone_flashes_s(run, own, inner_s), _lone_flashes_s(own, run, inner_s)
-        moves_s = _lone_moves_s(run, own, inner_s), _lone_moves_s(own, run, inner_s)
-        if own.is_camera:
-            out_of_step = all(len(flashes_s[each]) + len(moves_s[each]) for each in (RUN, OWN))
-        else:  # lost samples take a trigger with them, or bring it nearer
-            out_of_step = len(flashes_s[RUN]) > (0 if len(flashes_s[OWN]) else self._misses())
         kind = "unconfirmed" if own.is_camera else EEG_STEP
-        if out_of_step:
-            events_s = [*flashes_s, *moves_s]
-            if len(flashes_s[RUN]):  # then the step may lie anywhere since the anchor
-                events_s.append(self._moves_in(span_s))
-            hull_s = _hull(np.concatenate(events_s))[0]
-            nearest_s = (hull_s.clip(*inner_s) - INWARDS_S / 2)[1 - side]
-            self.unplaced_s = intervals.union(self.unplaced_s, np.sort([nearest_s, limit_s]))
+        if len(events_s := self._out_of_step(span_s)):
             text = f"{own.file} and {run.file} have no event in common here: time may be lost."
-            self.suspects.append(Finding(kind, text, *hull_s))
+            self._end_clock(span_s, side, Finding(kind, text, *_hull(events_s)[0]))
+            self.losers |= set() if own.is_camera else {OWN}
             return
-        # A recorder that lost time unmarked may do so again, but two cameras vouch for each other.
-        losers = {step.loser for step in self.aligned.steps if step.kind == "drop"}
-        losers -= {RUN} if len(self.views) > 1 else set()
-        if losers and len(unconfirmed_s := self._moves_in(span_s)):
+        if len(events_s := self._beyond_a_sign_of_loss(span_s, side)):
+            text = f"{own.file} jumps, or cuts a trigger short, near here: samples may be lost."
+            self._end_clock(span_s, side, Finding(kind, text, *_hull(events_s)[0]))
+        if self.losers and len(moves_s := self._moves_in(span_s)):
             text = "Time was lost unmarked elsewhere, and nothing shows that none was lost here."
-            self._distrust(sorted(losers), unconfirmed_s, Finding(kind, text))
+            self._distrust(sorted(self.losers), moves_s, Finding(kind, text))
 
     def mend(self, recorder: Recorder, side: int) -> Recorder:
         """Without the marker where its time is not trusted; a flash there may be on either side."""
@@ -170,6 +160,42 @@ class _Judge:
             flashes = Edges(flashes.early_s - lost_s * after, flashes.late_s + lost_s * ~after)
             watched_s = intervals.difference(watched_s, between_s)
         return replace(recorder, flashes=flashes, watched_s=watched_s).blanked(self.blank_s[side])
+
+    def _out_of_step(self, span_s: Floats) -> Floats:
+        """(m, 2) the events in an interval without anchors, if they show that time was lost."""
+        (run, own), inner_s = self.sides, span_s + INWARDS_S
+        flashes_s = _lone_flashes_s(run, own, inner_s), _lone_flashes_s(own, run, inner_s)
+        moves_s = _lone_moves_s(run, own, inner_s), _lone_moves_s(own, run, inner_s)
+        if own.is_camera:
+            lost = all(len(flashes_s[each]) + len(moves_s[each]) for each in (RUN, OWN))
+        else:  # lost samples take a trigger with them, or bring it nearer
+            lost = len(flashes_s[RUN]) > (0 if len(flashes_s[OWN]) else self._misses())
+        # Where a flash lacks its partner, the step may lie anywhere since the anchor.
+        since_s = self._moves_in(span_s) if len(flashes_s[RUN]) else NOWHERE
+        return np.concatenate([*flashes_s, *moves_s, since_s]) if lost else NOWHERE
+
+    def _beyond_a_sign_of_loss(self, span_s: Floats, side: int) -> Floats:
+        """(m, 2) the events in such an interval that a sign of loss parts from the anchor."""
+        run, own = self.sides
+        if not len(own.signs_of_loss_s):
+            return NOWHERE
+        flash_s = run.flashes.time_s
+        task_s = [flash_s[0], flash_s[-1] + np.median(np.diff(flash_s))]
+        # With the anchor's own trigger, and without the jump of a pause at the other end.
+        where_s = intervals.intersection(span_s + INWARDS_S[side], task_s)
+        signs_s = own.signs_of_loss_s[intervals.contains(where_s, own.signs_of_loss_s)]
+        if not len(signs_s):
+            return NOWHERE
+        beyond_s = np.array([signs_s.min(), span_s[1]] if side else [span_s[0], signs_s.max()])
+        flashes_s = _lone_flashes_s(run, own, beyond_s + INWARDS_S)
+        return np.concatenate([flashes_s, self._moves_in(beyond_s)])
+
+    def _end_clock(self, span_s: Floats, side: int, suspect: Finding) -> None:
+        """Extrapolate the recorder's clock into an interval only as far as a suspect time."""
+        around_s = spans_of((suspect,))[0].clip(*span_s + INWARDS_S) - INWARDS_S / 2
+        beyond_s = np.sort([around_s[1 - side], span_s[side]])
+        self.unplaced_s = intervals.union(self.unplaced_s, beyond_s)
+        self.suspects.append(suspect)
 
     def _distrust(self, losers: list[int], spans_s: Floats, finding: Finding) -> None:
         """Leave the losers out. The time is still trusted if the other's timecode covers it."""
