@@ -96,6 +96,17 @@ def test_gaze_at_the_target_and_a_p3_are_no_effects_though_there_is_only_a_verti
     assert abs(free.mean[..., at_onset]) < free.margin[..., at_onset] < recorded.mean[..., at_onset]
 
 
+def test_the_error_of_the_flashs_fit_does_not_tell_a_move_from_rest(simulated):
+    p_values = []
+    for seed in range(4):
+        raw, trials = simulated(20, seed, eog=False, **SILENT)
+        settings = FEW.model_copy(update={"contrasts": ()})
+        p_values.append(
+            analyse_trials({"run-1": raw}, trials, EpochSettings(), settings).scores[0].p_value
+        )
+    assert np.median(p_values) > 0.1
+
+
 def test_a_drop_of_mu_at_12_hz_is_no_drop_of_beta():
     times_s = np.arange(-300, 300) / 100
     mu = 20 * np.sin(2 * np.pi * 12 * times_s) * (1 - 0.8 * bump(0.25, 0.5)(times_s))

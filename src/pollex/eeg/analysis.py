@@ -113,6 +113,7 @@ def analyse_trials(
             designs.append(design.of_trials(table, contrast, settings))
 
     series = potentials.potentials(movement, baseline, settings.smoothing_s)
+    recorded = list(decoding.slow_features(movement, rest, settings))
     of_mean = series  # the same, with the scatter that an interval of the mean needs
     with left_out_as(methods.SEPARATION.name, steps):
         fit = _fit_flash(movement, baseline, designs)
@@ -140,7 +141,7 @@ def analyse_trials(
         ]
     tests, claims = effects.answer(questions, scalp, settings, "trials")
     reactions = list(_reaction_times(table, designs, settings))
-    scores = _decode(movement, rest, designs, settings, steps)
+    scores = _decode(movement, rest, recorded, designs, settings, steps)
     steps += methods.trial_test_steps(tests, designs, table, scalp, series.eyes, settings)
     steps += methods.decoding_steps(scores, table, settings)
 
@@ -327,13 +328,20 @@ def _estimate(question: Question, eyes: tuple[str, ...]) -> Estimate:
 def _decode(
     movement: mne.BaseEpochs,
     rest: mne.BaseEpochs,
+    recorded: list[decoding.Features],
     designs: list[stats.Design],
     settings: AnalysisSettings,
     steps: list[Step],
 ) -> tuple[Score, ...]:
+    """Against rest the flash stays in, since the error of its fit would mark every move alike."""
     trials, scores = design.trial_table(movement), []
+    moves = {found.kind: found.move for found in recorded}
+    features = [
+        replace(found, move=moves.get(found.kind, found.move))
+        for found in decoding.features(movement, rest, settings)
+    ]
     tasks = [AGAINST_REST, *(model.contrast for model in designs if model.levels)]
-    for task, found in product(tasks, decoding.features(movement, rest, settings)):
+    for task, found in product(tasks, features):
         with left_out_as("Decoding", steps):
             scores.append(decoding.decode(found, trials, task, settings))
     return decoding.corrected(scores)

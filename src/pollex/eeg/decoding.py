@@ -14,7 +14,7 @@ from pollex.eeg import design, stats
 from pollex.eeg.decoders import predict_binned_lda, predict_csp, predict_lda
 from pollex.eeg.results import AGAINST_REST, Score, Window
 from pollex.eeg.rhythms import HIGHEST_SHARE_OF_RATE
-from pollex.eeg.series import grid_s, microvolts, require_window
+from pollex.eeg.series import channels_of, grid_s, microvolts, require_window
 
 STEP_S = 0.25  # between the times decoded, and the length of a slow potential's bin
 POWER_WINDOW_S = 0.5
@@ -60,11 +60,19 @@ def features(
     require_window(movement, settings.move_window_s)
     require_window(movement, settings.test_window_s)
     require_window(rest, rest_window_s(settings))
-    yield _slow_features(movement, rest, settings, "eeg")
+    scalp, *eyes = slow_features(movement, rest, settings)
+    yield scalp
     if _power_band_hz(settings)[1] <= HIGHEST_SHARE_OF_RATE * movement.info["sfreq"]:
         yield _power_features(movement, rest, settings)
-    if len(mne.pick_types(movement.info, eog=True)):
-        yield _slow_features(movement, rest, settings, "eog")
+    yield from eyes
+
+
+def slow_features(
+    movement: mne.BaseEpochs, rest: mne.BaseEpochs, settings: AnalysisSettings
+) -> list[Features]:
+    """The slow potentials of the scalp, and of the eye channels if there are any."""
+    kinds = [kind for kind in ("eeg", "eog") if channels_of(movement, kind)]
+    return [_slow_features(movement, rest, settings, kind) for kind in kinds]
 
 
 def decode(found: Features, trials: pd.DataFrame, task: str, settings: AnalysisSettings) -> Score:

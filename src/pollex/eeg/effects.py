@@ -21,7 +21,6 @@ from pollex.eeg.stats import ALPHA, Design
 # The eyes' field falls off steeply. Behind the ears' line, it and a reference's share of it stay
 # under a quarter of what a pair of electrodes beside the eyes sees.
 EYE_REACH_BEHIND = 0.25
-FAINT_ECHO = 0.5  # of the energy in the strongest scalp channel; the eyes' own has at least all
 NO_PAIRS = np.empty((0, 2), dtype=np.int64)
 MEASURE_NAMES = {"potential": "The potential", "mu": "Mu power", "beta": "Beta power"}
 
@@ -90,30 +89,27 @@ def answer(
 def _beyond_eyes(question: Question, scalp: Scalp, settings: AnalysisSettings) -> Floats | None:
     """The scalp's values less the share of each eye channel that could be the cause, if any.
 
-    Such a channel shows the effect, and not as a faint echo of the scalp's. It is tested alone
-    and uncorrected, as a control must not miss what the scalp would show.
+    Such a channel shows the effect. It is tested alone and uncorrected, as a control must not miss
+    what the scalp would show. A potential that truly reaches the scalp also takes variance with it
+    when it is subtracted, while one that matches by chance only brings in its blinks.
     """
-    design, size = question.design, len(scalp.channels)
-    energy = _energy(design, question.tested).sum(axis=1)
-    # Power is relative to each channel's own, and so tells nothing of where a field is largest.
-    faint = FAINT_ECHO * energy[:size].max() if question.measure == "potential" else 0
-    suspects = []
-    for row in size + np.flatnonzero(energy[size:] > faint):
-        null = stats.largest_masses(design, question.tested[:, [row]], NO_PAIRS, settings)
-        suspects += [row] * bool(np.mean(null >= null[0]) < ALPHA)
-    if not suspects:
-        return None
+    design = question.design
+    values, eyes = np.split(question.tested, [len(scalp.channels)], axis=1)
     forward = np.nan_to_num(scalp.directions[:, 1], nan=1).clip(min=0)
     reach = EYE_REACH_BEHIND + (1 - EYE_REACH_BEHIND) * forward
-    return stats.without_eyes(
-        design, question.tested[:, :size], question.tested[:, suspects], reach
-    )
 
+    def variance(data: Floats) -> float:
+        return float(np.square(stats.residuals(data[design.rows], design.fixed)).sum())
 
-def _energy(design: Design, values: Floats) -> Floats:
-    """(channels, times) the sum of squares that the contrast explains."""
-    scores = np.tensordot(design.basis.T, np.nan_to_num(values[design.rows]), axes=1)
-    return np.square(scores).sum(axis=0)
+    def could_cause(eye: Floats) -> bool:
+        null = stats.largest_masses(design, eye, NO_PAIRS, settings)
+        if np.mean(null >= null[0]) >= ALPHA:
+            return False
+        left = stats.without_eyes(design, values, eye, reach)
+        return question.measure != "potential" or variance(left) < variance(values)
+
+    suspects = [row for row in range(eyes.shape[1]) if could_cause(eyes[:, [row]])]
+    return stats.without_eyes(design, values, eyes[:, suspects], reach) if suspects else None
 
 
 def _follow_ups(
@@ -135,7 +131,8 @@ def _peaks(design: Design, test: ClusterTest, values: Floats) -> Iterator[tuple[
 
     A weaker cluster at the same time is the far side of the same field, and no other effect.
     """
-    energy, peaks = _energy(design, values), []
+    scores = np.tensordot(design.basis.T, np.nan_to_num(values[design.rows]), axes=1)
+    energy, peaks = np.square(scores).sum(axis=0), []
     for index in np.flatnonzero(test.p_values < ALPHA):
         inside = test.clusters == index
         # A cluster may leave a channel and come back to it, with another sign if it is of F.

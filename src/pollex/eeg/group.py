@@ -314,7 +314,7 @@ def _decoding(
     courses = pd.concat(
         x.over_time.assign(subject=name, task=x.task, features=x.features) for name, x in found
     )
-    over_time = courses.groupby([*keys, "time_s"]).agg(
+    over_time = courses.groupby([*keys, "time_s"], sort=False).agg(
         subjects=("accuracy", "size"),
         **means,
         margin=("accuracy", lambda accuracy: float(margin(accuracy.to_numpy()))),

@@ -139,9 +139,9 @@ def cluster_steps(
         "Allowing for the eyes",
         bool(eyes),
         f"Each test was also made on the eye channels ({listed(eyes)}). One that showed the effect "
-        f"(uncorrected p < {ALPHA:g}; for potentials, with at least half the energy of the "
-        "strongest scalp channel) was first subtracted from the scalp, with the gains that best "
-        "cancelled the effect, as far as the eyes' field can reach."
+        f"(uncorrected p < {ALPHA:g}) was first subtracted from the scalp, with the gains that "
+        "best cancelled the effect, as far as the eyes' field can reach; from potentials, only if "
+        "that lowered their variance."
         if eyes
         else "There is neither an EOG nor a pair of frontal electrodes, so gaze is not controlled.",
     )

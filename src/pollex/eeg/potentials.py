@@ -19,6 +19,7 @@ FLASH_RESPONSE_S = (0.0, 0.7)  # to the end of the P3
 BUMP_S = 0.015  # SD of the Gaussians, one every STEP_S, that make up the flash's response
 MIN_REACTION_SPREAD_S = 0.03
 MIN_SEPARATION_TRIALS = 10
+RIDGE = 1e-9  # for a part of the response that lies outside every epoch
 DISTORTING_HIGH_PASS_HZ = 0.3  # from here up, the readiness potential is not what it was
 
 
@@ -124,10 +125,12 @@ def fit_flash(series: Series, reaction_s: Floats, regressors: Floats) -> FlashRe
     rho = np.median(autocorrelation(data.T))
     bumps, data = bumps[:, 1:] - rho * bumps[:, :-1], data[..., 1:] - rho * data[..., :-1]
 
-    stacked = bumps.reshape(-1, bumps.shape[2]).astype(float)
-    inverse = np.linalg.pinv(stacked.T @ stacked, hermitian=True)
-    heights = (data @ bumps).sum(axis=0) @ inverse
-    influence = (data - heights @ bumps.mT) @ bumps @ inverse
+    grams = bumps.mT.astype(float) @ bumps
+    gram = grams.sum(axis=0) + RIDGE * np.eye(bumps.shape[2])
+    heights = np.linalg.solve(gram, (data @ bumps).sum(axis=0).T).T
+    # By the jackknife, since a few extreme reaction times carry much of the fit.
+    influence = np.linalg.solve(gram - grams, ((data - heights @ bumps.mT) @ bumps).mT).mT
+    influence = (influence - influence.mean(axis=0)) / np.sqrt(1 - basis.shape[1] / len(basis))
     return FlashResponse(heights.astype(np.float32), influence.astype(np.float32), reaction_s)
 
 

@@ -20,6 +20,7 @@ REACH_S = 0.5  # of a wavelet, to either side
 FREQUENCIES_HZ = np.arange(4.0, 41.0)
 HIGHEST_SHARE_OF_RATE = 0.42
 MIN_LAPLACIAN_CHANNELS = 16
+TINY = 1e-20  # in place of a flat channel's power
 REBOUND_LASTS_S = 3.0  # after the end of a move
 
 
@@ -27,10 +28,10 @@ REBOUND_LASTS_S = 3.0  # after the end of a move
 class Band:
     """Each trial's change of power from its own baseline, on three scales."""
 
+    settled: Bools  # (trials,) whose baseline the last move cannot have raised
     percent: Series  # of the mean baseline: the scale to average
     root: Series  # of the cube root, which is nearly symmetric: the scale to test
     decibels: Series  # the scale for a single trial
-    settled: Bools  # (trials,) whose baseline the last move cannot have raised
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,11 @@ def power_changes(
     clear = np.broadcast_to(rested_s, len(trials))[:, None] + before_s >= REBOUND_LASTS_S
     settled = clear.any(axis=1)
     clear[~settled] = True
-    shares = (clear / clear.sum(axis=1, keepdims=True)).astype(np.float32)[:, None, :, None]
+    shares = (clear / clear.sum(axis=1, keepdims=True)).astype(np.float32)
+
+    def level(values: Floats) -> Floats:
+        """(trials, ..., 1) the mean over each trial's clear times."""
+        return np.einsum("i...t,it->i...", values, shares)[..., None]
 
     bands, percent = {}, {}
     for name, (low, high) in (("mu", settings.mu_hz), ("beta", settings.beta_hz)):
@@ -84,16 +89,20 @@ def power_changes(
             continue
         inset_hz = min(BANDWIDTH_HZ, (high - low) // 2)  # so that no wavelet reaches outside
         inside = (hz >= low + inset_hz) & (hz <= high - inset_hz)
-        own = during[:, :, inside].mean(axis=2)
-        series = Series(own, scalp.channels, times_s, trials, channels_of(movement, "eog"))
+        own, base = (x[:, :, inside].mean(axis=2) for x in (during, before))
         fit = settled | (name != "beta")
-        bands[name] = _band(series, before[:, :, inside].mean(axis=2), shares[..., 0], fit)
         rows = fit if fit.sum() >= MIN_FLIPPED else np.ones_like(fit)
-        level = (before[:, :size, inside].mean(axis=2, keepdims=True) @ shares)[rows, :, 0]
+        scales = (
+            _percent(own, level(base), rows),
+            (np.cbrt(own) - (root := level(np.cbrt(base)))) / root.mean(axis=0).clip(min=TINY),
+            10 * (np.log10(own.clip(min=TINY)) - level(np.log10(base.clip(min=TINY)))),
+        )
+        series = Series(own, scalp.channels, times_s, trials, channels_of(movement, "eog"))
+        bands[name] = Band(fit, *(replace(series, values=values) for values in scales))
         chosen = Series(own[rows, :size], scalp.channels, times_s, trials[rows])
-        percent[name] = percent_change(chosen, level, settings.contrasts)
+        percent[name] = percent_change(chosen, level(base)[rows, :size], settings.contrasts)
     maps = Series(during[:, :size], scalp.channels, times_s, trials)
-    maps_percent = percent_change(maps, before[:, :size] @ shares, settings.contrasts)
+    maps_percent = percent_change(maps, level(before[:, :size]), settings.contrasts)
     percent["spectrogram"] = replace(maps_percent, frequencies_hz=hz)
     return Rhythms(percent, bands, laplacian)
 
@@ -119,38 +128,27 @@ def wavelet_power(data: Floats, epochs: mne.BaseEpochs, hz: Floats, times_s: Flo
 
 
 def percent_change(power: Series, baseline: Floats, contrasts: Sequence[str]) -> Averages:
-    """Power is averaged before it is divided: single trials' ratios rise even in pure noise.
+    """The change of each class's mean power. A spectrogram gets no confidence band.
 
-    `baseline` is like `power.values`, with one time. A spectrogram gets no confidence band.
+    `baseline` is like `power.values`, with one time.
     """
     groups = conditions(power.trials, contrasts)
-    means, margins = [], []
-    for rows in groups.values():
-        during, before = power.values[rows], baseline[rows]
-        level = np.where(before.any(axis=0), before.mean(axis=0), np.nan)
-        ratio = during.mean(axis=0) / level
-        means.append(100 * (ratio - 1))
-        if ratio.ndim == 2:
-            margins.append(100 * margin(during - ratio * before) / level)  # by the delta method
     counts = np.array([rows.sum() for rows in groups.values()])
-    bands = np.array(margins) if margins else None
-    return Averages(tuple(groups), counts, power.channels, power.times_s, np.array(means), bands)
+    means = np.array([100 * (_ratio(power.values, baseline, x)[0] - 1) for x in groups.values()])
+    averages = Averages(tuple(groups), counts, power.channels, power.times_s, means)
+    if means.ndim > 3:
+        return averages
+    margins = [margin(_percent(power.values, baseline, rows)[rows]) for rows in groups.values()]
+    return replace(averages, margin=np.array(margins))
 
 
-def _band(during: Series, before: Floats, shares: Floats, settled: Bools) -> Band:
-    """`before` is (trials, channels, times), and `shares` (trials, 1, times) averages its times.
+def _ratio(during: Floats, before: Floats, rows: Bools) -> tuple[Floats, Floats]:
+    """The mean power over the mean baseline, and the latter. Single ratios rise even in noise."""
+    baseline = np.where(before[rows].any(axis=0), before[rows].mean(axis=0), np.nan)
+    return during[rows].mean(axis=0) / baseline, baseline
 
-    Dividing by a trial's own baseline would bias the change, so all trials share a divisor.
-    """
 
-    def change(after: Floats, baseline: Floats, full: float | None = None) -> Series:
-        own = (baseline * shares).sum(axis=2, keepdims=True)
-        scale = full / own.mean(axis=0).clip(min=1e-20) if full else 1
-        return replace(during, values=(after - own) * scale)
-
-    return Band(
-        change(during.values, before, 100),
-        change(np.cbrt(during.values), np.cbrt(before), 1),
-        change(*(10 * np.log10(x.clip(min=1e-20)) for x in (during.values, before))),
-        settled,
-    )
+def _percent(during: Floats, before: Floats, rows: Bools) -> Floats:
+    """Each trial's part in the `_ratio` of `rows`, by the delta method, as a change in percent."""
+    ratio, baseline = _ratio(during, before, rows)
+    return 100 * ((during - ratio * before) / baseline + ratio - 1)

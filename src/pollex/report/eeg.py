@@ -38,7 +38,7 @@ UNSETTLED = (
 DECODING_NOTE = (
     "Permuted labels keep the last move, and so score above chance if the EEG shows it: compare "
     "with their mean. A score describes single trials and is no claim, since neither the eyes nor "
-    "the other contrasts are held fixed."
+    "the other contrasts are held fixed, and against rest the flash counts as part of the move."
 )
 
 

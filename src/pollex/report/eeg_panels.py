@@ -69,7 +69,7 @@ def add_key(panel: Any, handles: Sequence[Artist], labels: Sequence[str]) -> Non
         bbox_to_anchor=(1, 0.5),
         frameon=False,
         fontsize="small",
-        labelspacing=0.25,
+        labelspacing=0.4,
     )
     for text, label in zip(key.get_texts(), labels, strict=True):
         text.set_text(label)  # given to `legend`, a leading underscore would hide it

@@ -23,7 +23,7 @@ FEATURE_TITLES = {
 }
 FEATURE_COLOURS = {"slow_potentials": INK, "band_power": PALETTE[5], "eog": PALETTE[3]}
 MOST_CHANNEL_LABELS = 20
-LEAST_FULL_SCALE = {"t": 6.0, "F": 15.0}  # so that noise stays pale
+FULL_SCALE = {"t": 10.0, "F": 25.0}
 ROW_RAD = 0.65  # about the spacing of the 10-20 system's rows
 FADED = 0.2
 LAYOUTS_IN_A_ROW = 8
@@ -48,14 +48,14 @@ def cluster_chart(responses: Responses) -> Chart:
     for contrast, line in zip(contrasts, axes, strict=True):
         own = [test for test in tests if test.contrast == contrast]
         symbol = "t" if own[0].signed else "F"
-        top = max(LEAST_FULL_SCALE[symbol], *(abs(test.statistic).max() for test in own))
+        top = FULL_SCALE[symbol]
         colours = colormaps[panels.DIVERGING if own[0].signed else "Reds"]
         scale = ScalarMappable(Normalize(-top * own[0].signed, top), colours)
         for test in own:
             _draw_test(line[measures.index(test.measure)], test, order, scale)
         line[0].set_yticks(labelled, np.array(scalp.channels)[order][labelled], fontsize="x-small")
         line[0].set_ylabel(panels.shortened(contrast))
-        panels.add_scale(line[-1], scale, symbol, own[0].statistic)
+        panels.add_scale(line[-1], scale, symbol, np.hstack([test.statistic for test in own]))
     for panel in axes[-1]:
         panel.set_xlabel(panels.FROM_ONSET)
     caption = (
@@ -69,7 +69,7 @@ def cluster_chart(responses: Responses) -> Chart:
 def decoding_chart(courses: pd.DataFrame) -> Chart:
     """`courses` has task, features, time_s, accuracy, null_mean, p_value, and perhaps margin."""
     tasks = list(dict.fromkeys(courses["task"]))
-    figure, axes = panels.panel_grid(1, len(tasks), 2.0, right_in=1.5)
+    figure, axes = panels.panel_grid(1, len(tasks), 2.0, right_in=1.7)
     panels.title_columns(axes, [panels.shortened(task_title(task)) for task in tasks])
     handles = {}
     for panel, task in zip(axes[0], tasks, strict=True):
