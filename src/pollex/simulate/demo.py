@@ -8,7 +8,7 @@ from pollex.simulate.scenario import CAMERA_1, CAMERA_2, Amplifier, Board, Clock
 BOARD = Board()
 # Two DV cameras write 7.2 MB a second, so the pulses come faster than in the lab's protocol.
 PROTOCOL = Scenario(interval_s=4.0, jitter_s=0.6, natural=True, board=BOARD, log=True)
-AMPLIFIER = Amplifier(sampling_hz=500, emg=True, target_effect_uv=20.0, free_readiness_uv=15.0)
+AMPLIFIER = Amplifier(sampling_hz=500, emg=True, target_effect_uv=20.0, free_readiness_uv=25.0)
 
 DEMO_SCENARIOS = {
     "sub-01": replace(
