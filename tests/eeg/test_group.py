@@ -251,9 +251,10 @@ def test_the_tables_join_each_trial_to_its_participant_and_its_measures(subject)
     fates = subject.fates.assign(run=runs, trial=np.tile(np.arange(30) + 1, 2), reaction_s=0.3)
     own = fates[["trial", "status", "reaction_s"]]
     trials = {("a", run): own[runs == run] for run in runs} | {("b", "run-1"): own[:2]}
-    people = {"a": {"group": "patient", "status": "married"}}
+    people = {"a": {"group": "patient", "status": "married"}, "b": {"hand": "left"}}
     table = outputs.single_trials(trials, {"a": replace(subject, fates=fates)}, people)
-    assert list(table)[:6] == ["subject", "session", "run", "group", "participant_status", "trial"]
+    assert list(table)[:6] == ["subject", "session", "run", "group", "participant_status", "hand"]
+    assert table["hand"][[0, 60]].tolist() == ["right", "left"]
     assert table.loc[31, ["session", "run", "trial"]].tolist() == ["ses-2", "run-1", 2]
     np.testing.assert_array_equal(table["readiness_uv"][:60], subject.fates["readiness_uv"])
     assert table[60:][["group", "mu_db"]].isna().all(axis=None)

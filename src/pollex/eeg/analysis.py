@@ -72,8 +72,9 @@ def analyse_subject(
     analysed = selection.fates["epoch"].notna() & (trials["status"] == "ok") & (unfit == "")
     outcome = analyse_trials(raws, trials[analysed], epochs, settings)
     measures = outcome.measures.reindex(trials.index, columns=MEASURES).astype(float)
-    fates = selection.fates.assign(analysed=analysed, not_analysed=unfit).join(measures)
-    hands = design.variable(trials, "hand").dropna().unique().tolist()
+    hand = design.variable(trials, "hand").astype("str")
+    fates = selection.fates.assign(analysed=analysed, not_analysed=unfit, hand=hand).join(measures)
+    hands = hand.dropna().unique().tolist()
     unknown = tuple(name for name in settings.contrasts if name not in {*trials, "target"})
     return SubjectAnalysis(
         "both" if len(hands) > 1 else next(iter(hands), None),
@@ -113,7 +114,7 @@ def analyse_trials(
             designs.append(design.of_trials(table, contrast, settings))
 
     series = potentials.potentials(movement, baseline, settings.smoothing_s)
-    recorded = list(decoding.slow_features(movement, rest, settings))
+    recorded = decoding.slow_features(movement, rest, settings)
     of_mean = series  # the same, with the scatter that an interval of the mean needs
     with left_out_as(methods.SEPARATION.name, steps):
         fit = _fit_flash(movement, baseline, designs)

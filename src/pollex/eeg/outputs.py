@@ -49,17 +49,21 @@ def single_trials(
     table = pd.concat(
         runs or [pd.DataFrame(columns=["subject", "run", *COLUMNS])], ignore_index=True
     )
-    table = table.rename(columns={name: f"log_{name}" for name in MEASURES})
-    fates = [each.fates.assign(subject=name)[keys + MEASURES] for name, each in analyses.items()]
-    columns = [*table, *MEASURES]
-    table = (table.merge(pd.concat(fates), "left", keys) if fates else table).reindex(
-        columns=columns
-    )
+    added = [*MEASURES, "hand"]
+    table = table.rename(columns={name: f"log_{name}" for name in added})
+    fates = [each.fates.assign(subject=name)[keys + added] for name, each in analyses.items()]
+    columns = [*table, *added]
+    table = table.merge(pd.concat(fates), "left", keys) if fates else table.reindex(columns=columns)
     places = [run.rpartition("/")[::2] for run in table["run"]]
     lead = pd.DataFrame(places, columns=["session", "run"])
     lead.insert(0, "subject", table["subject"])
-    rest = table.drop(columns=list(lead), errors="ignore")
-    return pd.concat([lead, _people(table["subject"], participants, [*lead, *rest]), rest], axis=1)
+    rest = table.drop(columns=[*lead, "hand"], errors="ignore")
+    people = _people(table["subject"], participants, [*lead, *rest])
+    if table["hand"].notna().any():  # a run may have its own
+        people["hand"] = (
+            table["hand"].astype(object).combine_first(people.get("hand", table["hand"]))
+        )
+    return pd.concat([lead, people, rest], axis=1)
 
 
 def subject_table(

@@ -281,7 +281,7 @@ class Responses:
 class SubjectAnalysis:
     hand: str | None  # left, right or both; None if nobody stated it
     cleaning: Cleaning
-    # Every pulse: the columns of epochs.csv, analysed, not_analysed (why), and its measures
+    # Every pulse: the columns of epochs.csv, analysed, not_analysed (why), hand and MEASURES
     fates: Table
     steps: tuple[Step, ...]  # rejection and the analyses, done or left out
     responses: Responses | None = None  # None with too few trials; `steps` says so
