@@ -36,7 +36,8 @@ def store_run(folder, scenario, run=1, pieces=None, board_pose=None):
     time_s = np.arange(int(truth.performance.duration_s * 50)) / 50
     xyz_mm, filled = truth.performance.position_mm(time_s), np.zeros(len(time_s), bool)
     xyz_mm[GAP], filled[FILLED] = np.nan, True
-    track = Track(time_s, xyz_mm, np.zeros(len(time_s)), filled)
+    errors_px = np.zeros(len(time_s))
+    track = Track(time_s, xyz_mm, errors_px, filled, epipolar_px=errors_px)
 
     clock = None if pieces is None else Clock(np.array(pieces, float))
     to_eeg = clock.to_own if clock else lambda time_s: time_s * np.nan
@@ -58,7 +59,6 @@ def store_run(folder, scenario, run=1, pieces=None, board_pose=None):
             time_s=time_s,
             points_px=np.array([lens.project(xyz_mm) for lens in lenses]),
             field_index=np.full((2, len(time_s)), -1),
-            epipolar_px=np.zeros(len(time_s)),
             pulse_s=truth.performance.pulse_s,
             uncertain_s=np.empty((0, 2)),
             eeg={"eeg_raw.fif": clock} if clock else {},

@@ -48,8 +48,8 @@ def observe(time_s, xyz_mm, gaps_s=(), noise_mm=0.02, seed=0, pulse_s=(), view=(
     return motion_of(time_s, {"cam1": camera(view).project(xyz_mm)}, xyz_mm, pulse_s)
 
 
-def motion_of(time_s, views_px, xyz_mm, pulse_s):
-    track = make_track(time_s, views_px, xyz_mm, max_fill_s=0.1, min_mm=5)
+def motion_of(time_s, views_px, xyz_mm, pulse_s, epipolar_px=np.nan):
+    track = make_track(time_s, views_px, xyz_mm, np.nan, epipolar_px, max_fill_s=0.1, min_mm=5)
     return find_motion(track, np.array(pulse_s), SETTINGS.gaps, SETTINGS.moves, SETTINGS.trials)
 
 

@@ -55,7 +55,9 @@ def make_subject(video, truth=TRUTH):
     timeline = _timeline(time_s, lens.project(xyz_mm), truth.performance.pulse_s)
     xyz_mm[DROPPED] = np.nan
     views_px = dict(zip(timeline.cameras, timeline.points_px, strict=True))
-    motion = motion_of(time_s, views_px, xyz_mm, timeline.pulse_s)
+    epipolar_px = EPIPOLAR_PX * (-1.0) ** np.arange(len(time_s))
+    epipolar_px[DROPPED] = np.nan
+    motion = motion_of(time_s, views_px, xyz_mm, timeline.pulse_s, epipolar_px)
     trained = learn_positions([Recorded(RUN, motion, camera)], {}, POSITIONS, settings.classifier)
     positions = classify_rests(motion, trained.layout.alignments[RUN], trained.model)
     rules = settings.trials
@@ -112,7 +114,6 @@ def _timeline(time_s, marker_px, pulse_s):
         time_s=time_s,
         points_px=points_px,
         field_index=fields,
-        epipolar_px=np.where(fields[1] >= 0, EPIPOLAR_PX * (-1.0) ** rows, np.nan),
         pulse_s=pulse_s,
         uncertain_s=np.empty((0, 2)),
         eeg={},

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 from pollex.eeg.triggers import read_triggers
 from pollex.geometry.calibration import Calibration
 from pollex.geometry.checks import Agreement, check_calibration, read_footage
@@ -25,6 +23,5 @@ with Job(snakemake) as job:
         agreement = check_calibration(calibration, timeline.points, footage, job.params.marker_mm)
     write_json(job.output.agreement, agreement)
     points = triangulate(timeline.points, rig)
-    timeline = replace(timeline, epipolar_px=points["epipolar_px"].to_numpy())
     write_timeline(job.output.timeline, timeline)
     write_motion(job.output.motion, track_motion(points, timeline, settings))

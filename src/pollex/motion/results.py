@@ -51,6 +51,9 @@ class Track:
     filled: Bools  # (n,) `xyz_mm` is interpolated across a short gap
     findings: tuple[Finding, ...] = ()
     views_px: dict[str, Floats] = field(default_factory=dict)  # by camera, (n, 2); NaN if unseen
+    epipolar_px: Floats = field(
+        default_factory=lambda: np.empty(0)
+    )  # (n,) signed, from `triangulate`
 
     @property
     def period_s(self) -> float:
@@ -226,7 +229,7 @@ def write_motion(path: Path, motion: Motion) -> None:
     """Write the fields to `path`, a .parquet file, and the moves beside it."""
     track = motion.track
     columns = {"time_s": track.time_s, **dict(zip(XYZ, track.xyz_mm.T, strict=True))}
-    columns |= {"reprojection_px": track.reprojection_px}
+    columns |= {"reprojection_px": track.reprojection_px, "epipolar_px": track.epipolar_px}
     for camera, px in track.views_px.items():
         columns |= {f"{camera}_x_px": px[:, 0], f"{camera}_y_px": px[:, 1]}
     write_table(path, {**columns, "filled": track.filled, **_numbered("path", motion.path)})
@@ -244,6 +247,7 @@ def read_motion(path: Path) -> Motion:
         table["filled"].to_numpy(),
         notes.findings,
         {name: table[[f"{name}_x_px", f"{name}_y_px"]].to_numpy() for name in notes.cameras},
+        table["epipolar_px"].to_numpy(),
     )
     points = table.filter(like="path_").to_numpy()
     return Motion(

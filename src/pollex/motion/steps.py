@@ -71,6 +71,7 @@ def track_motion(points: pd.DataFrame, timeline: Timeline, settings: Settings) -
         {name: points[[f"{name}_x_px", f"{name}_y_px"]].to_numpy() for name in timeline.cameras},
         points[XYZ].to_numpy(),
         points["reprojection_px"].to_numpy(),
+        points["epipolar_px"].to_numpy(),
         max_fill_s=settings.gaps.max_fill_s,
         min_mm=settings.moves.min_mm,
     )

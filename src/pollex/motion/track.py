@@ -29,7 +29,8 @@ def make_track(
     time_s: Floats,
     views_px: Mapping[str, Floats],
     xyz_mm: Floats | None = None,
-    reprojection_px: Floats | None = None,
+    reprojection_px: Floats | float = np.nan,
+    epipolar_px: Floats | float = np.nan,
     *,
     max_fill_s: float,
     min_mm: float,
@@ -42,8 +43,8 @@ def make_track(
         (n,) evenly spaced.
     views_px
         (n, 2) for each camera, the reference first. NaN where it does not see the marker.
-    xyz_mm, reprojection_px
-        (n, 3) and (n,) from the triangulation; None without a calibration.
+    xyz_mm, reprojection_px, epipolar_px
+        (n, 3), (n,) and (n,) from the triangulation, if there is a calibration.
     max_fill_s, min_mm
         As the settings `gaps.max_fill_s` and `moves.min_mm`.
     """
@@ -68,8 +69,9 @@ def make_track(
     xyz_mm = fill_gaps(np.where(measured[:, None], xyz_mm, np.nan), period_s, max_fill_s)
     filled = is_known(xyz_mm) & ~measured
     findings = _findings(time_s, seen | filled, is_known(xyz_mm), filled, false)
-    error_px = np.where(measured, np.nan if reprojection_px is None else reprojection_px, np.nan)
-    return Track(time_s, xyz_mm, error_px, filled, findings, cleaned_px)
+    error_px = np.where(measured, reprojection_px, np.nan)
+    epipolar_px = np.full(len(time_s), epipolar_px)
+    return Track(time_s, xyz_mm, error_px, filled, findings, cleaned_px, epipolar_px)
 
 
 def useful_views(track: Track, task: Bools) -> tuple[str, ...]:

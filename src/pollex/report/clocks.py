@@ -170,10 +170,11 @@ def _epipolar(runs: tuple[RunResults, ...]) -> Chart:
 
 def _epipolar_table(run: RunResults) -> pd.DataFrame:
     spans = [("move", move.onset_s, move.offset_s) for move in run.motion.moves]
+    error_px = run.motion.track.epipolar_px
     rests = run.positions.rests.dropna(subset=["start_s", "end_s"])
     spans += [("rest", rest.start_s, rest.end_s) for rest in rests.itertuples()]
     rows = [
-        (run.name, during, start_s, rms(run.timeline.epipolar_px[run.rows_within(start_s, end_s)]))
+        (run.name, during, start_s, rms(error_px[run.rows_within(start_s, end_s)]))
         for during, start_s, end_s in spans
     ]
     return pd.DataFrame(rows, columns=["run", "during", "start_s", "epipolar_rms_px"])

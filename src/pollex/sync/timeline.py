@@ -34,8 +34,6 @@ class Timeline:
     residuals: Table  # recorder, pulse_s, residual_ms
     findings: tuple[Finding, ...]  # the scans' too, on this clock and naming their camera
     eeg_checksums: dict[str, int] = field(default_factory=dict)  # of each file's samples
-    # (n,) signed, as `pollex.triangulate` gives it; the workflow adds it for the report
-    epipolar_px: Floats = field(default_factory=lambda: np.empty(0))
 
     def to_eeg(self, time_s: ArrayLike) -> Floats:
         """Seconds from the first sample of the EEG file that covers each time; NaN if none does."""
@@ -77,10 +75,8 @@ class Timeline:
 def write_timeline(path: Path, timeline: Timeline) -> None:
     """Write the fields to `path`, a .parquet file, and the pulses and clocks beside it."""
     indices = zip(timeline.cameras, timeline.field_index, strict=True)
-    table = timeline.points.assign(**{f"{camera}_field": index for camera, index in indices})
-    write_table(path, table.assign(epipolar_px=pd.Series(timeline.epipolar_px)))
-    none = np.empty(0)
-    notes = replace(timeline, time_s=none, points_px=none, epipolar_px=none)
+    write_table(path, timeline.points.assign(**{f"{camera}_field": i for camera, i in indices}))
+    notes = replace(timeline, time_s=np.empty(0), points_px=np.empty(0))
     write_json(path.with_suffix(".json"), replace(notes, field_index=np.empty(0, int)))
 
 
@@ -92,7 +88,6 @@ def read_timeline(path: Path) -> Timeline:
         time_s=table["time_s"].to_numpy(),
         points_px=np.stack([table[[f"{c}_x_px", f"{c}_y_px"]] for c in notes.cameras]),
         field_index=np.stack([table[f"{camera}_field"] for camera in notes.cameras]),
-        epipolar_px=table["epipolar_px"].to_numpy(),
     )
 
 
