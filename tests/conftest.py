@@ -35,14 +35,18 @@ def recordings(tmp_path_factory):
 def finished_lab(tmp_path_factory, recordings):
     """A project of two subjects after one run of the workflow. Do not change it: use `lab`."""
     from pollex.cli import main
-    from tests.lab import AWKWARD, AWKWARD_POSITIONS, WITH_EEG, Lab, link_subject
+    from tests.lab import AWKWARD, AWKWARD_POSITIONS, EEG_HEADER, WITH_EEG, Lab, link_subject
 
     source, truth = recordings
     lab = Lab(tmp_path_factory.mktemp("projects") / "thumb läb")
     assert main(["init", str(lab.folder)]) == 0
     link_subject(source, lab.data / WITH_EEG)
     link_subject(source, lab.data / AWKWARD, leave_out=["eeg"])
+    header = lab.data / WITH_EEG / "run-1" / "eeg.vhdr"
+    header.rename(header.with_name(EEG_HEADER))
     run = lab.data / AWKWARD / "run-1"
+    (run / "cam2.dv").rename(run / "Ann Secretname right.dv")
+    lab.configure(overrides={f"{AWKWARD}/run-1": {"files": {"cam2": "Ann Secretname*"}}})
     (run / "cam1.dv").rename(run / "CAM1.DV")
     (run / "._cam2.dv").write_bytes(b"\0\5\26\7")
     labels = truth.labels().replace({"position": AWKWARD_POSITIONS})

@@ -12,6 +12,7 @@ import yaml
 from pollex.config.loading import merge
 
 WITH_EEG = "010"
+EEG_HEADER = "eeg_Secretname.vhdr"
 AWKWARD = "=1+1 <Script> é"  # the same videos, with no EEG and with labels
 AWKWARD_POSITIONS = {"A": "<script>", "B": "=1+1", "C": "up é"}
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -14,6 +15,7 @@ from pollex import records
 from pollex.config.loading import load_settings, nearest
 from pollex.config.settings import Settings
 from pollex.errors import PollexError
+from pollex.privacy import public_name
 
 if TYPE_CHECKING:
     import mne
@@ -146,7 +148,7 @@ class SubjectResults:
     def raw(self, run: str) -> "mne.io.Raw":
         """The cleaned continuous EEG of a run, on which its `eeg_` times count.
 
-        Where a run has several EEG files, add the file's name, as in "run-1/eeg-2.edf".
+        Where a run has several EEG files, add the trial's `eeg_file`, as in "run-1/eeg-2.edf".
         """
         from pollex.eeg.record import read_cleaned
 
@@ -214,11 +216,22 @@ def write_settings(
         for run, own in by_run.items()
         if own != settings
     }
-    content = settings | {"overrides": differing}
-    if model := settings["classifier"]["model"]:  # its folders may be named after a person
-        content["classifier"] = settings["classifier"] | {"model": Path(model).name}
+    content = _public(settings) | {"overrides": {k: _public(v) for k, v in differing.items()}}
     text = yaml.safe_dump(content, allow_unicode=True, sort_keys=False, default_flow_style=None)
     path.write_text(f"# The settings that made these results.\n{text}", encoding="utf-8")
+
+
+def _public(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings with the public names of the files that they speak of."""
+    shown = deepcopy(settings)
+    for role, pattern in shown.get("files", {}).items():
+        shown["files"][role] = pattern if pattern.casefold() == "none" else public_name(pattern)
+    if model := shown.get("classifier", {}).get("model"):
+        shown["classifier"]["model"] = public_name(Path(model).name)
+    if isinstance(hints := shown.get("eeg", {}).get("first_flash_s"), dict):
+        names = {key: public_name(key) if "." in key else key for key in hints}
+        shown["eeg"]["first_flash_s"] = {names[key]: value for key, value in hints.items()}
+    return shown
 
 
 def _classes(averages: list[Any], contrast: str) -> dict[str, Any]:

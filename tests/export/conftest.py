@@ -61,7 +61,7 @@ def store_run(folder, scenario, run=1, pieces=None, board_pose=None):
             field_index=np.full((2, len(time_s)), -1),
             pulse_s=truth.performance.pulse_s,
             uncertain_s=np.empty((0, 2)),
-            eeg={"eeg_raw.fif": clock} if clock else {},
+            eeg={"eeg.fif": clock} if clock else {},
             cameras=("cam1", "cam2"),
             trigger=np.full(len(trials), "S 1"),
             clocks=pd.DataFrame(),

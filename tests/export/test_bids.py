@@ -22,6 +22,7 @@ from pollex.eeg.read import read_eeg
 from pollex.export.bids.dataset import write_dataset
 from pollex.export.bids.names import run_labels, subject_labels
 from pollex.export.bids.subject import write_subject
+from pollex.privacy import eeg_names
 from pollex.simulate.scenario import Scenario
 from pollex.sync.clock import Clock
 
@@ -254,7 +255,8 @@ def test_real_recordings_keep_their_samples_and_trigger_codes(tmp_path, store, r
     path = min((real / "eeg").glob(name))
     source = read_eeg(path)
     run = store(tmp_path / "work", SCENARIO, pieces=[(0, source.times[-1], 0, 1)])
-    timeline = replace(run.run.timeline, eeg={path.name: run.run.timeline.eeg["eeg_raw.fif"]})
+    (shown,) = eeg_names([path]).values()
+    timeline = replace(run.run.timeline, eeg={shown: run.run.timeline.eeg["eeg.fif"]})
     runs, files = (
         [replace(run.run, timeline=timeline)],
         list_files({"run-1": ([path], CleaningSettings())}),

@@ -86,6 +86,8 @@ def troubled(finished_lab, recordings, tmp_path_factory):
     for number, camera in enumerate(("cam1.dv", "cam2.dv"), start=20):
         with (recordings[0] / "run-1" / camera).open("rb") as video:
             (lab.data / AWKWARD / "run-2" / camera).write_bytes(video.read(number * 144_000))
+    (lab.data / AWKWARD / "run-3").mkdir()
+    (lab.data / AWKWARD / "run-3" / "Secretname.dv").touch()
     for name in ("sub-{n}", "<b>", "figures", "trials.csv", "0" * 250):
         (lab.data / name).mkdir()
         (lab.data / name / "cam1.dv").touch()
@@ -100,6 +102,12 @@ def test_each_cause_is_printed_and_reported(troubled):
         assert cause in page
     assert "Traceback" not in troubled.printed
     assert "Report: results/report.html" in summary
+
+
+def test_only_the_terminal_gives_a_file_s_whole_name(troubled):
+    assert "holds Secretname.dv" in troubled.printed
+    assert "holds *.dv" in (troubled.lab.results / "report.html").read_text(encoding="utf-8")
+    assert not [p for p, data in contents(troubled.lab.results).items() if b"Secretname" in data]
 
 
 def test_a_failed_run_or_export_never_drops_its_subject(troubled):

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 import pollex
-from tests.lab import AWKWARD, WITH_EEG
+from tests.lab import AWKWARD, EEG_HEADER, WITH_EEG
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
 def examples(page):
     blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
-    return [block.replace("sub-01", WITH_EEG) for block in blocks]
+    return [each.replace("sub-01", WITH_EEG).replace("eeg.vhdr", EEG_HEADER) for each in blocks]
 
 
 def test_the_results_can_be_read(finished_lab, recordings, monkeypatch):

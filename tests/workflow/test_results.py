@@ -78,8 +78,8 @@ def test_the_terminal_shows_progress_and_one_summary(finished_lab):
     assert "rule synchronise:" in log.read_text(encoding="utf-8")
 
 
-def test_no_result_names_a_folder_of_this_machine(finished_lab, recordings):
-    folders = [finished_lab.folder.parent, recordings[0], sys.prefix]
+def test_no_result_names_a_person_or_a_folder_of_this_machine(finished_lab, recordings):
+    folders = [finished_lab.folder.parent, recordings[0], sys.prefix, "Secretname"]
     for path in filter(Path.is_file, finished_lab.results.rglob("*")):
         assert not any(os.fsencode(folder) in path.read_bytes() for folder in folders), path
 

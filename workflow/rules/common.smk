@@ -36,6 +36,12 @@ def table_of(role):
     return lambda wildcards: next(iter(plan.raw([getattr(plan.run(wildcards), role)])), [])
 
 
+def contrasts_of_log(wildcards):
+    """Those that may be columns of the run's log."""
+    contrasts = plan.subject(wildcards).settings.analysis.contrasts
+    return sorted(set(contrasts) - {"target", "move"}) if plan.run(wildcards).log else []
+
+
 def calibration_of(wildcards):
     owner = plan.run(wildcards).calibration_owner
     return f"{RESULTS}/{owner}/work/calibration.json" if owner else []

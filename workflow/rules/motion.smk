@@ -49,6 +49,7 @@ rule segment:
         channels=lambda w: plan.settings(w).cleaning.model_dump(
             include={"rename_channels", "channel_types", "scale", "bad_channels"}
         ),
+        contrasts=contrasts_of_log,
         code=code_hash("segment"),
     log:
         RESULTS / "{subject}/{run}/logs/segment.log",

@@ -1,6 +1,5 @@
 from pollex.config.settings import DATASET_KEYS, Settings
 from pollex.workflow.failures import causes
-from pollex.workflow.job import anonymous
 
 # All that bear on a subject's results, so that another subject or export reruns none.
 REPORTED = set(Settings.model_fields) - {*DATASET_KEYS, "export", "user", "skip"}
@@ -8,7 +7,7 @@ REPORTED = set(Settings.model_fields) - {*DATASET_KEYS, "export", "user", "skip"
 
 def failure_causes(wildcards):
     """By subject, with "" for the dataset's own jobs."""
-    found = {name: anonymous(text, config) for name, text in causes(plan.failures).items()}
+    found = {name: plan.public(text, name) for name, text in causes(plan.failures).items()}
     for name, page in look_pages().items():
         found[name] += f"\nIn the project's folder, {page} shows what the cameras saw."
     return found
@@ -17,8 +16,9 @@ def failure_causes(wildcards):
 def subject_findings(wildcards):
     """The kind and message of what no stage can know, such as that another run failed."""
     lost = [each for each in plan.failures if each.subject == wildcards.subject and each.runs]
-    texts = dict.fromkeys(anonymous(each.cause, config) for each in lost)
-    found = [[each.kind, each.message] for each in plan.subject(wildcards).findings]
+    texts = dict.fromkeys(plan.public(each.cause, each.subject) for each in lost)
+    subject = plan.subject(wildcards)
+    found = [[each.kind, plan.public(each.message, subject.name)] for each in subject.findings]
     return found + [["run_failed", f"A run is left out. {text}"] for text in texts]
 
 

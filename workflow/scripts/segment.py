@@ -28,7 +28,7 @@ with Job(snakemake) as job:
         trials = with_emg(trials, timeline, job.input.eeg, CleaningSettings(**job.params.channels))
         write_annotations(job.folder / "eeg-annot.fif", job.input.eeg, trials)
     if job.input.stimuli:
-        trials = join_log(trials, job.input.stimuli)
+        trials = join_log(trials, job.input.stimuli, job.params.contrasts)
     write_positions(job.output.positions, positions)
     write_json(job.output.trials, trials)
     write_table(positions_table(motion.track, positions), job.output.positions_csv, DECIMALS)

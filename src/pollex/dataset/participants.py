@@ -7,7 +7,8 @@ from pathlib import Path
 from pollex.dataset import naming
 from pollex.errors import PollexError
 from pollex.findings import Finding
-from pollex.text import folded, is_personal
+from pollex.privacy import is_personal
+from pollex.text import folded
 
 HANDS = {"right": "right", "r": "right", "left": "left", "l": "left", "": ""}
 

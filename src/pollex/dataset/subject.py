@@ -59,5 +59,12 @@ class Subject:
     unused: list[Path]  # files with no role, from the subject's folder
 
     @property
+    def files(self) -> list[Path]:
+        """All, with a role or without."""
+        used = [file for run in self.runs.values() for file in run.files]
+        used += [file for calibration in self.calibrations.values() for file in calibration.files]
+        return [*used, *self.unused]
+
+    @property
     def has_eeg(self) -> bool:
         return any(run.eeg_files for run in self.runs.values())

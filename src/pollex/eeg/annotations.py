@@ -11,12 +11,16 @@ from mne.io import BaseRaw
 from pollex.eeg.names import fif_text
 from pollex.eeg.read import PAUSE, last_sample_s, pauses_s, read_eeg
 from pollex.motion.results import Trials
+from pollex.privacy import eeg_names
 
 
 def write_annotations(path: Path, eeg_files: Sequence[Path], trials: Trials) -> None:
     """Write eeg-annot.fif for a run's first EEG file, eeg-2-annot.fif for its second, and so on."""
+    names = eeg_names(eeg_files)
     for number, file in enumerate(eeg_files, start=1):
-        marks = trial_annotations(read_eeg(file), trials, file.name if eeg_files[1:] else None)
+        marks = trial_annotations(
+            read_eeg(file), trials, names[file.name] if eeg_files[1:] else None
+        )
         marks.rename({text: fif_text(text) for text in set(marks.description)}, verbose="error")
         own = path.with_name(f"eeg-{number}-annot.fif") if number > 1 else path
         marks.save(own, verbose="error")

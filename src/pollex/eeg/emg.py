@@ -16,6 +16,7 @@ from pollex.eeg.channels import identify_channels
 from pollex.eeg.names import fif_text
 from pollex.eeg.scalp import find_sites, scalp_of
 from pollex.motion.results import DECIMALS, Trials
+from pollex.privacy import eeg_names
 from pollex.sync.timeline import Timeline
 
 EMG_COLUMNS = ("emg_onset_s", "eeg_emg_onset_s", "premotor_s")
@@ -59,9 +60,9 @@ def with_emg(
     onset_s, trace_uv, found = np.full(len(table), np.nan), np.full(len(time_s), np.nan), False
     for path in files:
         raw = read.read_eeg(path, scale=settings.scale)
-        rate_hz = raw.info["sfreq"]
-        rows = np.flatnonzero(timeline.eeg_file(table["onset_s"].to_numpy(float)) == path.name)
-        fields = np.flatnonzero(timeline.eeg_file(time_s) == path.name)
+        rate_hz, name = raw.info["sfreq"], eeg_names(files)[path.name]
+        rows = np.flatnonzero(timeline.eeg_file(table["onset_s"].to_numpy(float)) == name)
+        fields = np.flatnonzero(timeline.eeg_file(time_s) == name)
         for emg in _muscles(raw, settings):
             found = True
             own_s = [burst_onset_s(emg, rate_hz, at_s) for at_s in move_s[rows]]

@@ -16,8 +16,9 @@ from pollex.eeg.channels import identify_channels
 from pollex.eeg.names import electrode_key, fif_channel, fif_text
 from pollex.eeg.read import last_sample_s, pauses_s
 from pollex.errors import PollexError
+from pollex.privacy import eeg_names
 
-# By run, or by <run>/<file's name> where a run has several files. Runs may share a recording.
+# By run, or by <run>/<eeg_file> where a run has several files. Runs may share a recording.
 Recordings = Mapping[str, BaseRaw]
 SPEED = "speed"
 ANCHORS = {"movement": "eeg_onset_s", "pulse": "eeg_pulse_s", "emg": "eeg_emg_onset_s"}
@@ -33,7 +34,8 @@ class EegFile:
     settings: CleaningSettings
     session: str
     keys: tuple[str, ...]  # in `Recordings`
-    name: str  # for results, which must not show a file's name: it is often the participant's
+    name: str  # for messages: the runs that use it
+    eeg_file: str  # as in that column of the trials
 
 
 @dataclass(frozen=True)
@@ -68,14 +70,13 @@ def trial_table(
 
 def list_files(runs: Mapping[str, tuple[Sequence[Path], CleaningSettings]]) -> list[EegFile]:
     """Each file once, from the files and settings by run, such as `run-1` or `ses-1/run-1`."""
-    files: dict[tuple[Path, str, str], EegFile] = {}
+    files: dict[tuple[Path, str, str, str], EegFile] = {}
     for run, (paths, settings) in runs.items():
         for number, path in enumerate(map(Path, paths), start=1):
-            key, name = (
-                (f"{run}/{path.name}", f"{run} (file {number})") if paths[1:] else (run, run)
-            )
-            file = EegFile(path, settings, run.rpartition("/")[0], (key,), name)
-            identity = path, file.session, settings.model_dump_json()
+            shown = eeg_names(paths)[path.name]
+            key, name = (f"{run}/{shown}", f"{run} (file {number})") if paths[1:] else (run, run)
+            file = EegFile(path, settings, run.rpartition("/")[0], (key,), name, shown)
+            identity = path, shown, file.session, settings.model_dump_json()
             if known := files.get(identity):
                 file = replace(known, keys=(*known.keys, key), name=f"{known.name}, {name}")
             files[identity] = file

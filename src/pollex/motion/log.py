@@ -5,6 +5,7 @@ which practice rows and missing rows do not disturb.
 """
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,26 +16,31 @@ from pollex.arrays import Floats, Ints
 from pollex.errors import PollexError
 from pollex.findings import Finding
 from pollex.motion.results import COLUMNS, Trials
+from pollex.privacy import is_personal, without_folders
 from pollex.sync.match import match_times
 from pollex.tables import read_table, with_types
-from pollex.text import is_personal
 
 LOGGED_WITHIN_S = 0.02  # a program logs at the next refresh of its screen
 SECONDS_PER_UNIT = np.array([1, 1e-3, 1e-6])
 PACE_FACTOR = 1.5  # a column of times has about the flashes' usual interval
 ROUGHLY_S = 0.5  # times of responses, or rounded ones, follow the flashes no better
 CUE_NAME = re.compile("flash|lamp|pulse|led|light|stim|cue|trig", re.IGNORECASE)
+TASK_NAME = re.compile(
+    "cond|block|task|type|mode|phase|instruct|hand|side|target|cue|stim|resp|key|corr|acc|feedback",
+    re.IGNORECASE,
+)
 CLOCK_TIME = r"(?:.*[ T_])?(\d{1,2})[:h](\d\d)[:.](\d\d(?:\.\d+)?)\D*(?:[+-]\d\d:?\d\d)?"
 DATE = r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}"
 # Columns that later tables add to those of trials.csv.
 TAKEN = frozenset({*COLUMNS, "subject", "session", "run", "hand", "target", "source", "epoch"})
 
 
-def join_log(trials: Trials, path: Path) -> Trials:
+def join_log(trials: Trials, path: Path, wanted: Collection[str] = ()) -> Trials:
     """The trials with the log's columns, empty for a trial that has no row.
 
-    Columns that may identify a person are left out. One whose name pollex uses gets `log_`
-    before it.
+    Columns that may identify a person are left out. So is text that is the same in every row, as a
+    name is, unless its heading speaks of the task or is among the `wanted`. A column whose name
+    pollex uses gets `log_` before it.
 
     Raises
     ------
@@ -44,8 +50,10 @@ def join_log(trials: Trials, path: Path) -> Trials:
     log = with_types(read_table(path, [], others=True), path).reset_index(drop=True)
     table = trials.table
     rows, how = _rows_of_trials(log, table["pulse_s"].to_numpy(), path.name)
-    private = [name for name, cells in log.items() if is_personal(str(name)) or _has_dates(cells)]
+    private = [name for name, cells in log.items() if _may_identify(str(name), cells, wanted)]
     joined = log.drop(columns=private).reindex(rows).set_axis(table.index)
+    for name, cells in joined.select_dtypes("str").items():
+        joined[name] = cells.map(without_folders, na_action="ignore").astype("str")
     whole = [name for name, cells in joined.select_dtypes("number").items() if _is_whole(cells)]
     joined = joined.astype(dict.fromkeys(whole, "Int64"))
     joined = joined.rename(columns=lambda name: _own_name(name, {*TAKEN, *table}, set(log)))
@@ -139,8 +147,13 @@ def _seconds(cells: pd.Series, pulse_s: Floats) -> Floats | None:
     return times_s
 
 
-def _has_dates(cells: pd.Series) -> bool:
-    return bool(cells.astype("str").str.contains(DATE, na=False).any())
+def _may_identify(name: str, cells: pd.Series, wanted: Collection[str]) -> bool:
+    if is_personal(name) or cells.astype("str").str.contains(DATE, na=False).any():
+        return True
+    is_text = not pd.api.types.is_numeric_dtype(cells)
+    is_constant = cells.nunique() == 1 and cells.notna().mean() > 0.5
+    is_wanted = TASK_NAME.search(name) or {name, f"log_{name}"} & set(wanted)
+    return bool(is_text and is_constant and not is_wanted)
 
 
 def _is_whole(cells: pd.Series) -> bool:

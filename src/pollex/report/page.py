@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from pollex.privacy import without_folders
 from pollex.report.parts import (
     Chart,
     Part,
@@ -21,7 +22,6 @@ from pollex.report.parts import (
 )
 from pollex.report.pictures import data_address
 from pollex.tables import write_table
-from pollex.text import without_folders
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pollex.text import without_folders
+from pollex.privacy import without_folders
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -16,6 +16,7 @@ import numpy as np
 from pollex.config.sync import EegSettings, SyncSettings
 from pollex.errors import PollexError
 from pollex.findings import Finding
+from pollex.privacy import eeg_names
 from pollex.sync.anchors import Epipolar, align_roughly, find_anchors, shared_flashes
 from pollex.sync.clock import Anchors, Clock
 from pollex.sync.marker import agreeing, answering, without_knocked_ends
@@ -85,7 +86,12 @@ def synchronise(
             f"{LONGEST_PAUSES_S / 3600:.0f} h. Make a run of each part."
         )
     timeline = make_timeline(joined, [choice.train for choice in choices], eeg.latency_s)
-    return replace(timeline, eeg_checksums={file.name: file.checksum for file in triggers})
+    names = eeg_names(file.name for file in triggers)
+    return replace(
+        timeline,
+        eeg={names[file]: clock for file, clock in timeline.eeg.items()},
+        eeg_checksums={names[file.name]: file.checksum for file in triggers},
+    )
 
 
 def _join_cameras(cameras: list[Recorder], starts_s: Hints, lines: Calibrated) -> Run:

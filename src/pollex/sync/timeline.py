@@ -29,7 +29,7 @@ class Timeline:
     pulse_s: Floats  # (p,) every flash, as all recorders together place it
     trigger: Names  # (p,) the code or text of its trigger; "" if it has none
     uncertain_s: Floats  # (m, 2) intervals in which the run's clock or the EEG's is not trusted
-    eeg: dict[str, Clock]  # by the name of each EEG file; no two cover the same time
+    eeg: dict[str, Clock]  # by `privacy.eeg_names`; no two cover the same time
     clocks: Table  # recorder, offset_s, rate_ppm, pulses, residual_rms_ms, method
     residuals: Table  # recorder, pulse_s, residual_ms
     findings: tuple[Finding, ...]  # the scans' too, on this clock and naming their camera

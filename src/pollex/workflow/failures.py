@@ -18,8 +18,8 @@ from pollex.dataset.naming import is_unwieldy
 from pollex.dataset.subject import Run, Subject
 from pollex.workflow.fingerprint import SCRIPTS_DIR, code_hash, place_of, short_hash
 
-FILE = f"{records.FOLDER}/failures"
-# It shows whole frames, so it lies in the project's folder, and not among the results.
+# These show the names of files and whole frames, so they do not lie among the results.
+FILE = Path(".snakemake/pollex/failures")
 LOOK_PAGE = "look/{name}-failed.html"
 
 
@@ -131,19 +131,15 @@ def causes(failures: Iterable[Failure]) -> dict[str, str]:
     return {subject: "\n".join(dict.fromkeys(own)) for subject, own in lines.items()}
 
 
-def read_failures(root: Path) -> list[Failure]:
+def read_failures() -> list[Failure]:
     try:
-        entries = json.loads((root / FILE).read_bytes())
+        entries = json.loads(FILE.read_bytes())
         return [Failure(**e | {k: tuple(e[k]) for k in ("runs", "files")}) for e in entries]
     except (OSError, ValueError, TypeError, KeyError):
         return []
 
 
-def write_failures(root: Path, failures: Iterable[Failure]) -> None:
+def write_failures(failures: Iterable[Failure]) -> None:
     """Only those of jobs: the others are found anew each time."""
     entries = [asdict(failure) for failure in failures if failure.rule]
-    if entries:
-        (root / FILE).parent.mkdir(parents=True, exist_ok=True)
-        (root / FILE).write_text(json.dumps(entries), encoding="ascii")
-    else:
-        (root / FILE).unlink(missing_ok=True)
+    FILE.write_text(json.dumps(entries), encoding="ascii")

@@ -20,7 +20,7 @@ from pydantic import TypeAdapter
 from pollex import records
 from pollex.config.settings import Settings
 from pollex.errors import PollexError
-from pollex.text import without_folders
+from pollex.privacy import without_file_names, without_folders
 from pollex.workflow.fingerprint import input_names, job_name, short_hash
 
 log = logging.getLogger(__name__)
@@ -64,6 +64,7 @@ class Job:
         self._record = records.Record(root, records.record_name(self.place, self._name), key)
         marker = snakemake.input.get(CHANGED)
         self._inputs = input_names((file for file in snakemake.input if file != marker), root)
+        self._user_files = [file for name, file in self._inputs.items() if f"{root}/{name}" != file]
         self._drafts = (root / self._record.name).with_suffix(".partial")
         self.folder = self._drafts / self.place
         self._outputs = [self._drafts / Path(file).relative_to(root) for file in snakemake.output]
@@ -104,6 +105,9 @@ class Job:
         record, root = self._record, self._record.root
         drafts = {*self._outputs, *filter(Path.is_file, self._drafts.rglob("*"))}
         names = {draft.relative_to(self._drafts).as_posix(): draft for draft in sorted(drafts)}
+        for draft in (draft for name, draft in names.items() if _is_work_json(name)):
+            text = draft.read_text(encoding="utf-8")  # its messages reach the reports
+            draft.write_text(without_file_names(text, self._user_files), encoding="utf-8")
         record.outputs = {name: records.stamp(draft) for name, draft in names.items()}
         for earlier in records.read_records(root, self.place, depth=0):
             if earlier.name == record.name:
@@ -133,11 +137,11 @@ class Job:
         sys.exit(1)
 
     def _start_log(self) -> None:
-        config = self._config
+        config, files = self._config, self._user_files
 
         class Anonymous(logging.Formatter):
             def format(self, record: logging.LogRecord) -> str:
-                return anonymous(super().format(record), config)
+                return without_file_names(anonymous(super().format(record), config), files)
 
         logging.raiseExceptions = False  # on a full disk, the job's own error says it once
         handler = logging.FileHandler(self._log_file, "w", "utf-8", errors="backslashreplace")
@@ -183,6 +187,10 @@ def anonymous(text: str, config: Mapping[str, Any]) -> str:
     for folder in sorted(folders, key=lambda folder: -len(str(folder))):
         text = re.sub(rf"(?<![\w.]){re.escape(str(folder))}/", folders[folder], text)
     return without_folders(text)
+
+
+def _is_work_json(name: str) -> bool:
+    return Path(name).match("work/*.json")
 
 
 def _nested(inputs: Mapping[str, Any]) -> SimpleNamespace:

@@ -18,9 +18,10 @@ from pollex.config.loading import read_typed
 from pollex.config.settings import Settings
 from pollex.dataset.subject import Run, Subject
 from pollex.errors import PollexError
+from pollex.privacy import public_name, without_file_names
 from pollex.workflow import failures
 from pollex.workflow.fingerprint import input_names, job_name, short_hash
-from pollex.workflow.job import CHANGED, LEVEL
+from pollex.workflow.job import CHANGED, LEVEL, anonymous
 from pollex.workflow.project import Project, choose, open_project
 
 Wildcards = Any
@@ -67,7 +68,7 @@ class Plan:
             stop(str(error))
         settings, subjects = self.project.settings, self.project.subjects
         workflow.config.update(settings.model_dump(mode="json"))
-        known = failures.read_failures(settings.results_dir)
+        known = failures.read_failures()
         if workflow.is_main_process and FINISHING not in os.environ:
             known = [] if forces_jobs(sys.argv) else [each for each in known if each.lasting]
         found = failures.problems(subjects.values())
@@ -161,6 +162,17 @@ class Plan:
                 for value in values[level](place)
             ]
         return places
+
+    def public(self, text: str, subject: str) -> str:
+        """A message about a subject, or with "" about the dataset, as the reports may show it."""
+        text = anonymous(text, self.workflow.config)
+        if not (own := self.project.subjects.get(subject)):
+            return text
+        text = without_file_names(text, own.files)
+        patterns = {each for run in own.runs.values() for _, each in run.settings.files}
+        for pattern in sorted(patterns - {"none"}):
+            text = text.replace(f"named {pattern}", f"named {public_name(pattern)}")
+        return text
 
     def settings_of(self, *keys: str, each_run: bool = False) -> Lookup:
         """Those sections of the config, as plain data, so that Snakemake sees them change."""

@@ -86,7 +86,7 @@ class Supervisor:
             for record in plan.restamped.values():
                 record.write()
             places = [place for sweep in sweeps for place in sweep.withdraw()]
-            failures.write_failures(plan.results, plan.failures)
+            failures.write_failures(plan.failures)
         except (PollexError, OSError) as error:
             stop(str(error))
         if places:
@@ -174,7 +174,7 @@ class Supervisor:
         known = [*plan.failures, *self._failures]
         with suppress(OSError):  # the disk may be full
             records.drop_replaced(plan.results)
-            failures.write_failures(plan.results, known)
+            failures.write_failures(known)
             is_command = "snakemake" in Path(sys.argv[0]).parts[-2:]
             if is_command and not set(self._failures) <= set(plan.failures):
                 self._finish_the_rest()

@@ -18,8 +18,8 @@ from pollex.config.export import ExportSettings
 from pollex.errors import PollexError
 from pollex.export.bids.names import TASK
 from pollex.export.runs import SIMULATED
+from pollex.privacy import is_personal
 from pollex.tables import as_text
-from pollex.text import is_personal
 
 README = """\
 After each flash of a lamp, the participant moved the thumb from one rest position to another.

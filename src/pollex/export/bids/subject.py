@@ -89,11 +89,14 @@ def write_subject(
     for path in dict.fromkeys(file.path for file in files):
         uses = {key: file for file in files if file.path == path for key in file.keys}
         raws = {file.name: _described(open_recording(file), file) for file in uses.values()}
-        of_run = {key.removesuffix(f"/{path.name}"): raws[file.name] for key, file in uses.items()}
-        own = [s for s in segments if s.run.name in of_run and s.eeg_file == path.name]
+        of_run = {
+            (key.removesuffix(f"/{file.eeg_file}"), file.eeg_file): raws[file.name]
+            for key, file in uses.items()
+        }
+        own = [each for each in segments if (each.run.name, each.eeg_file) in of_run]
         whole = next(iter(raws.values()))
         for segment in events.share_eeg(own, read.pauses_s(whole), whole.duration):
-            write_pair(segment, of_run[segment.run.name])
+            write_pair(segment, of_run[segment.run.name, segment.eeg_file])
     for table, rows in scans.items():
         write_tsv(table, pd.DataFrame(rows).sort_values("acq_time"))
 
