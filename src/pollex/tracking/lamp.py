@@ -269,7 +269,7 @@ def _linear_share(core: Floats, view: _View, reading: Callable[[_Meter], Floats]
     meter = faintest(LUMAS, squeezed + bend)
     faint = reading(meter)
     misses = (readings[1] - faint)[flashes & ~steady & (faint < 1 - 2 * PARTLY)]
-    if len(misses) > 1 and np.sqrt(np.mean(misses**2)) > PARTLY + 3 * meter.noise:
+    if len(misses) > 1 and np.sqrt(np.mean(misses**2)) > PARTLY / 2 + 3 * meter.noise:
         readings.append(reading(faintest(BT709, squeezed + bend / 8)))
     *_, best = (r for r in readings if r is core or np.mean(np.append(r[steady], 1) > STEADY) > 0.9)
     return np.where(flashes & np.isfinite(best), best, core * (flashes | np.isnan(core)))
