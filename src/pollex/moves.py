@@ -64,7 +64,7 @@ def find_moves(time_s: Floats, points: Floats, least: float | None = None) -> Mo
     time_s, path, known = _evenly(time_s, points, seen)
     period_s = float(time_s[1] - time_s[0])
     spans = true_spans(_under_way(path / least, known, period_s))
-    extent = np.array([reach(path, *span) for span in spans], dtype=float)
+    extent = np.array([excursion(path, *span) for span in spans], dtype=float)
     spans, extent = spans[extent > least], extent[extent > least]
     start, stop = spans.T
 
@@ -97,7 +97,7 @@ def speed(path: Floats, step_s: float) -> Floats:
     return np.linalg.norm(np.gradient(path, step_s, axis=0), axis=1)
 
 
-def reach(path: Floats, start: int, stop: int) -> float:
+def excursion(path: Floats, start: int, stop: int) -> float:
     """The farthest that a path gets, from the point before `start` up to the point `stop`."""
     part = path[max(start - 1, 0) : stop + 1]
     return float(np.linalg.norm(part - part[0], axis=1).max())
@@ -136,7 +136,7 @@ def _under_way(path: Floats, known: Bools, period_s: float) -> Bools:
         if brisk[start:stop].max() < OVER_RESTING * limit
     ]
     for start, stop in [*gentle, *true_spans(~known)]:
-        under_way[start:stop] |= reach(path, start, stop) > 1
+        under_way[start:stop] |= excursion(path, start, stop) > 1
     for start, stop in true_spans(~under_way):
         if start > 0 and stop < len(path) and (stop - start) * period_s < HALT_S:
             under_way[start:stop] = True
@@ -148,7 +148,7 @@ def _under_way(path: Floats, known: Bools, period_s: float) -> Bools:
 def _lulls(path: Floats, speeds: Floats, period_s: float) -> Ints:
     """The slowest point between each two strokes of a path that are moves of their own."""
     fast = true_spans(speeds >= LULL_SHARE * speeds.max())
-    strokes = [(start, stop) for start, stop in fast if reach(path, start, stop) > 1]
+    strokes = [(start, stop) for start, stop in fast if excursion(path, start, stop) > 1]
     lulls = [
         stop + speeds[stop:start].argmin()
         for (first, stop), (start, last) in pairwise(strokes)

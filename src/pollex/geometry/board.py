@@ -18,9 +18,9 @@ from pollex.config.calibration import BoardSettings
 
 MIN_CORNERS = 6  # of a ChArUco board that is partly seen
 SEARCH_HEIGHT_PX = 600  # a chessboard is sought in a picture shrunk to about this
-CHESSBOARD_REACH = 0.5  # of a square: how far around a corner the pattern is used
+CHESSBOARD_WINDOW = 0.5  # of a square: how far around a corner the pattern is used
 SAMPLES_TO_A_SIDE = 8  # from the corner to the edge of its window
-MAX_REACH_PX = 14.0  # keeps the samples close enough together to see every edge
+MAX_WINDOW_PX = 14.0  # keeps the samples close enough together to see every edge
 SMOOTHING = np.array([1, 4, 6, 4, 1], np.float32) / 16  # weighs both fields equally
 MAX_STEPS = 12
 SETTLED_PX = 0.01
@@ -60,11 +60,11 @@ class Board:
         return float(np.linalg.norm(self.points_mm[0]))
 
     @property
-    def reach_mm(self) -> float:
+    def window_mm(self) -> float:
         """How far from a corner, along either edge, the board shows nothing but its squares."""
         if self.marker_mm:
             return (self.square_mm - self.marker_mm) / 2
-        return CHESSBOARD_REACH * self.square_mm
+        return CHESSBOARD_WINDOW * self.square_mm
 
     @cached_property
     def orders(self) -> list[Ints]:
@@ -181,14 +181,17 @@ def _printings(board: Board) -> list[tuple[Any, bool, Ints]]:
 
 
 def refine_corners(picture: Luma, rough_px: Floats, board: Board) -> Floats | None:
-    """(n, 2) exact corners, NaN where one is hidden or spoilt; None if too few are left."""
+    """(n, 2) exact corners, NaN where one is hidden or spoilt; None if too few are left.
+
+    `rough_px` is where `BoardFinder` found the corners of `board` in the `picture`.
+    """
     seen = np.isfinite(rough_px[:, 0])
     if not board.fixes_a_plane(seen) or (homography := _homography(board, rough_px)) is None:
         return None
     plane_mm = board.points_mm[seen, :2]
     px_per_mm = np.sqrt(rough_px[seen].var(0).sum() / plane_mm.var(0).sum())
-    reach_mm = min(board.reach_mm, MAX_REACH_PX / px_per_mm)
-    window_px = _windows_px(homography, plane_mm, reach_mm)
+    window_mm = min(board.window_mm, MAX_WINDOW_PX / px_per_mm)
+    window_px = _windows_px(homography, plane_mm, window_mm)
     found_px, asymmetry = _centres(picture, rough_px[seen], window_px)
 
     shift_px = np.linalg.norm(found_px - rough_px[seen], axis=1)
@@ -199,9 +202,9 @@ def refine_corners(picture: Luma, rough_px: Floats, board: Board) -> Floats | No
     return corners_px if board.fixes_a_plane(np.isfinite(corners_px[:, 0])) else None
 
 
-def _windows_px(homography: Floats, plane_mm: Floats, reach_mm: float) -> Floats:
+def _windows_px(homography: Floats, plane_mm: Floats, window_mm: float) -> Floats:
     """(2, n, m, 2) offsets from each corner to points that lie opposite on the board."""
-    steps = (np.arange(-SAMPLES_TO_A_SIDE, SAMPLES_TO_A_SIDE) + 0.5) / SAMPLES_TO_A_SIDE * reach_mm
+    steps = (np.arange(-SAMPLES_TO_A_SIDE, SAMPLES_TO_A_SIDE) + 0.5) / SAMPLES_TO_A_SIDE * window_mm
     half = np.stack(np.meshgrid(steps, steps[SAMPLES_TO_A_SIDE:]), axis=-1).reshape(-1, 2)
     around_mm = plane_mm[:, None] + np.stack([half, -half])[:, None]
     return _mapped(around_mm, homography) - _mapped(plane_mm[:, None], homography)
@@ -220,8 +223,8 @@ def _mapped(plane_mm: Floats, homography: Floats) -> Floats:
 
 def _centres(picture: Luma, start_px: Floats, window_px: Floats) -> tuple[Floats, Floats]:
     """Gauss-Newton on the differences of opposite points: the centres, and what is left."""
-    reach_px = 2 * abs(window_px).max() + len(SMOOTHING)
-    limits = np.array([start_px.min(0) - reach_px, start_px.max(0) + reach_px])
+    margin_px = 2 * abs(window_px).max() + len(SMOOTHING)
+    limits = np.array([start_px.min(0) - margin_px, start_px.max(0) + margin_px])
     (left, top), (right, bottom) = limits.clip(0, picture.shape[::-1]).astype(int)
     if left == right or top == bottom:
         return start_px, np.full(len(start_px), np.inf)

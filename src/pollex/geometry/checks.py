@@ -88,7 +88,15 @@ def read_footage(
     scans: Mapping[str, "Scan"],
     videos: Mapping[str, Sequence[Path]],
 ) -> dict[str, Footage]:
-    """Each camera's `Footage`. A video is opened only if the board's had a background to match."""
+    """Each camera's `Footage`. A video is opened only if the board's had a background to match.
+
+    Parameters
+    ----------
+    calibration, points
+        As for `check_calibration`.
+    scans, videos
+        By camera: what tracking found, and the parts of its video.
+    """
     footage = {}
     for name, scan in scans.items():
         background = None

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 MIN_REST_S = 1.0  # from one move to the next
 MIN_FIELDS = 10
 ANOTHER_PLACE_PX = 8.0
-# How far the middle of a thing's image may lie from the image of its middle, in radii: a matt
+# How far the middle of an object's image may lie from the image of its middle, in radii: a matt
 # ball is brightest towards the light, and a half-sphere shows each camera another side.
 MARKER_OFFSET, LAMP_OFFSET = 0.3, 0.1
 UNKNOWN_RADIUS_PX = 15.0  # for a track from another program, which follows a part of the thumb

@@ -126,7 +126,17 @@ def write_toml(rig: Rig, path: str | PathLike[str]) -> None:
 
 
 def read_toml(path: Path, mm_per_unit: float, choice: CameraChoice) -> Rig:
-    """The chosen cameras of the file, which are named cam1, cam2 and so on from here on."""
+    """The chosen cameras of the file, which are named cam1, cam2 and so on from here on.
+
+    Parameters
+    ----------
+    path
+        A calibration of Anipose, Pose2Sim, Caliscope or pollex.
+    mm_per_unit
+        The file's unit of length.
+    choice
+        Which of its cameras are wanted.
+    """
     try:
         document = _lower_keys(tomllib.loads(calibration_text(path)))
     except (ValueError, RecursionError) as error:
@@ -170,7 +180,7 @@ def read_opencv(
 ) -> Rig:
     """The result of `stereoCalibrate`, as FileStorage or PyYAML writes it, in one file or more.
 
-    `size_px` holds if the files state none.
+    `size_px` holds if the files state none. `mm_per_unit` and `choice` are as for `read_toml`.
     """
     where = " and ".join(path.name for path in paths)
     values: dict[str, Any] = {}
@@ -220,7 +230,10 @@ def _yaml_items(path: Path) -> list[tuple[str, Any]]:
 def read_dlt(
     path: Path, mm_per_unit: float, choice: CameraChoice, settings: CalibrationSettings
 ) -> Rig:
-    """Coefficients of the direct linear transformation: eleven rows, a column for each camera."""
+    """Coefficients of the direct linear transformation: eleven rows, a column for each camera.
+
+    `settings` give the picture's size and origin. The other parameters are as for `read_toml`.
+    """
     from pollex.tables import numbers, read_rows  # pandas would double the time of other imports
 
     table, size_px, origin = read_rows(path), settings.picture_px, settings.dlt_origin

@@ -27,7 +27,10 @@ MORE_POINTS = "Mark 12 or more points that surround the place of the thumb in al
 def calibrate_object(
     path: Path, cameras: Iterable[str], size_px: tuple[int, int], source: str
 ) -> Calibration:
-    """Calibrate those of `cameras` that have columns. The world is the object's frame."""
+    """Calibrate those of `cameras` that have columns. The world is the object's frame.
+
+    `path` is the table of points, marked in pictures of `size_px`; `source` names it in messages.
+    """
     names, views = _read_points(path, cameras, size_px)
 
     def fit(used: Bools) -> tuple[Bundle, Floats]:

@@ -22,7 +22,7 @@ from pollex.geometry.triangulate import Rig
 
 PAIR_TOLERANCE = 0.25  # of the board's radius: one camera alone places the board to about 0.05
 NAMESAKE_ADVANTAGE = 4.0  # a picture with another number must fit this much better to be taken
-ANCHORS = 6  # known poses that are tried against every picture of the next camera
+SEED_POSES = 6  # known poses that are tried against every picture of the next camera
 MAX_VIEWS = 40  # of a video, for two cameras
 STEP_S = 0.02
 MIN_OVERLAP_S = 2.0
@@ -133,8 +133,8 @@ def _match_poses(
 
     motions = best_of(np.argwhere(namesakes))
     if not motions or support(motions[0]) < min(len(known), len(own)) / 2:
-        anchors = range(0, len(known), -(-len(known) // ANCHORS))
-        motions += best_of(product(anchors, range(len(own))))
+        seeds = range(0, len(known), -(-len(known) // SEED_POSES))
+        motions += best_of(product(seeds, range(len(own))))
     motion = max(motions, key=support)
     for slack in (2, 1, 1):
         distance_mm = distances_mm(motion)
@@ -148,7 +148,10 @@ def _match_poses(
 
 
 def pair_films(films: Sequence[Film], board: Board, source: str) -> Paired:
-    """Align videos that began at different times, and take the slowest moments that differ."""
+    """Align videos that began at different times, and take the slowest moments that differ.
+
+    `films` has each camera's video of the `board`, and `source` names them in messages.
+    """
     cameras, offsets_s = [film.sightings.camera for film in films], np.zeros(len(films))
     time_s, path_mm = films[0].time_s, _landmarks_mm(films[0].sightings.poses, board)
 
@@ -204,7 +207,12 @@ def _views_of_films(films: Sequence[Film], own_s: Floats, board: Board) -> Views
 def find_offset_s(times_s: list[Floats], marks_mm: list[Floats], source: str) -> float:
     """The second clock's time minus the first's, at which two paths have the same shape.
 
-    The paths are (v, 2, 3) landmarks of the board, each in a frame of its own.
+    Parameters
+    ----------
+    times_s, marks_mm
+        Of each camera: (v,) times, and the board's (v, 2, 3) landmarks in a frame of its own.
+    source
+        Names the videos in messages.
 
     Raises
     ------

@@ -257,7 +257,10 @@ def locate(camera: Camera, board: Board, corners_px: Floats) -> Pose:
 
 
 def diverse_views(corners_px: Floats, speed_px_s: Floats, most: int) -> Ints:
-    """Rising indices of views that differ, slow ones first: each is farthest from those before."""
+    """Rising indices of views that differ, slow ones first: each is farthest from those before.
+
+    At most `most` are taken from the (v, n, 2) `corners_px`, which move at (v,) `speed_px_s`.
+    """
     distance_px = np.full(len(corners_px), 1e4)
     worth = np.isfinite(corners_px[..., 0]).sum(axis=1) / (speed_px_s + STILL_PX_S)
     chosen: list[int] = []

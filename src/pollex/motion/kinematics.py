@@ -11,9 +11,10 @@ from pollex import intervals
 from pollex.arrays import Bools, Floats, Ints, true_spans
 from pollex.config.motion import GapSettings, MoveSettings, TrialSettings
 from pollex.motion.onsets import fit_path, rest_autocovariance
-from pollex.motion.results import Motion, Move, Track
+from pollex.motion.results import Motion, Move, Track, task_fields
 from pollex.motion.track import (
     bridged,
+    fields_in,
     fill_gaps,
     is_known,
     is_useful,
@@ -21,7 +22,7 @@ from pollex.motion.track import (
     smooth,
     useful_views,
 )
-from pollex.moves import BRIDGED_PERIODS, find_moves, least_move_px, reach, speed
+from pollex.moves import BRIDGED_PERIODS, excursion, find_moves, least_move_px, speed
 
 NOMINAL_LEAST_MM = 5.0  # what `least_move_px` stands for, so that settings in mm apply to pixels
 LEAD_S = 0.3  # of rest on either side of a move, for its fit
@@ -62,8 +63,9 @@ def find_motion(
     rough = find_moves(track.time_s, path, motion.least)
     spans_s = np.c_[rough.start_s, rough.end_s]
     resting = ~intervals.overlaps(spans_s, track.time_s - NEAR_S, track.time_s + NEAR_S)
+    longest_gap = max(fields_in(gaps.max_fill_s, track.period_s), 1)
     joined, measured, *cameras = (
-        _Source(points, motion, resting, gaps.max_fill_s) for points in (seen_path, *sources)
+        _Source(points, motion, resting, longest_gap) for points in (seen_path, *sources)
     )
     timer = _Timer(motion, bridged(path), joined, measured, cameras, moves.onset_share)
     spans = np.rint((spans_s - track.time_s[0]) / track.period_s).astype(int) + np.array([0, 1])
@@ -77,10 +79,9 @@ def in_views(motion: Motion, views: Sequence[str]) -> Motion:
     """The same moves with the path in those cameras' pixels, to go with other runs."""
     if tuple(views) == motion.views:
         return motion
-    task = task_fields(motion.track, motion.windows_s)
-    path = bridged(join_views(motion.track, views, task)[0])
+    path = bridged(join_views(motion.track, views, motion.in_task)[0])
     path[~is_known(motion.path)] = np.nan
-    per_mm = _per_mm(motion.track, path, task)
+    per_mm = _per_mm(motion.track, path, motion.in_task)
     least = motion.least / motion.per_mm * per_mm
     return replace(motion, views=tuple(views), path=path, per_mm=per_mm, least=least)
 
@@ -100,12 +101,6 @@ def move_windows_s(pulse_s: Floats, settings: TrialSettings) -> Floats:
     return np.column_stack([starts_s, ends_s])
 
 
-def task_fields(track: Track, windows_s: Floats) -> Bools:
-    """(n,) the fields in the flashes' windows; all, if the marker is seen in none of those."""
-    task = intervals.contains(windows_s, track.time_s)
-    return task if track.seen[task].any() else np.ones_like(task)
-
-
 def _per_mm(track: Track, path_px: Floats, task: Bools) -> float:
     return least_move_px(track.time_s, np.where(task[:, None], path_px, np.nan)) / NOMINAL_LEAST_MM
 
@@ -117,7 +112,7 @@ class _Source:
     points: Floats  # (n, d) NaN where this source has none
     motion: Motion
     resting: Bools  # (n,) well away from any move
-    max_fill_s: float
+    longest_gap: int  # in fields, that does not hide a move
 
     @cached_property
     def known(self) -> Bools:
@@ -152,10 +147,10 @@ class _Source:
         """(g, 2) their first and last fields' times, and (g,) how far the marker got in each."""
         track, path = self.motion.track, bridged(self.motion.path)
         gaps = true_spans(np.r_[True, ~self.known, True])
-        long = np.diff(gaps)[:, 0] > max(self.max_fill_s / track.period_s + 0.01, 1)
+        long = np.diff(gaps)[:, 0] > self.longest_gap
         long[[0, -1]] = True  # before and after the video
         time_s = np.r_[track.time_s[0], track.time_s, track.time_s[-1]]
-        shifts = [reach(path, start - 1, max(stop - 1, 0)) for start, stop in gaps[long]]
+        shifts = [excursion(path, start - 1, max(stop - 1, 0)) for start, stop in gaps[long]]
         return time_s[gaps[long] - [0, 1]], np.array(shifts)
 
 
@@ -209,8 +204,8 @@ class _Timer:
         if len(fields) < MIN_FIELDS or fields[0] > stop or fields[-1] < start:
             return None
         track, points = self.motion.track, source.points[fields]
-        extent = reach(self.path, start, stop)
-        if reach(points, 0, len(points)) < extent / 2:
+        extent = excursion(self.path, start, stop)
+        if excursion(points, 0, len(points)) < extent / 2:
             return None  # it looks along the move
         if _leaps(track.time_s[fields], points, max(self.motion.least, LEAP_SHARE * extent)):
             return None
@@ -236,9 +231,9 @@ class _Timer:
 
     def _loses(self, source: _Source, start: int, stop: int) -> bool:
         """Whether a gap in start:stop hides as much as a move, however far from the seen part."""
-        longest = max(source.max_fill_s / self.motion.track.period_s + 0.01, 1)
         return any(
-            last - first > longest and reach(self.path, first, last) > self.motion.least
+            last - first > source.longest_gap
+            and excursion(self.path, first, last) > self.motion.least
             for first, last in start + true_spans(~source.known[start:stop])
         )
 

@@ -72,7 +72,10 @@ def one_spelling(
 
 
 def memberships(labels: Sequence[Label], motion: Motion, classes: Sequence[str]) -> Floats:
-    """(n, k) for each field; a row sums to 1, or to 0 where no label holds a measured rest."""
+    """(n, k) each field's share in each of the `classes`, by a run's `labels` and `motion`.
+
+    A row sums to 1, or to 0 where no label holds a measured rest.
+    """
     weights = np.zeros((len(motion.rest), len(classes)))
     unweighted = np.full(len(motion.rest), -1)  # the label with no weight that covers each field
     for index, label in enumerate(labels):
@@ -95,7 +98,10 @@ def memberships(labels: Sequence[Label], motion: Motion, classes: Sequence[str])
 def crisp_places(
     labels: Sequence[Label], motion: Motion, shares: Floats, path: Floats
 ) -> list[tuple[Label, Floats]]:
-    """Each label that is not fuzzy, with the place where the marker then lay."""
+    """Each label that is not fuzzy, with the place where the marker then lay.
+
+    `shares` is `memberships` of these `labels` and `motion`, and `path` is the aligned one.
+    """
     places = []
     for label in labels:
         fields = _fields(label, motion)

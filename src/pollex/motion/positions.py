@@ -14,7 +14,7 @@ from pollex.config.classifier import ClassifierSettings
 from pollex.errors import PollexError
 from pollex.findings import Finding
 from pollex.motion.clusters import STRAY, Clusters
-from pollex.motion.kinematics import in_views, task_fields
+from pollex.motion.kinematics import in_views
 from pollex.motion.labels import Label, check_agreement, crisp_places, memberships, one_spelling
 from pollex.motion.registration import (
     Recorded,
@@ -222,8 +222,7 @@ def _check_task(runs: Sequence[Recorded]) -> None:
 
 def _tracking_fault(runs: Sequence[Recorded]) -> str:
     """A sentence if the marker was lost so often that this explains any lack of positions."""
-    tracks = [(run.motion.track, run.motion.windows_s) for run in runs]
-    unseen = [np.mean(~track.seen[task_fields(track, windows_s)]) for track, windows_s in tracks]
+    unseen = [np.mean(~run.motion.track.seen[run.motion.in_task]) for run in runs]
     if max(unseen) <= MAX_UNSEEN_SHARE:
         return ""
     return (
@@ -280,19 +279,17 @@ def _examples(
 
 def _in_picture(motion: Motion, camera: str, points: Floats) -> Floats:
     """(..., 2) where (..., d) points of the run's own frame lie in a camera's picture."""
-    task = task_fields(motion.track, motion.windows_s)
-    return regress(motion.path, motion.track.views_px[camera], task, points)
+    return regress(motion.path, motion.track.views_px[camera], motion.in_task, points)
 
 
 def _in_first_camera(
     runs: Sequence[Recorded], alignments: Sequence[Alignment], centres: Floats
 ) -> Floats:
     """(k, 2) in camera 1, in the first run that shows it the task; or else in the next camera."""
-    tracks = [(run.motion.track, run.motion.windows_s) for run in runs]
     _, camera, number = min(
-        (not runs[number].task.any(), camera, number)
-        for number, (track, windows_s) in enumerate(tracks)
-        for camera in useful_views(track, task_fields(track, windows_s))
+        (not run.task.any(), camera, number)
+        for number, run in enumerate(runs)
+        for camera in useful_views(run.motion.track, run.motion.in_task)
     )
     run = runs[number]
     own = alignments[number].undo(centres, int(run.task.argmax()))

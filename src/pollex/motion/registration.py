@@ -14,7 +14,7 @@ from pollex.errors import PollexError
 from pollex.findings import Finding
 from pollex.geometry.camera import Camera
 from pollex.motion.clusters import Clusters, find_clusters
-from pollex.motion.kinematics import in_views, task_fields
+from pollex.motion.kinematics import in_views
 from pollex.motion.results import Alignment, Motion
 from pollex.motion.track import bridged, useful_views
 
@@ -73,8 +73,7 @@ def in_common_coordinates(runs: Sequence[Recorded]) -> list[Recorded]:
     """Millimetres if every run has them; else the pixels of the cameras that all runs have."""
     if not any(run.motion.views for run in runs):
         return list(runs)
-    tracks = [(run.motion.track, run.motion.windows_s) for run in runs]
-    own = [useful_views(track, task_fields(track, windows_s)) for track, windows_s in tracks]
+    own = [useful_views(run.motion.track, run.motion.in_task) for run in runs]
     common = [camera for camera in own[0] if all(camera in views for views in own)]
     return [
         replace(run, motion=in_views(run.motion, common or views[:1]))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pollex import intervals
 from pollex.arrays import Bools, Floats, Ints, Names, Table
 from pollex.findings import Finding
 from pollex.work import read_json, read_table, write_json, write_table
@@ -75,6 +76,12 @@ class Track:
         return np.any([self.measured, *(~np.isnan(px[:, 0]) for px in self.views_px.values())], 0)
 
 
+def task_fields(track: Track, windows_s: Floats) -> Bools:
+    """(n,) the fields in the flashes' windows; all, if the marker is seen in none of those."""
+    task = intervals.contains(windows_s, track.time_s)
+    return task if track.seen[task].any() else np.ones_like(task)
+
+
 @dataclass(frozen=True)
 class Move:
     """One displacement of the marker. Where it is hidden, its times only bound it."""
@@ -104,6 +111,11 @@ class Motion:
     @property
     def unit(self) -> str:
         return "px" if self.views else "mm"
+
+    @cached_property
+    def in_task(self) -> Bools:
+        """(n,) the fields of the task."""
+        return task_fields(self.track, self.windows_s)
 
     @cached_property
     def rest(self) -> Ints:

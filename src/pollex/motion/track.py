@@ -129,14 +129,22 @@ def fill_gaps(path: Floats, period_s: float, max_fill_s: float) -> Floats:
     known, short = is_known(path), np.zeros(len(path), bool)
     for start, stop in true_spans(~known):
         inner = start > 0 and stop < len(path)
-        short[start:stop] = inner and stop - start <= max_fill_s / period_s + 0.01
+        short[start:stop] = inner and stop - start <= fields_in(max_fill_s, period_s)
     if not short.any():
         return path
     return np.where(short[:, None], smooth(path, FILL_CUTOFF_HZ, period_s), path)
 
 
+def fields_in(duration_s: float, period_s: float) -> int:
+    """How many whole fields a time holds, despite rounding."""
+    return int(duration_s / period_s + 0.01)
+
+
 def smooth(path: Floats, cutoff_hz: float, period_s: float) -> Floats:
-    """Whittaker's smoother on (n, d) with a penalty on jerk. It carries on across NaN."""
+    """(n, d) Whittaker's smoother, with a penalty on jerk. It carries on across NaN.
+
+    `path` has a point every `period_s`, and a wave at `cutoff_hz` is halved.
+    """
     jerk, count = np.array([-1.0, 3.0, -3.0, 1.0]), len(path)
     penalty = (2 * np.sin(np.pi * min(cutoff_hz * period_s, 0.3))) ** -6
     bands = np.zeros((len(jerk), count))

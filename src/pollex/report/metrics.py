@@ -11,7 +11,6 @@ import pandas as pd
 
 from pollex.arrays import Bools, Floats, true_spans
 from pollex.findings import Finding
-from pollex.motion.kinematics import task_fields
 from pollex.motion.results import STATUSES
 from pollex.report.parts import plain
 from pollex.report.results import RunResults, SubjectResults
@@ -89,7 +88,7 @@ def _medians(table: pd.DataFrame) -> Metrics:
 def _run(run: RunResults) -> Metrics:
     timeline, track = run.timeline, run.motion.track
     # Labels and times take only one camera, and only while the task lasts.
-    filmed = (timeline.field_index >= 0).any(axis=0) & task_fields(track, run.motion.windows_s)
+    filmed = (timeline.field_index >= 0).any(axis=0) & run.motion.in_task
     doubtful_s = np.diff(timeline.uncertain_s.clip(0, timeline.time_s[-1])).sum()
     on_eeg = run.trials.table["eeg_pulse_s"].notna()
     return {

@@ -20,10 +20,9 @@ from pollex.sync.recorder import Recorder
 
 # From (2, n, 2) points in two views to their (n,) signed distance from the epipolar lines.
 Epipolar = Callable[[Floats], Floats]
-Views = Sequence[tuple[Recorder, Epipolar | None]]  # the run's cameras, with any calibration
 
 TIMING_SIGMA_S = 0.012  # perspective and a bowed path shift the middle of a move between views
-LONGEST_DROP_S = 1.5  # that a single move is believed for
+SEARCH_S = 1.5  # how far a move may lie from where the anchors beside it put it
 REST_S = 0.08  # on both sides of a move, which give the epipolar error at rest
 SHARP_S = 0.005  # an offset this exact proves that two moves are one
 NOISE_PX = 0.02  # the least error of a whole move
@@ -46,9 +45,14 @@ def align_roughly(run: Recorder, camera: Recorder, start_s: float | None) -> Anc
     by_lamp = match_trains(first, second, breaks_s, hint_s)
     if by_lamp.sure:
         return Anchors.of(first[by_lamp.first], second[by_lamp.second])
-    for half_s in (TIMING_SIGMA_S, 3 * TIMING_SIGMA_S):  # a winding move's middle differs more
+    for half_width_s in (
+        TIMING_SIGMA_S,
+        3 * TIMING_SIGMA_S,
+    ):  # a winding move's middle differs more
         middles_s = (each.moves.middle_s[each.moves.whole] for each in (run, camera))
-        first, second = (Edges(time_s - half_s, time_s + half_s) for time_s in middles_s)
+        first, second = (
+            Edges(time_s - half_width_s, time_s + half_width_s) for time_s in middles_s
+        )
         by_moves = match_trains(first, second, breaks_s, hint_s)
         if by_moves.sure:
             anchors = Anchors.of(first[by_moves.first], second[by_moves.second])
@@ -59,8 +63,23 @@ def align_roughly(run: Recorder, camera: Recorder, start_s: float | None) -> Anc
     raise PollexError(_why_not(run, camera, by_lamp, by_moves, min(len(first), len(second))))
 
 
-def find_anchors(run: Recorder, camera: Recorder, rough: Anchors, views: Views) -> Anchors:
-    """Every flash and move that both have."""
+def find_anchors(
+    run: Recorder,
+    camera: Recorder,
+    rough: Anchors,
+    views: Sequence[tuple[Recorder, Epipolar | None]],
+) -> Anchors:
+    """Every flash and move that a camera shares with the run.
+
+    Parameters
+    ----------
+    run, camera
+        The cameras so far as one, and the one that joins them.
+    rough
+        From `align_roughly`.
+    views
+        Each camera so far, and its epipolar lines with the new one if they are calibrated.
+    """
     found = [_shared_moves(view, camera, run, rough, lines) for view, lines in views]
     moves = sum(found[1:], found[0])
     if len(moves):  # a move counts once, in the view that times it best
@@ -79,7 +98,7 @@ def _offsets_around(anchors: Anchors, time_s: Floats) -> Floats:
 
 
 def shared_flashes(run: Recorder, camera: Recorder, anchors: Anchors) -> Anchors:
-    """The flashes that coincide by an anchor beside them, and in one way only."""
+    """The flashes of `run` and `camera` that one of the `anchors` beside them pairs, one to one."""
     first, second = run.sharp().flashes, camera.sharp().flashes
     offsets_s = _offsets_around(anchors, first.time_s)
     pairs = [coinciding(first.later(by_s), second, 3 * TIMING_SIGMA_S) for by_s in offsets_s]
@@ -95,13 +114,11 @@ def _shared_moves(
     none = rough[:0]
     if not view.moves.whole.any() or not camera.moves.whole.any():
         return none
-    i = np.tile(np.flatnonzero(view.moves.whole), 2)
-    expected_s = (
-        view.moves.middle_s[i]
-        + _offsets_around(rough, view.moves.middle_s[i[: len(i) // 2]]).ravel()
-    )
+    whole = np.flatnonzero(view.moves.whole)
+    middle_s = view.moves.middle_s[whole]
+    i, expected_s = np.tile(whole, 2), (middle_s + _offsets_around(rough, middle_s)).ravel()
     j = nearest(camera.moves.middle_s, expected_s)
-    near = camera.moves.whole[j] & (np.abs(camera.moves.middle_s[j] - expected_s) < LONGEST_DROP_S)
+    near = camera.moves.whole[j] & (np.abs(camera.moves.middle_s[j] - expected_s) < SEARCH_S)
     duration_s = (view.moves.end_s - view.moves.start_s)[i]
     i, j = np.unique(np.c_[i, j][near & (duration_s < 5 * np.median(duration_s))], axis=0).T
     if not len(i):
@@ -109,6 +126,7 @@ def _shared_moves(
     rests_px = view.points_at(view.moves.start_s[i]), camera.points_at(camera.moves.start_s[j])
     epipolar = _epipolar_lines(np.stack(rests_px), epipolar)
 
+    # The pairs of cut-off trials go last, and must pass stricter tests.
     far_i, far_j, flashes = _cut_off_trials(view, camera, run, rough)
     far = ~np.isin(far_i * len(camera.moves_s) + far_j, i * len(camera.moves_s) + j)
     far_i, far_j, flashes = far_i[far], far_j[far], flashes[far]
@@ -137,7 +155,7 @@ def _cut_off_trials(
         anchor_s, flashes = np.sort(rough.time_s + offset_s), lit.sharp().flashes
         move = np.searchsorted(seen.moves.middle_s, flashes.time_s).clip(max=len(seen.moves_s) - 1)
         apart_s = np.abs(anchor_s[nearest(anchor_s, flashes.time_s)] - flashes.time_s)
-        unmatched = np.flatnonzero(seen.moves.whole[move] & (apart_s > LONGEST_DROP_S))[:BLOCK]
+        unmatched = np.flatnonzero(seen.moves.whole[move] & (apart_s > SEARCH_S))[:BLOCK]
         move, flashes = move[unmatched], flashes[unmatched]
         reaction_s = seen.moves.middle_s[move] - flashes.time_s
         sides.append((move, flashes, reaction_s, np.searchsorted(anchor_s, flashes.time_s)))

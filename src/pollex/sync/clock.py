@@ -79,7 +79,7 @@ class Anchors:
     start_s: Floats  # on the run's clock: the time that the reading vouches for
     end_s: Floats
     offset_s: Floats  # the recorder's clock minus the run's
-    half_s: Floats  # the error is even within this bound,
+    half_width_s: Floats  # the error is even within this bound,
     sigma_s: Floats  # and normal beyond it
     tolerance_s: Floats  # a larger error means that a clock has stepped
     is_move: Bools  # otherwise it is a flash
@@ -87,7 +87,7 @@ class Anchors:
     @classmethod
     def of(cls, run: Edges, own: Edges) -> "Anchors":
         """From the edges of the same flashes in the run and in the recorder."""
-        narrow_s, wide_s = np.sort([run.half_s, own.half_s], axis=0)
+        narrow_s, wide_s = np.sort([run.half_width_s, own.half_width_s], axis=0)
         sigma_s = np.hypot(narrow_s / np.sqrt(3), EDGE_NOISE_S)
         tolerance_s = wide_s + narrow_s + 2 * EDGE_NOISE_S
         offset_s, is_move = own.time_s - run.time_s, np.zeros(len(run), bool)
@@ -101,7 +101,7 @@ class Anchors:
     @property
     def variance_s2(self) -> Floats:
         """Of each reading."""
-        return self.half_s**2 / 3 + self.sigma_s**2
+        return self.half_width_s**2 / 3 + self.sigma_s**2
 
     def __len__(self) -> int:
         return len(self.start_s)
@@ -184,16 +184,16 @@ def fit_clock(anchors: Anchors, segment: Ints) -> Fit:
 
 def excess_scatter_s(anchors: Anchors, residuals_s: Floats) -> float:
     """The likeliest standard deviation beyond the anchors' own errors, without the worst anchor."""
-    kept = np.argsort((np.abs(residuals_s) - anchors.half_s) / anchors.sigma_s)[:-1]
+    kept = np.argsort((np.abs(residuals_s) - anchors.half_width_s) / anchors.sigma_s)[:-1]
     sigma_s = np.hypot(anchors.sigma_s[kept], SCATTERS_S[:, None])
-    cost = negative_log_likelihood(residuals_s[kept], anchors.half_s[kept], sigma_s)
+    cost = negative_log_likelihood(residuals_s[kept], anchors.half_width_s[kept], sigma_s)
     return float(SCATTERS_S[cost.sum(axis=1).argmin()])
 
 
-def negative_log_likelihood(error_s: Floats, half_s: Floats, sigma_s: Floats) -> Floats:
+def negative_log_likelihood(error_s: Floats, half_width_s: Floats, sigma_s: Floats) -> Floats:
     """Of an error that is even within bounds, plus a logistic one of deviation `sigma_s`."""
-    scale_s, width_s = LOGISTIC_PER_SIGMA * sigma_s, np.maximum(2 * half_s, 1e-9)
-    above, below = (np.logaddexp(0, (side * error_s - half_s) / scale_s) for side in (1, -1))
+    scale_s, width_s = LOGISTIC_PER_SIGMA * sigma_s, np.maximum(2 * half_width_s, 1e-9)
+    above, below = (np.logaddexp(0, (side * error_s - half_width_s) / scale_s) for side in (1, -1))
     return above + below + np.log(width_s / -np.expm1(-width_s / scale_s))
 
 
@@ -222,13 +222,14 @@ def _most_likely(design: Floats, anchors: Anchors, precision: Floats, values: Fl
 
     def cost(trial: Floats) -> float:
         error_s = anchors.offset_s - design @ trial
-        misfit = negative_log_likelihood(error_s, anchors.half_s, anchors.sigma_s)
+        misfit = negative_log_likelihood(error_s, anchors.half_width_s, anchors.sigma_s)
         return float(misfit.sum() + precision @ trial**2 / 2)
 
     for _ in range(40):
         error_s = anchors.offset_s - design @ values
         above, below = (
-            0.5 + np.tanh((side * error_s - anchors.half_s) / scale_s / 2) / 2 for side in (1, -1)
+            0.5 + np.tanh((side * error_s - anchors.half_width_s) / scale_s / 2) / 2
+            for side in (1, -1)
         )
         gradient = precision * values - design.T @ ((above - below) / scale_s)
         curvature = (above * (1 - above) + below * (1 - below) + 1e-4) / scale_s**2

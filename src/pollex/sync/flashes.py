@@ -48,38 +48,47 @@ def combine(
     Bounds more than `sharp_s` apart count for less than any others.
     """
     index = _grouped(trains)
-    early_s, late_s = np.stack(
-        [
-            np.c_[[e.early_s, e.late_s], [np.nan] * 2][:, i]
-            for e, i in zip(trains, index, strict=True)
-        ],
-        axis=1,
-    )
-    sigma_s = np.hypot(errors_s, EDGE_NOISE_S)[:, None]
-    low_s, high_s = early_s - AGREE_SIGMAS * sigma_s, late_s + AGREE_SIGMAS * sigma_s
-    holds = (low_s <= high_s[:, None]) & (high_s[:, None] <= high_s)  # candidate, recorder, flash
+    early_s, late_s = np.full((2, *index.shape), np.nan)
+    for n, (train, own) in enumerate(zip(trains, index, strict=True)):
+        edges = train[own[own >= 0]]
+        early_s[n, own >= 0], late_s[n, own >= 0] = edges.early_s, edges.late_s
+    each, sigma_s = Edges(early_s, late_s), np.hypot(errors_s, EDGE_NOISE_S)[:, None]  # (r, n)
+    widened = Edges(early_s - AGREE_SIGMAS * sigma_s, late_s + AGREE_SIGMAS * sigma_s)
     sharp = late_s - early_s <= sharp_s
-    weight = np.where(sharp, 1, 0.1)
-    weight[lamps:] = 0.9
-    votes = (holds * weight).sum(axis=1)
-    winner = np.lexsort((high_s, -votes), axis=0)[0]
-    agrees = holds[winner, :, np.arange(len(winner))].T
+    votes = np.where(sharp, 1, 0.1)
+    votes[lamps:] = 0.9
+    agrees, overlap = _majority(widened, votes)
+    time_s, bound_s = _posterior(each, sigma_s, agrees, overlap)
 
-    # The mean and spread of each flash's likelihood, on a grid over the time that is left.
-    first_s = np.max(low_s, axis=0, where=agrees, initial=-np.inf)
-    grid_s = np.linspace(first_s, np.min(high_s, axis=0, where=agrees, initial=np.inf), 64)
-    middle_s, half_s = (early_s + late_s) / 2, (late_s - early_s) / 2
-    error_s = np.nan_to_num(grid_s[:, None] - middle_s)
-    cost = negative_log_likelihood(error_s, np.nan_to_num(half_s), sigma_s).sum(1, where=agrees)
-    weights = np.exp(cost.min(axis=0) - cost)
-    time_s = np.average(grid_s, axis=0, weights=weights)
-    bound_s = np.sqrt(3 * np.average((grid_s - time_s) ** 2, axis=0, weights=weights))
-    apart_s = np.abs(middle_s - time_s)
+    apart_s = np.abs(each.time_s - time_s)
     contested = sharp & ~agrees & ((sharp & agrees).sum(axis=0) == 1)
     contested[:lamps] &= apart_s[:lamps] > LONGEST_DELAY_S
     bound_s += np.max(apart_s, axis=0, where=contested, initial=0)
     edges = Edges(time_s - bound_s, time_s + bound_s)
     return Flashes(edges, index, agrees)[np.argsort(time_s, kind="stable")]
+
+
+def _majority(bounds: Edges, votes: Floats) -> tuple[Bools, Edges]:
+    """(r, n) the bounds that overlap with the most votes, or the earliest such; and the overlap."""
+    early_s, late_s = bounds.early_s, bounds.late_s
+    # An overlap ends at some recorder's late bound, so only those need be tried.
+    holds = (early_s <= late_s[:, None]) & (late_s[:, None] <= late_s)  # tried, recorder, flash
+    winner = np.lexsort((late_s, -(holds * votes).sum(axis=1)), axis=0)[0]
+    agrees = holds[winner, :, np.arange(len(winner))].T
+    first_s = np.max(early_s, axis=0, where=agrees, initial=-np.inf)
+    return agrees, Edges(first_s, np.min(late_s, axis=0, where=agrees, initial=np.inf))
+
+
+def _posterior(each: Edges, sigma_s: Floats, used: Bools, within: Edges) -> tuple[Floats, Floats]:
+    """(n,) each flash's mean time by its `used` edges, and an even error's bound of that spread."""
+    grid_s = np.linspace(within.early_s, within.late_s, 64)
+    error_s = np.nan_to_num(grid_s[:, None] - each.time_s)
+    cost = negative_log_likelihood(error_s, np.nan_to_num(each.half_width_s), sigma_s).sum(
+        1, where=used
+    )
+    weights = np.exp(cost.min(axis=0) - cost)
+    time_s = np.average(grid_s, axis=0, weights=weights)
+    return time_s, np.sqrt(3 * np.average((grid_s - time_s) ** 2, axis=0, weights=weights))
 
 
 def _grouped(trains: Sequence[Edges]) -> Ints:
@@ -109,7 +118,7 @@ def coinciding(first: Edges, second: Edges, within_s: float) -> tuple[Ints, Ints
     i = order[nearest(first.time_s[order], np.r_[second.early_s, second.time_s, second.late_s])]
     j = np.tile(np.arange(len(second)), 3)
     a, b = first[i], second[j]
-    near = np.flatnonzero(np.abs(a.time_s - b.time_s) - a.half_s - b.half_s < within_s)
+    near = np.flatnonzero(np.abs(a.time_s - b.time_s) - a.half_width_s - b.half_width_s < within_s)
     apart_s = np.minimum(np.abs(a.early_s - b.early_s), np.abs(a.late_s - b.late_s))
     for index in (i, j):
         near = near[np.argsort(apart_s[near], kind="stable")]
@@ -188,8 +197,8 @@ def _rises(
     partly = share < full
     # Flashes fall anywhere in a field, so the share of partly lit ones is the shutter's duty.
     duty = min(float(partly.mean()) / max(full - dark, 0.5), 1)
-    doubt = np.sqrt((duty * (1 - duty) + 0.1) / len(first))
-    exposure_s, least_exposure_s = duty * period_s, max(duty - 1.5 * doubt, 0) * period_s
+    duty_error = np.sqrt((duty * (1 - duty) + 0.1) / len(first))
+    exposure_s, least_exposure_s = duty * period_s, max(duty - 1.5 * duty_error, 0) * period_s
     within_s = time_s[first] + exposure_s * (0.5 - share)
     # A field that is nearly dark or nearly lit may yet hold the edge, at one end of its exposure.
     early_s = np.where(partly, within_s, before_s + least_exposure_s * (0.5 - level[first - 1]))

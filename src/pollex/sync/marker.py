@@ -13,7 +13,7 @@ from pollex.sync.match import nearest
 from pollex.sync.recorder import Recorder
 from pollex.sync.trust import Run, spans_of
 
-AGREEING_SHARE = 0.7  # of the time that both cameras see them, for two spots to be one thing
+AGREEING_SHARE = 0.7  # of the time that both cameras see them, for two spots to be one object
 CLEARLY_MORE = 1.4
 JUMP_PX = 10.0  # a change of step from one field to the next, which parts two tracklets
 KNOCK_S = 0.3  # within which a knocked camera comes to rest
@@ -72,8 +72,8 @@ def without_knocked_ends(run: Run) -> Run:
     sizes_px = np.linalg.norm(shifts_px, axis=-1)
     for n, view in enumerate(views):
         # From one field before each shift to one after it: it counts only if it was seen whole.
-        others_px = np.fmax.reduce(np.delete(sizes_px, n, axis=0)) + 0 * sizes_px[n]
-        others_px = np.r_[np.nan, others_px, np.nan]
+        others_px = np.fmax.reduce(np.delete(sizes_px, n, axis=0))
+        others_px = np.r_[np.nan, np.where(np.isnan(sizes_px[n]), np.nan, others_px), np.nan]
         rows = [
             start + sizes_px[n, start:stop].argmax()
             for start, stop in true_spans(sizes_px[n] > LEAST_KNOCK_PX)

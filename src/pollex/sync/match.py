@@ -46,7 +46,7 @@ class Edges:
         return (self.early_s + self.late_s) / 2
 
     @property
-    def half_s(self) -> Floats:
+    def half_width_s(self) -> Floats:
         """How far the true edge may lie from `time_s`."""
         return (self.late_s - self.early_s) / 2
 
@@ -115,7 +115,7 @@ def match_trains(
     """
     if min(len(first), len(second)) < 2:
         return NO_MATCH
-    tolerance_s = 1.5 * (np.median(first.half_s) + np.median(second.half_s)) + JITTER_S
+    tolerance_s = 1.5 * (np.median(first.half_width_s) + np.median(second.half_width_s)) + JITTER_S
     a, b = first.time_s, second.time_s
     part_a, part_b = map(np.searchsorted, breaks_s, (a, b))
     aligner = _Aligner(a, b, part_a, part_b, float(tolerance_s))
@@ -236,10 +236,10 @@ class _Aligner:
             score = np.maximum(after_pause, 0)
             source = np.where(after_pause > 0, np.r_[-1, best_at[:-1]], -1)
             for back, earlier in enumerate(recent, 1):
-                j, gain = self._links(i, back)
-                linked = earlier[j] + gain
-                source = np.where(linked > score, (i - back) * m + j, source)
-                score = np.maximum(score, linked)
+                j, gain = self._transitions(i, back)
+                extended = earlier[j] + gain
+                source = np.where(extended > score, (i - back) * m + j, source)
+                score = np.maximum(score, extended)
             score[barred[i]] = -np.inf
             came_from[i], recent = source, [score, *recent[: LOOK_BACK - 1]]
             running = np.maximum.accumulate(score)
@@ -252,7 +252,7 @@ class _Aligner:
         first, second = np.divmod(np.array(chain[-2::-1] if len(chain) > 1 else [], int), m)
         return float(best[-1]), first, second
 
-    def _links(self, i: int, back: int) -> tuple[Ints, Floats]:
+    def _transitions(self, i: int, back: int) -> tuple[Ints, Floats]:
         """For event i paired with each of `b`: the partner of event i − back, and the gain."""
         wanted_s = self.b - (self.a[i] - self.a[i - back])
         j = nearest(self.b, wanted_s)

@@ -29,18 +29,18 @@ def make_timeline(run: Run, trains: Sequence[Train], latency_s: float) -> Timeli
     """
     views, lamps, recorders = run.views, len(run.views), [*run.views, *run.amplifiers]
     text = "Every camera broke off here, and no other recorder tells for how long."
-    doubts = (*run.suspects, *(Finding("pause", text, t, t) for t in run.breaks_s.tolist()))
-    errors_s, blames = _errors_s(views, run.amplifiers)
+    suspects = (*run.suspects, *(Finding("pause", text, t, t) for t in run.breaks_s.tolist()))
+    errors_s, about_errors = _errors_s(views, run.amplifiers)
     flashes = combine([each.flashes for each in recorders], errors_s, lamps, run.recorder.sharp_s)
-    real = _real(flashes, run, spans_of(doubts))
+    real = _real(flashes, run, spans_of(suspects))
     real[real] = _attended(flashes[real], run)
-    about_flashes = tuple(_describe(flashes, real, recorders, spans_of(doubts)))
+    about_flashes = tuple(_describe(flashes, real, recorders, spans_of(suspects)))
     flashes = flashes[real]
-    vague = flashes.edges[2 * flashes.edges.half_s > run.recorder.sharp_s]
+    vague = flashes.edges[2 * flashes.edges.half_width_s > run.recorder.sharp_s]
     text = "The recorders do not tell when this flash began."
     undated = map(partial(Finding, "undated_flash", text), vague.early_s, vague.late_s)
-    blank_s = spans_of(tuple(doubt for doubt in doubts if doubt.kind != EEG_STEP))
-    doubts = (*doubts, *undated)
+    blank_s = spans_of(tuple(each for each in suspects if each.kind != EEG_STEP))
+    suspects = (*suspects, *undated)
 
     trigger = np.full(len(flashes.edges), "")
     for each, train in zip(run.amplifiers, trains, strict=True):
@@ -62,11 +62,11 @@ def make_timeline(run: Run, trains: Sequence[Train], latency_s: float) -> Timeli
         field_index=np.stack([_nearest_fields(view, time_s) for view in views]),
         pulse_s=flashes.edges.time_s,
         trigger=trigger,
-        uncertain_s=intervals.union(spans_of(doubts)),
+        uncertain_s=intervals.union(spans_of(suspects)),
         eeg={each.file: each.clock for each in run.amplifiers},
         clocks=_clocks(recorders, residuals),
         residuals=residuals,
-        findings=(*of_scans, *run.findings, *doubts, *blames, *about_flashes),
+        findings=(*of_scans, *run.findings, *suspects, *about_errors, *about_flashes),
     )
 
 
@@ -120,7 +120,7 @@ def _keeps_order(view: Recorder, triggers: Edges, late_s: Floats) -> bool:
     trigger_s, lamp_s = pairs_s[:, np.argsort(pairs_s[1])]
     before = np.searchsorted(lamp_s, lamp_s - NOTABLE_SCATTER_S)
     latest_s = np.r_[-np.inf, np.maximum.accumulate(trigger_s)][before]
-    return bool((latest_s - trigger_s).max() < 2 * triggers.half_s.max())
+    return bool((latest_s - trigger_s).max() < 2 * triggers.half_width_s.max())
 
 
 def _watching(recorder: Recorder, time_s: Floats) -> Bools:
@@ -131,15 +131,15 @@ def _watching(recorder: Recorder, time_s: Floats) -> Bools:
 
 def _real(flashes: Flashes, run: Run, uncertain_s: Floats) -> Bools:
     """The flashes that two recorders have, or that fit the rhythm and that no camera saw dark."""
-    time_s, half_s, has = flashes.edges.time_s, flashes.edges.half_s, flashes.index >= 0
-    filmed, dated = has[: len(run.views)].any(axis=0), 2 * half_s <= run.recorder.sharp_s
+    time_s, half_width_s, has = flashes.edges.time_s, flashes.edges.half_width_s, flashes.index >= 0
+    filmed, dated = has[: len(run.views)].any(axis=0), 2 * half_width_s <= run.recorder.sharp_s
     unseen = intervals.contains(run.recorder.span_s, time_s) & ~_watching(run.recorder, time_s)
     real = dated & (flashes.agrees.sum(axis=0) > 1)
     real = real if real.sum() > 2 else dated & filmed  # a lone camera has nothing to confirm it
     if real.sum() <= 2:
         return np.array(filmed)
     shortest_s = IN_RHYTHM * np.quantile(np.diff(time_s[real]), 0.05)
-    leeway_s = half_s * (flashes.agrees == has).all(axis=0)
+    leeway_s = half_width_s * (flashes.agrees == has).all(axis=0)
     for candidates in (filmed & dated, ~filmed & unseen, filmed):  # the surer first
         room_s = np.abs(time_s[real][nearest(time_s[real], time_s)] - time_s) + leeway_s
         real = real | (candidates & (room_s > shortest_s))
@@ -153,15 +153,15 @@ def _attended(flashes: Flashes, run: Run) -> Bools:
     """
     time_s, seen_s = flashes.edges.time_s, intervals.union(*(view.seen_s for view in run.views))
     attended = intervals.overlaps(seen_s, time_s - LONGEST_DELAY_S, time_s + LONGEST_DELAY_S)
-    attended &= 2 * flashes.edges.half_s <= run.recorder.sharp_s
+    attended &= 2 * flashes.edges.half_width_s <= run.recorder.sharp_s
     attended |= (flashes.index[len(run.views) :] >= 0).any(axis=0)
     intervals_s = np.diff(time_s)
     if not len(usual_s := intervals_s[attended[:-1] & attended[1:]]):
         return np.ones_like(attended)
     rhythm_s = np.quantile(usual_s, [0.05, 0.95]) * [IN_RHYTHM, 1 / IN_RHYTHM]
-    linked = intervals.contains(rhythm_s, intervals_s)
-    linked &= np.diff(np.searchsorted(run.breaks_s, time_s)) == 0
-    chain = np.cumsum(np.r_[0, ~linked])
+    in_rhythm = intervals.contains(rhythm_s, intervals_s)
+    in_rhythm &= np.diff(np.searchsorted(run.breaks_s, time_s)) == 0
+    chain = np.cumsum(np.r_[0, ~in_rhythm])
     return np.isin(chain, chain[attended])
 
 
@@ -220,7 +220,7 @@ def _residuals(flashes: Flashes, recorders: Sequence[Recorder]) -> pd.DataFrame:
         pulse_s, own = flashes.edges.time_s[index >= 0], recorder.flashes[index[index >= 0]]
         late_ms = 1e3 * (own.time_s - pulse_s)
         columns = {"recorder": recorder.name, "pulse_s": pulse_s, "residual_ms": late_ms}
-        tables.append(pd.DataFrame(columns)[2 * own.half_s <= recorder.sharp_s])
+        tables.append(pd.DataFrame(columns)[2 * own.half_width_s <= recorder.sharp_s])
     return pd.concat(tables, ignore_index=True)
 
 

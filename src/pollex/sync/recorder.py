@@ -115,7 +115,7 @@ class Recorder:
 
     def sharp(self) -> "Recorder":
         """With only the flashes whose edge was seen."""
-        return replace(self, flashes=self.flashes[2 * self.flashes.half_s <= self.sharp_s])
+        return replace(self, flashes=self.flashes[2 * self.flashes.half_width_s <= self.sharp_s])
 
     def following(self, spot: int) -> "Recorder":
         """With another spot as the marker."""
@@ -134,9 +134,7 @@ class Recorder:
     def on(self, clock: Clock) -> "Recorder":
         """On the run's clock, without whatever has no place on it."""
         time_s = clock.to_run(self.time_s)
-        placed = (
-            time_s > np.r_[-np.inf, np.fmax.accumulate(np.nan_to_num(time_s, nan=-np.inf))][:-1]
-        )
+        placed = time_s > np.fmax.accumulate(np.r_[-np.inf, time_s[:-1]])  # known, and in order
         flashes = self.flashes.later(clock.to_run(self.flashes.late_s) - self.flashes.late_s)
         breaks_s = clock.to_run(self.breaks_s)
         return replace(
@@ -174,7 +172,17 @@ def _covered_s(time_s: Floats, period_s: float) -> Floats:
 
 
 def resample(time_s: Floats, points_px: Floats, period_s: float, wanted_s: Floats) -> Floats:
-    """(m, 2) local polynomial through the (n, 2) points; NaN unless both neighbours are known."""
+    """(m, 2) a path between its fields, by a local polynomial; NaN unless both neighbours exist.
+
+    Parameters
+    ----------
+    time_s, points_px
+        (n,) and (n, 2) the fields, with NaN where the marker is unseen.
+    period_s
+        From field to field. A longer step is a gap, which is not bridged.
+    wanted_s
+        (m,) in any order.
+    """
     known = np.isfinite(points_px[:, 0]) & np.isfinite(time_s)
     time_s, points_px = time_s[known], points_px[known]
     result = np.full((len(wanted_s), 2), np.nan)

@@ -69,6 +69,13 @@ def choose_trigger(
 ) -> Choice:
     """The train that matches the flashes, at the moment when the lamp lights.
 
+    Parameters
+    ----------
+    triggers, lamp
+        The EEG file's events, and the cameras as one.
+    wanted, first_flash_s
+        The settings `eeg.trigger` and `eeg.first_flash_s`, for this file.
+
     Raises
     ------
     PollexError
@@ -159,14 +166,13 @@ def _debounced(train: Train, lamp: Recorder) -> Train:
 
 def _lag_s(choice: Choice, reference: Choice, lamp: Recorder) -> float:
     """How much later one train's events come than another's."""
-    (own_s, offset_s), (other_s, reference_s) = (
-        (
-            time_s := lamp.flashes.time_s[c.match.first],
-            c.train.edges.time_s[c.match.second] - time_s,
-        )
-        for c in (choice, reference)
-    )
-    return float(np.median(offset_s - np.interp(own_s, other_s, reference_s)))
+
+    def offsets_s(each: Choice) -> tuple[Floats, Floats]:
+        flash_s = lamp.flashes.time_s[each.match.first]
+        return flash_s, each.train.edges.time_s[each.match.second] - flash_s
+
+    flash_s, offset_s = offsets_s(choice)
+    return float(np.median(offset_s - np.interp(flash_s, *offsets_s(reference))))
 
 
 def _ends_the_flash(later: Train, first: Train, lag_s: float, lamp: Recorder) -> bool:
