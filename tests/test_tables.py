@@ -45,6 +45,7 @@ def test_a_table_reads_the_same_however_it_was_saved(
         ('start_s,position\n1,"A\n2,B\n3,C', "Close its quotation mark"),
         ('start_s,position,note\n1,A,x\n2,B,"\n3,C,"\n', "line 3: a quotation mark opens"),
         ("1,A\nstart_s,position\n2,B", "line 1: this row stands above the header"),
+        ("# 1,A\nstart_s,position\n2,B", "line 1: this row stands above the header"),
         ("start_s,position\n# 1,A\n2,B", "line 2: start_s is '# 1'"),
         ("position,start_s,weight\nA,12,06", "may be 12 or 12,06"),
         ("position,start_s,note\nA,3.5,late\nA,12,06", "may be 12 or 12,06"),

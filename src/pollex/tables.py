@@ -232,7 +232,7 @@ def _column_names(header: list[str], wanted: list[str], others: bool, path: Path
 def _refuse_data_above(text: str, header: int, delimiter: str, column: int, path: Path) -> None:
     """Sorting a sheet moves its header down. A title has no number in the first needed column."""
     for number, line in _top_lines(text).items():
-        cells = _cells(line, delimiter)
+        cells = _cells(line.lstrip("# "), delimiter)
         is_data = sum(map(bool, cells)) > 1 and _is_number("".join(cells[column : column + 1]))
         if number < header and is_data:
             raise PollexError(

@@ -209,6 +209,7 @@ def test_a_lab_may_name_files_its_own_way(find):
         ((*PAIR[1:], "s/calib.toml"), "calib.toml looks like calibration"),
         ((*PAIR[1:], "s/r/Calibration 2/cam1.dv"), "Calibration 2 looks like calibration"),
         ((*PAIR, "s/r/cam1-003 (1).dv"), "cam1-003 (1).dv looks like a part or a copy"),
+        (("s/r/cam1-001.dv", "s/r/cam1-002 (1).dv"), "(1).dv looks like a part or a copy"),
         ((*PAIR, "s/r/corrections.csv", "s/r/corrections_new.csv"), "_new.csv looks like corr"),
         ((*PAIR, "s/r/eeg.edf", "s/r/eeg_filtered.edf"), "could each be the EEG"),
         ((*PAIR, "s/r/eeg.mat", "s/eeg.edf"), "eeg.mat is no EEG recording that can be opened"),

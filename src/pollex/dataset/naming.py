@@ -96,6 +96,13 @@ def camera_videos(paths: Sequence[Path], patterns: FileSettings) -> dict[str, li
             found[name] = camera_parts(spare, name)
     cameras = {name: found[name] for name in sorted(found, key=natural_order) if found[name]}
     spare = [path for path in spare if not any(path in parts for parts in cameras.values())]
+    for path in spare:
+        for name, (first, *_) in cameras.items():
+            if folded(_whole(first).stem) in folded(path.stem) and path.suffix == first.suffix:
+                raise PollexError(
+                    f"{path.name} looks like a part or a copy of {name}'s video. Number the parts "
+                    f"as in {_whole(first).stem}-001{first.suffix}, or move it away."
+                )
     absent = [name for name in given if name not in (*cameras, *left_out)]
     if not cameras or (spare and absent):
         name = absent[0] if absent else "cam1"
@@ -104,13 +111,6 @@ def camera_videos(paths: Sequence[Path], patterns: FileSettings) -> dict[str, li
             f"no video is named {patterns.camera(name)} (the folder holds {present}). Add it, or "
             f"give its name under files.{name}; give none there if that camera was not used."
         )
-    for path in spare:
-        for name, (first, *_) in cameras.items():
-            if folded(_whole(first).stem) in folded(path.stem) and path.suffix == first.suffix:
-                raise PollexError(
-                    f"{path.name} looks like a part or a copy of {name}'s video. Number the parts "
-                    f"as in {_whole(first).stem}-001{first.suffix}, or move it away."
-                )
     return cameras
 
 
