@@ -49,6 +49,7 @@ def finished_lab(tmp_path_factory, recordings):
     lab.configure(overrides={f"{AWKWARD}/run-1": {"files": {"cam2": "Ann Secretname*"}}})
     (run / "cam1.dv").rename(run / "CAM1.DV")
     (run / "._cam2.dv").write_bytes(b"\0\5\26\7")
+    lab.configure(overrides={AWKWARD: {"files": {"eeg": "Secretname*"}}})
     labels = truth.labels().replace({"position": AWKWARD_POSITIONS})
     labels.to_csv(run / "labels.csv", index=False, sep=";", decimal=",")
     lab.configure(export={"bids": True, "c3d": True, "trc": True, "eeglab": True})

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 PERSONAL_WORDS = frozenset(
     "name firstname lastname surname fullname initials participant subject patient experimenter "
@@ -68,6 +70,19 @@ def eeg_names(files: Iterable[str | Path]) -> dict[str, str]:
         name: f"eeg{f'-{number}' * (len(names) > 1)}{_stem_and_suffix(name)[1]}"
         for number, name in enumerate(names, start=1)
     }
+
+
+def public_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Settings, as plain data, with the public names of the files that they speak of."""
+    shown = deepcopy(settings)
+    for role, pattern in shown.get("files", {}).items():
+        shown["files"][role] = pattern if pattern.casefold() == "none" else public_name(pattern)
+    if model := shown.get("classifier", {}).get("model"):
+        shown["classifier"]["model"] = public_name(Path(model).name)
+    if isinstance(hints := shown.get("eeg", {}).get("first_flash_s"), dict):
+        names = {key: public_name(key) if "." in key else key for key in hints}
+        shown["eeg"]["first_flash_s"] = {names[key]: value for key, value in hints.items()}
+    return shown
 
 
 def _public_stem(stem: str) -> str:

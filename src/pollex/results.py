@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from copy import deepcopy
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -15,7 +14,7 @@ from pollex import records
 from pollex.config.loading import load_settings, nearest
 from pollex.config.settings import Settings
 from pollex.errors import PollexError
-from pollex.privacy import public_name
+from pollex.privacy import public_settings
 
 if TYPE_CHECKING:
     import mne
@@ -216,22 +215,10 @@ def write_settings(
         for run, own in by_run.items()
         if own != settings
     }
-    content = _public(settings) | {"overrides": {k: _public(v) for k, v in differing.items()}}
+    overrides = {place: public_settings(own) for place, own in differing.items()}
+    content = public_settings(settings) | {"overrides": overrides}
     text = yaml.safe_dump(content, allow_unicode=True, sort_keys=False, default_flow_style=None)
     path.write_text(f"# The settings that made these results.\n{text}", encoding="utf-8")
-
-
-def _public(settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings with the public names of the files that they speak of."""
-    shown = deepcopy(settings)
-    for role, pattern in shown.get("files", {}).items():
-        shown["files"][role] = pattern if pattern.casefold() == "none" else public_name(pattern)
-    if model := shown.get("classifier", {}).get("model"):
-        shown["classifier"]["model"] = public_name(Path(model).name)
-    if isinstance(hints := shown.get("eeg", {}).get("first_flash_s"), dict):
-        names = {key: public_name(key) if "." in key else key for key in hints}
-        shown["eeg"]["first_flash_s"] = {names[key]: value for key, value in hints.items()}
-    return shown
 
 
 def _classes(averages: list[Any], contrast: str) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from pollex.findings import Finding
 from pollex.geometry.calibration import Calibration
 from pollex.geometry.checks import Agreement
 from pollex.motion.results import Layout, Trials, read_motion, read_positions
+from pollex.privacy import public_settings
 from pollex.report.results import RunResults, SubjectResults
 from pollex.report.subject import write_subject_report
 from pollex.results import write_settings
@@ -35,7 +36,7 @@ with Job(snakemake) as job:
     subject = SubjectResults(
         name=name,
         simulated=job.params.simulated,
-        settings=Settings(**vars(job.settings)),
+        settings=Settings(**public_settings(job.params.settings)),
         runs=runs,
         layout=read_json(files.layout, Layout),
         comparison=read_json(files.comparison, Comparison),
