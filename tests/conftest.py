@@ -4,9 +4,15 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+
+OFFLINE = (
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+)
 
 
 @pytest.fixture(scope="session")
@@ -61,6 +67,38 @@ def finished_lab(tmp_path_factory, recordings):
 def lab(finished_lab, tmp_path):
     """A copy of the finished project, to change."""
     return finished_lab.copy(tmp_path / "lab")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    if not (program := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        # Chromium cannot start its sandbox as root.
+        root = hasattr(os, "geteuid") and os.geteuid() == 0
+        yield playwright.chromium.launch(
+            executable_path=program, args=OFFLINE, chromium_sandbox=not root
+        )
+
+
+@pytest.fixture
+def tab(chromium):
+    """A laptop's window. A request that leaves the disk, or a script's error, fails the test."""
+    context = chromium.new_context(viewport={"width": 1366, "height": 768}, offline=True)
+    context.set_default_timeout(15_000)
+    faults = []
+
+    def refuse(route):
+        faults.append(route.request.url)
+        route.abort()
+
+    context.route(lambda address: not address.startswith("file:"), refuse)
+    page = context.new_page()
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    yield page
+    context.close()
+    assert not faults
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -17,7 +17,6 @@ from pollex.report.page import write_page
 from pollex.report.parts import Chart, Section, Table
 from pollex.work import read_json, write_json
 from tests.report.browsing import CUT_OFF
-from tests.report.conftest import chromium, tab  # noqa: F401
 
 SETTINGS = AnalysisSettings(permutations=200)
 TRIANGLE = np.array([[100.0, 300], [200, 180], [310, 290]])
@@ -298,7 +297,7 @@ def test_pooling_by_move(second, hand, reason):
     assert bool(trusting) == (reason == "same names")
 
 
-def test_the_groups_effects_and_tests_can_be_read_on_a_tablet(study, tab, tmp_path):  # noqa: F811
+def test_the_groups_effects_and_tests_can_be_read_on_a_tablet(study, tab, tmp_path):
     sections = [Section("Summary", effect_parts(study)), *group_sections(study)]
     write_page(tmp_path / "report.html", "All subjects", sections, simulated=True)
     tab.set_viewport_size({"width": 768, "height": 1024})

@@ -62,8 +62,11 @@ class Background:
     places_px: Floats  # (m, 2) of those that are about as clear as the marker
 
     @classmethod
-    def learn(cls, fields: list[Luma], moving_px: list[Floats], look: Floats) -> Self:
-        """From what a third of the top fields show, away from each one's (m, 2) moving spots."""
+    def learn(cls, fields: list[Luma], moving_px: list[Floats], look: Floats, luma: float) -> Self:
+        """From what a third of the top fields show, away from each one's (m, 2) moving spots.
+
+        The marker has the radius and contrast `look`, and the level `luma`.
+        """
         seen = [Response.of(field, look[0]) for field in fields]
         reach = np.rint(2 * NEIGHBOUR_RADII * look[0] / FIELD_STEP_PX).astype(int).tolist()
         for response, places_px in zip(seen, moving_px, strict=True):
@@ -75,7 +78,7 @@ class Background:
             count += response.contrast > highest // 2
             np.copyto(level, response.level, where=response.contrast == highest)
         fixed = highest * (count > max(len(fields) // 3, 1))
-        clear = (fixed >= ENOUGH_SHARE * look[1]).astype(np.uint8)
+        clear = ((fixed >= ENOUGH_SHARE * look[1]) & (level > luma - look[1] / 2)).astype(np.uint8)
         places_px = cv2.connectedComponentsWithStats(clear)[3][1:] * FIELD_STEP_PX
         return cls(np.asarray(cv2.dilate(fixed, PEAK), np.uint8), level, places_px)
 

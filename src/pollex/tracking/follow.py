@@ -105,7 +105,8 @@ class Follower:
         guesses["frame"], guesses["spots"]["xy"] = rough[:, 0], rough[:, None, 1:3]
         guesses["radius"], guesses["extent"] = rough[:, 3], SEARCHED_ROOM * rough[:, 3:]
         found = self._measure(pixels, guesses, guesses[:0], np.ones(len(rough), bool), 0)
-        found = found[np.isfinite(found["radius"])]
+        # Half a frame is left to a neighbour, which knows better where its other field is.
+        found = found[np.isfinite(found["spots"]["radius"]).all(axis=1)]
         found["look"] = np.column_stack([found["radius"], found["contrast"]])
         found = found[_is_new(found, found[:0])]
         if looks is None:

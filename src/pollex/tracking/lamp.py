@@ -256,6 +256,8 @@ def _linear_share(core: Floats, view: _View, reading: Callable[[_Meter], Floats]
     squeezed = gain * (view.lit > KNEE_LUMA) * (view.dark < KNEE_LUMA) + clipped
     # Sharpening and the codec spread the core's error to the pixels around it.
     squeezed += np.array([cv2.blur(field, SPREAD) for field in squeezed]) / 5
+    clipped *= np.sqrt(np.count_nonzero(clipped))  # many that err alike must not add up
+    squeezed += clipped
 
     def faintest(curve: Floats, error: Floats) -> _Meter:
         """The meter that shuns those errors most, while it is still precise."""
@@ -269,7 +271,8 @@ def _linear_share(core: Floats, view: _View, reading: Callable[[_Meter], Floats]
     meter = faintest(LUMAS, squeezed + bend)
     faint = reading(meter)
     misses = (readings[1] - faint)[flashes & ~steady & (faint < 1 - 2 * PARTLY)]
-    if len(misses) > 1 and np.sqrt(np.mean(misses**2)) > PARTLY / 2 + 3 * meter.noise:
+    noise = meter.noise * (2 if steady.any() else 3)  # with no whole field, the lit level errs too
+    if len(misses) > 1 and np.sqrt(np.mean(misses**2)) > PARTLY / 2 + noise:
         readings.append(reading(faintest(BT709, squeezed + bend / 8)))
     *_, best = (r for r in readings if r is core or np.mean(np.append(r[steady], 1) > STEADY) > 0.9)
     return np.where(flashes & np.isfinite(best), best, core * (flashes | np.isnan(core)))

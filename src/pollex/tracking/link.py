@@ -191,7 +191,7 @@ def partly_covered(track: Spots, period_s: float, background: Background | None)
     if background:
         reach_px = 2 * track["extent"][seen].max(axis=1) + MARGIN_PX
         swollen = (background.distance_px(track["xy"][seen]) < reach_px) & (-shrinking > slight)
-        plain |= swollen & (dented | (-shrinking > USUAL_TIMES * slight))
+        plain |= swollen & (-shrinking > max(usual, USUAL_TIMES * slight))
         suspect |= swollen
     suspect |= plain
     for start, stop in true_spans(suspect):

@@ -284,7 +284,8 @@ def _background(
     if not frames or not spots:
         return None
     moving_px = [moving["xy"][moving["frame"] == frame] for frame in frames]
-    return Background.learn([pictures[frame] for frame in frames], moving_px, looks[0])
+    luma = float(np.nanmedian(spots[0]["spots"]["level"]))
+    return Background.learn([pictures[frame] for frame in frames], moving_px, looks[0], luma)
 
 
 def _sightings_in(source: VideoSource, target: Target, frame: int, spots_px: Floats) -> Sightings:
