@@ -35,6 +35,16 @@ def test_a_script_finds_the_same_trials_as_the_workflow(finished_lab, monkeypatc
         np.testing.assert_allclose(names["trials"][column], written[column], atol=1e-4)
 
 
+def test_the_tutorial_draws_the_average_of_each_class(finished_lab, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "results").symlink_to(finished_lab.results)
+    exec(examples("tutorial.md")[0].replace('"condition"', '"target"'), names := {})  # no log here
+    traces_uv = {line.get_label(): line.get_ydata() for line in names["figure"].axes[0].lines}
+    assert names["averages"] and (tmp_path / "readiness.svg").exists()
+    for name, average in names["averages"].items():
+        np.testing.assert_allclose(traces_uv[name], 1e6 * average.get_data("Cz")[0])
+
+
 def test_a_rule_can_be_added(lab):
     (lab.folder / "Snakefile").write_text(examples("workflow.md")[0], encoding="utf-8")
     (lab.folder / "mine.yaml").write_text("user: {slowest_s: 0.35}\n")
