@@ -42,6 +42,7 @@ NEAR_RADII, FAR_RADII = 2.0, 16.0  # how far from where it was expected a spot i
 JUMP_RADII = 1.8  # from where it was expected
 SIBLING_RADII = 4.2  # and how far from where the frame's other field has it
 MIN_SEARCHED_RADIUS_PX = 3
+USUAL_RANGE_PX = 180  # a wider one is searched less often, which bounds time and memory
 SEARCHED_ROOM = 1.5  # times its extent, around a spot whose place is only roughly known
 MOST_SPOTS = 8  # taken from one picture
 
@@ -81,7 +82,8 @@ class Follower:
             due = (pixels.frames % every == 0) | (np.arange(count) == count - 1)
             return np.flatnonzero(due & (np.bincount(found["frame"], minlength=count) < len(looks)))
 
-        if len(frames := gaps(SEARCH_RANGE_EVERY)):
+        sparser = 1 + int(np.ptp(range_px, axis=0).prod() // USUAL_RANGE_PX**2)
+        if len(frames := gaps(SEARCH_RANGE_EVERY * sparser)):
             seeds = self.sight(pixels, self._search_range(pixels, frames, looks, range_px), looks)
             found = self._grow(pixels, found, seeds)
         for frame in gaps(SEARCH_ALL_EVERY):
@@ -167,11 +169,9 @@ class Follower:
         np.minimum.at(failed_at, end[missing], turn[missing])
         soon = missing & (turn < failed_at[end] + SEARCHED_AHEAD)
         seen = self._measure(pixels, guesses, seen, soon, NEAR_RADII)
-        seen = self._measure(
-            pixels, guesses, seen, np.isnan(seen["radius"]) & (turn == 0), FAR_RADII
-        )
-
         starts = turn == 0
+        seen = self._measure(pixels, guesses, seen, np.isnan(seen["radius"]) & starts, FAR_RADII)
+
         before = np.where(starts[:, None], ends["xy"][end], np.roll(seen["xy"], 1, axis=0))
         seen["velocity"] = (seen["xy"] - before) * steps[end, None]
         kept = _leading(np.isfinite(seen["radius"]) & (soon | ~missing), starts)
@@ -236,22 +236,20 @@ class Follower:
                 [xy[own]] = search(pixels, fields[own], xy[own], reach_px, look, self.background)
         least = self.view.min_contrast or MIN_CONTRAST
         # Printed rings reach further out than their area says. A rough spot has no extent yet.
-        solid_px = np.maximum(
-            guesses["radius"], guesses["extent"].min(axis=1) * guesses["look"].any(axis=1)
-        )
+        has_look = guesses["look"].any(axis=1)
+        solid_px = np.maximum(guesses["radius"], guesses["extent"].min(axis=1) * has_look)
         spots = measure(pixels, fields, xy, solid_px, extent_px, min(least, MIN_CONTRAST))
         radius_px, contrast = guesses["look"].T
         like = _within(spots["radius"], radius_px, SIZE_FACTOR)
         like &= _within(spots["radius"], guesses["radius"], MAX_GROWTH)
         like &= _within(spots["contrast"], guesses["contrast"], MAX_BRIGHTENING)
-        like |= radius_px == 0  # a guess with no look yet expects any spot
+        like |= ~has_look  # then any spot will do
         like &= spots["contrast"] >= (self.view.min_contrast or contrast / CONTRAST_FACTOR)
         like &= self.allowed(spots["xy"])
         if self.background:
             # A marker that was already resting there has only covered the fixed spot.
-            rests = (np.hypot(*(spots["xy"] - around_px[wanted]).T) < ON_FIXED_PX / 2) & (
-                radius_px > 0
-            )
+            moved_px = np.hypot(*(spots["xy"] - around_px[wanted]).T)
+            rests = (moved_px < ON_FIXED_PX / 2) & has_look
             like &= rests | (self.background.distance_px(spots["xy"]) > ON_FIXED_PX)
         spots[~like] = no_spots(1)
         return spots

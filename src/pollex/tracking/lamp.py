@@ -19,10 +19,8 @@ from pollex.tracking.pixels import Box, in_boxes
 from pollex.video.source import TILE_PX, Batch, VideoInfo, windows
 
 HALO_PX, MOST_TILES = 4, 3  # read around the lamp's box; of a larger lamp, only a part of the rim
-EDGE_SHARE, EDGE_FRAMES = (
-    0.15,
-    3,
-)  # a change by this share of a flash, and the frames read around it
+EDGE_SHARE, EDGE_FRAMES = 0.15, 3  # of a flash, a change that counts; frames read around it
+PICTURES_AT_ONCE = 1000  # as floats, in memory
 
 BLACK_LUMA, KNEE_LUMA, CLIPPED_LUMA = 16, 195, 230  # a knee lies at about 85% of white
 LUMAS = np.arange(256.0)
@@ -78,7 +76,8 @@ class Lamp:
             blocks = batch.thumbnails(region=self.window_tiles).reshape(len(which), -1)
             changes = np.abs(np.diff(blocks.astype(np.int16), axis=0)).max(axis=1)
             # The batch's ends count as changes, since one may lie just beyond them.
-            edges = np.r_[True, changes > EDGE_SHARE * self.step, True]
+            flicker = min(2 * np.median(np.append(changes, 0)), self.step / 3)
+            edges = np.r_[True, changes > max(EDGE_SHARE * self.step, flicker), True]
             near = np.convolve(edges, np.ones(2 * EDGE_FRAMES))[EDGE_FRAMES:-EDGE_FRAMES]
             which = which[near > 0]
         left, top, right, bottom = self.window_tiles
@@ -135,14 +134,14 @@ class Lamp:
         width = TILE_PX * (self.window_tiles[2] - self.window_tiles[0])
         view = _View.of(pictures.reshape(len(read), 2, -1, width), by_parity[read])
 
-        misfit = in_time_order(view.misfit(pictures)).ravel()
+        misfit = in_time_order(_in_parts(view.misfit, pictures)).ravel()
         usual = np.median(misfit[share.ravel() > LIT_SHARE])
         for start, stop in true_spans(share.ravel() > PARTLY):
             if np.median(misfit[start:stop]) > max(MAX_MISFIT, 3 * usual):
                 share.flat[start:stop] = np.nan
 
         def reading(meter: _Meter) -> Floats:
-            light = np.where(np.isnan(brightness), np.nan, meter.light(pictures))
+            light = np.where(np.isnan(brightness), np.nan, _in_parts(meter.light, pictures))
             return between_levels(in_time_order(light), share > LIT_SHARE, frame_period_s).ravel()
 
         linear = _straightened(_linear_share(share.ravel(), view, reading))
@@ -153,6 +152,11 @@ class Lamp:
         left, top, right, bottom = (TILE_PX * edge for edge in self.window_tiles)
         grid = np.stack(np.meshgrid(np.arange(left, right), np.arange(top, bottom)), axis=2)
         return np.stack([grid[0::2], grid[1::2]]).reshape(2, -1, 2).astype(float)
+
+
+def _in_parts(measure: Callable[[Luma], Floats], pictures: Luma) -> Floats:
+    starts = range(0, len(pictures), PICTURES_AT_ONCE)
+    return np.concatenate([measure(pictures[start:][:PICTURES_AT_ONCE]) for start in starts])
 
 
 def _mean(pictures: Luma, chosen: Bools) -> Floats:

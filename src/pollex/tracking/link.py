@@ -1,4 +1,4 @@
-"""From sightings to the marker's track: one best path, and the fields in which it is covered.
+"""From sightings to the marker's track: one best path.
 
 Sightings that plainly continue each other form tracklets. The track is the best path through
 those (Viterbi): each field of a tracklet earns by how like the marker it looks, each step from one
@@ -9,10 +9,8 @@ reflection, which is also there while the marker is seen, cannot fill the marker
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from pollex.arrays import Bools, Floats, Ints, true_spans
-from pollex.tracking.centre import MARGIN_PX, Spots
+from pollex.arrays import Bools, Floats, Ints
 from pollex.tracking.detect import Background
 from pollex.tracking.follow import MAX_BRIGHTENING, MAX_GROWTH, Sightings
 
@@ -23,18 +21,11 @@ TRAVEL_RADII = 1.5  # a fixed spot that is being covered seems to move by up to 
 LOOK_SPREAD = np.log([2.0, 4.0])  # a radius or contrast off by this factor earns nothing
 DOUBTFUL_SHARE = 0.2  # of what a tracklet earns, if it never travels; it must be more alike too
 RANGE_SIZES = 1.5  # how far from the middle of all motion the marker may stay
-PASSING_FRAMES = 2  # a shorter tracklet at a fixed spot may be the marker passing over it
+PASSING_FRAMES = 2  # so short a tracklet at a fixed spot may be the marker passing over it
 FIXED_SHARE = 0.25  # of a spot's contrast; its response is about half of that contrast
 UNKNOWN_SPEED_RADII = 4.0  # in each frame
 MOST_COST = 50.0  # in fields; frames that a capture dropped unseen make the marker jump
 LOOK_BACK = 64  # tracklets
-
-COVER_S = 2.5  # the marker is taken to be partly covered for under half of this
-LEAST_DENT_PX = 0.12  # a dent shifts the centre by about its own third harmonic
-LEAST_SHRINKING = 0.2  # of the radius; focus, exposure and blur do less than that
-USUAL_QUANTILE, USUAL_TIMES = 0.85, 3.0  # any of three positions is usual
-SADDLE_EXPONENT = 0.25  # a domed spot's radius goes with this power of its contrast
-SHOULDER_SHRINKING = 0.012
 
 
 @dataclass(frozen=True)
@@ -131,25 +122,11 @@ def best_paths(
     stays = ~travels & (tracklets.last > tracklets.first)
     doubtful = stays | (unlikeness > unlikeness.min(axis=0))  # or it is more like a rival
     earnings = fields * np.where(doubtful, DOUBTFUL_SHARE * (1 - 3 * unlikeness), 1 - unlikeness)
-    free = np.ones(len(travels), bool)
-    if background:
-        contrast, level = background.at(sightings["xy"])
-        darker = np.fmax(*sightings["spots"]["level"].T) - level
-        fixed = (contrast > FIXED_SHARE * sightings["contrast"]) & (
-            darker < sightings["contrast"] / 2
-        )
-        free = tracklets.mean(fixed[:, None].astype(float))[:, 0] < 0.5
-        free |= tracklets.last - tracklets.first < PASSING_FRAMES
-    if (travels & free).any():  # a spot that stays far from all motion is one that the hand hid
-        moving = np.repeat(travels & free, tracklets.last + 1 - tracklets.first)
-        low, high = np.quantile(sightings["xy"][moving], [0.02, 0.98], axis=0)
-        off_px = np.abs(tracklets.mean(sightings["xy"]) - (low + high) / 2).max(axis=1)
-        free &= travels | (off_px < RANGE_SIZES * (high - low).max())
+    free = _is_foreground(tracklets, background)
     for sighting in pointed_at:
         there = np.hypot(*(sightings["xy"] - sighting["xy"]).T) < sighting["radius"]
-        chosen = np.logical_or.reduceat(
-            there & (sightings["frame"] == sighting["frame"]), tracklets.first
-        )
+        there &= sightings["frame"] == sighting["frame"]
+        chosen = np.logical_or.reduceat(there, tracklets.first)
         earnings[0, chosen], free[chosen] = 2 * len(time_frames), True
     paths = []
     for earned, radius_px in zip(earnings, looks[:, 0], strict=True):
@@ -159,44 +136,21 @@ def best_paths(
     return paths
 
 
-def partly_covered(track: Spots, period_s: float, background: Background | None) -> Bools:
-    """Whether something hides or touches the marker in each of consecutive fields.
-
-    That shows as a passing change: a dent or a bulge that the fields around do not have, or a
-    shrinking. It is judged against how much this marker's outline usually differs. What covers a
-    marker comes and goes by degrees, so the smaller fields next to those count too.
-    """
-    seen = np.flatnonzero(np.isfinite(track["radius"]))
-    covered = np.zeros(len(track), bool)
-    if len(seen) < 3:
-        return covered
-    outline = np.column_stack([track["lobes"], np.log([track["radius"], track["contrast"]]).T])[
-        seen
-    ]
-    change = outline - _running_median(outline, round(COVER_S / period_s))
-    spread = outline - np.median(outline, axis=0)
-    # A glint at the rim raises the saddle, and so shrinks the spot, without covering anything.
-    unexplained = change[:, 2] - SADDLE_EXPONENT * change[:, 3]
-    shrinking = -np.median([change[:, 2], unexplained, 0 * unexplained], axis=0)
-    dent_px = np.hypot(*change[:, :2].T)
-    usual_px, usual = USUAL_TIMES * np.quantile(
-        [np.hypot(*spread[:, :2].T), np.abs(spread[:, 2])], USUAL_QUANTILE, axis=1
-    )
-    slight = max(2 * np.quantile(np.abs(change[:, 2]), USUAL_QUANTILE), SHOULDER_SHRINKING)
-    dented, suspect = dent_px > max(usual_px, LEAST_DENT_PX), shrinking > slight
-    dented &= np.hypot(*outline[:, :2].T) > np.hypot(*(outline - change)[:, :2].T)
-    plain = (dented & suspect) | (shrinking > max(usual, LEAST_SHRINKING))
-    # Less evidence will do where something is known to be: at a gap, and beside a fixed spot.
-    plain |= suspect & (np.convolve(np.diff(seen) > 1, [1, 1]) > 0)
+def _is_foreground(tracklets: Tracklets, background: Background | None) -> Bools:
+    """Whether each is no fixed spot, neither a known one nor one that the hand used to hide."""
+    sightings, lengths = tracklets.sightings, tracklets.last + 1 - tracklets.first
+    free = np.ones(len(lengths), bool)
     if background:
-        reach_px = 2 * track["extent"][seen].max(axis=1) + MARGIN_PX
-        swollen = (background.distance_px(track["xy"][seen]) < reach_px) & (-shrinking > slight)
-        plain |= swollen & (-shrinking > max(usual, USUAL_TIMES * slight))
-        suspect |= swollen
-    suspect |= plain
-    for start, stop in true_spans(suspect):
-        covered[seen[start:stop]] = plain[start:stop].any()
-    return covered
+        response, level = background.at(sightings["xy"])
+        darker, contrast = np.fmax(*sightings["spots"]["level"].T) - level, sightings["contrast"]
+        fixed = (response > FIXED_SHARE * contrast) & (darker < contrast / 2)
+        free = (2 * np.add.reduceat(fixed, tracklets.first) < lengths) | (lengths <= PASSING_FRAMES)
+    travels = tracklets.travels() & free
+    if travels.any():
+        low, high = np.quantile(sightings["xy"][np.repeat(travels, lengths)], [0.02, 0.98], axis=0)
+        off_px = np.abs(tracklets.mean(sightings["xy"]) - (low + high) / 2).max(axis=1)
+        free &= travels | (off_px < RANGE_SIZES * (high - low).max())
+    return free
 
 
 def _nearest(sightings: Sightings, lag: int) -> Ints:
@@ -237,9 +191,8 @@ def _best_path(
             known = has_velocity[others] + has_velocity[step]
             velocity = (exit_[others] + entry[step]) / np.maximum(known, 1)
             # A move does not last, so a velocity tells only of the next frame or two.
-            miss_px = np.abs(
-                places[first[step]] - places[last[others]] - velocity * gap.clip(max=2)
-            )
+            expected = places[last[others]] + velocity * gap.clip(max=2)
+            miss_px = np.abs(places[first[step]] - expected)
             spread_px = radius_px * (1 + gap + UNKNOWN_SPEED_RADII * (known < 2))
             offers = score[others] - np.minimum((miss_px / spread_px) ** 2, MOST_COST)
             if offers.max() > 0:
@@ -252,12 +205,3 @@ def _best_path(
         path.append(int(free[step]))
         step = previous[step]
     return path[::-1]
-
-
-def _running_median(values: Floats, count: int) -> Floats:
-    """(n, d) over `count` rows. Both are thinned to every fifth, which takes both parities."""
-    thinned, half = values[::5], max(count // 10, 1)
-    padded = np.pad(thinned, ((half, half), (0, 0)), "reflect")
-    medians = np.sort(sliding_window_view(padded, 2 * half + 1, axis=0))[..., half]
-    rows = np.arange(len(values))
-    return np.column_stack([np.interp(rows, rows[::5], column) for column in medians.T])

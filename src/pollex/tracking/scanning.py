@@ -11,9 +11,10 @@ from pollex.arrays import Bools, Floats, Ints, true_spans
 from pollex.errors import PollexError
 from pollex.findings import Finding
 from pollex.tracking.centre import Spots, centres_px, no_spots
+from pollex.tracking.cover import partly_covered
 from pollex.tracking.fields import order_by_motion, repeated_frames
 from pollex.tracking.follow import SIGHTING, Follower, Sightings
-from pollex.tracking.link import best_paths, find_tracklets, partly_covered
+from pollex.tracking.link import best_paths, find_tracklets
 from pollex.tracking.scan import Scan, Scene
 from pollex.tracking.survey import Survey, Target, survey_video
 from pollex.video.source import Batch, FieldOrder, Timing, VideoInfo, VideoSource, field_index
