@@ -336,3 +336,16 @@ def test_a_long_run_with_wandering_clocks():
     wander_s = 0.002 * np.sin(second.time_s / 700)
     timeline = lab.timeline(scans=(lab.scan(0), replace(second, time_s=second.time_s + wander_s)))
     assert_right(lab, timeline, path_mm=0.06)
+
+
+@pytest.mark.parametrize("with_eeg", [True, False])
+@pytest.mark.parametrize("between", [[7], [7, 8]])
+def test_equal_drops_in_two_cameras_do_not_hide_the_trials_between_them(between, with_eeg):
+    lab = Lab(6, trials=14)
+    hidden_s = [(t + 0.1, t + 0.2) for t in lab.onset_s[between]]  # so that they are no anchors
+    before_s, after_s = lab.pulse_s[between[0]] - 2, lab.pulse_s[between[-1]] + 3
+    lab.cam1 = replace(lab.cam1, losses=((before_s, 0.12, "nothing"),))
+    lab.cam2 = replace(lab.cam2, losses=((after_s, 0.12, "nothing"),), hidden_s=hidden_s)
+    errors = lab.errors(lab.timeline("usual" if with_eeg else None))
+    assert errors.worst_px[~errors.marked].max() < 1
+    assert set(np.flatnonzero(errors.marked)) <= {6, *between}  # the first drop may lie in trial 6

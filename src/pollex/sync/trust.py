@@ -14,10 +14,10 @@ import numpy as np
 from pollex import intervals
 from pollex.arrays import Floats
 from pollex.findings import Finding
-from pollex.sync.flashes import combine
+from pollex.sync.flashes import coinciding, combine
 from pollex.sync.match import Edges
 from pollex.sync.recorder import Recorder, retimed
-from pollex.sync.steps import OWN, RUN, Alignment, Step
+from pollex.sync.steps import LONGEST_DROP_S, OWN, RUN, Alignment, Step
 
 MARGIN_S = 0.1  # by which two views differ on where an event begins or ends
 INWARDS_S = np.array([MARGIN_S, -MARGIN_S])
@@ -70,6 +70,7 @@ def join(run: Run, own: Recorder, aligned: Alignment) -> Run:
     judge = _Judge(run, own.on(aligned.clock), aligned)
     for n, step in enumerate(aligned.steps):
         judge.step(n, step)
+    judge.contradictions()
     kinds = ["break", *(step.kind for step in aligned.steps), "break"]
     for n, side in np.ndindex(aligned.limits_s.shape):
         if kinds[n + side] in ("break", "pause"):
@@ -92,7 +93,7 @@ def spans_of(findings: tuple[Finding, ...]) -> Floats:
 
 
 class _Judge:
-    """Goes through the intervals that no two agreeing anchors enclose."""
+    """Goes through the intervals that no two agreeing anchors vouch for."""
 
     def __init__(self, run: Run, own: Recorder, aligned: Alignment) -> None:
         self.views, self.sides, self.aligned = run.views, (run.recorder, own), aligned
@@ -130,6 +131,26 @@ class _Judge:
         elif step.kind == "drop":  # unlike the thumb, the EEG never rests
             text = f"{own.file} lost {step.lost_s:.2f} s of samples somewhere here, unmarked."
             self._distrust([OWN], between_s + INWARDS_S / 2, Finding(EEG_STEP, text))
+
+    def contradictions(self) -> None:
+        """Between agreeing anchors, where the cameras differ on a flash by as much as a drop.
+
+        One may have lost frames before it, and the other as many after it.
+        """
+        run, own = self.sides
+        if not own.is_camera or run.has_timecode or own.has_timecode:
+            return
+        first, second = run.sharp().flashes, own.sharp().flashes
+        i, j = coinciding(first, second, LONGEST_DROP_S)
+        first, second, anchors = first[i], second[j], self.aligned.anchors
+        apart_s = np.abs(first.time_s - second.time_s) - first.half_width_s - second.half_width_s
+        inside = intervals.contains(self.aligned.segments_s, first.time_s)
+        differing_s = first.time_s[inside & (apart_s > own.least_loss_s)]
+        gaps_s = intervals.complement(np.c_[anchors.start_s, anchors.end_s])
+        for between_s in gaps_s[intervals.overlaps(differing_s.repeat(2), *gaps_s.T)]:
+            if len(moves_s := self._moves_in(between_s)):
+                text = "The cameras differ on a flash here: both may have lost frames."
+                self._distrust([RUN, OWN], moves_s, Finding("unconfirmed", text))
 
     def extrapolation(self, n: int, side: int) -> None:
         """From segment n's first anchor backwards (`side` 0), or from its last one onwards."""
