@@ -16,6 +16,7 @@ from pollex.tracking import Scan
 SHAPE = 4 / 3  # of a close-up, as the eye sees it
 CLOSE_UP_MARGIN = 1.7  # leaves room for the thumb around the marker
 LEAST_SHARE = 1 / 6  # of the picture's shorter side
+LAMP_SHARE = 1 / 15  # likewise; a lamp may stand right beside the face
 STRAY_SHARE = 0.01
 # Shares of the full width, and JPEG qualities, tried in turn until a picture is small enough.
 _ECONOMIES = ((1, 75), (1, 45), (0.7, 45), (0.5, 45), (0.35, 40), (0.2, 30))
@@ -30,13 +31,13 @@ class Crop:
     shape: float  # width over height, as the eye sees it
 
     @classmethod
-    def around(cls, scan: Scan, points_px: Floats) -> "Crop":
+    def around(cls, scan: Scan, points_px: Floats, least_share: float = LEAST_SHARE) -> "Crop":
         """A close-up of (n, 2) points, which a few stray ones do not widen."""
         picture_px, aspect = np.array(scan.size_px, float), scan.pixel_aspect
         low_px, high_px = np.nanquantile(points_px, [STRAY_SHARE, 1 - STRAY_SHARE], axis=0)
         unit_px = np.array([SHAPE / aspect, 1])
         rows = CLOSE_UP_MARGIN * ((high_px - low_px) / unit_px).max()
-        size_px = np.minimum(max(rows, LEAST_SHARE * picture_px.min()) * unit_px, picture_px)
+        size_px = np.minimum(max(rows, least_share * picture_px.min()) * unit_px, picture_px)
         corner_px = ((low_px + high_px - size_px) / 2).clip(0, picture_px - size_px)
         return cls(corner_px, size_px, aspect * size_px[0] / size_px[1])
 

@@ -10,7 +10,7 @@ import pandas as pd
 from pollex.arrays import Floats
 from pollex.report.metrics import Metrics
 from pollex.report.parts import Part, Section, Table, Widget, plain
-from pollex.report.pictures import Crop
+from pollex.report.pictures import LAMP_SHARE, Crop
 from pollex.report.results import RunResults, SubjectResults
 from pollex.report.style import fixed
 from pollex.tracking.scan import Scene
@@ -48,7 +48,9 @@ def _close_ups(run: RunResults, camera: int, most_bytes: float) -> Iterator[dict
     for what, points_px in (("hand", run.hand_px(camera)), ("lamp", lamp_px)):
         if points_px is None or np.isnan(points_px).all():
             continue
-        crop = Crop.around(scan, points_px)
+        # Of the lamp's box only the middle: that of a lamp which lights the room is the room.
+        close_up = (points_px.mean(axis=0)[None], LAMP_SHARE) if what == "lamp" else (points_px,)
+        crop = Crop.around(scan, *close_up)
         yield {
             "title": f"{run.name}, {run.timeline.cameras[camera]}: the {what}",
             "picture": crop.encode(scene.picture, PICTURE_WIDTH_PX, most_bytes),

@@ -104,15 +104,14 @@ def read_scan(path: Path) -> Scan:
 
 def _surroundings(scan: Scan) -> Luma:
     """The scene's picture, black but for the marker's usual range and the lamp."""
-    marker_px = scan.candidates_px[np.isfinite(scan.candidates_px[:, 0, 0]), 0]
-    boxes_px = [] if scan.scene.lamp_px is None else [scan.scene.lamp_px]
-    if len(marker_px):
-        boxes_px.append(np.quantile(marker_px, [STRAY_SHARE, 1 - STRAY_SHARE], axis=0).ravel())
-    margin_px = KEPT_RADII * np.fmin(scan.looks[0, 0], min(scan.size_px) / 60)
+    marker_px, lamp_px = scan.candidates_px[:, 0], scan.scene.lamp_px
+    unit_px, outwards, boxes_px = min(scan.size_px) / 60, np.array([-1, -1, 1, 1]), []
+    if np.isfinite(marker_px).any():
+        usual_px = np.nanquantile(marker_px, [STRAY_SHARE, 1 - STRAY_SHARE], axis=0).ravel()
+        boxes_px.append(usual_px + outwards * KEPT_RADII * np.fmin(scan.looks[0, 0], unit_px))
+    if lamp_px is not None:  # its middle only: the box of a lamp that lights the room is the room
+        boxes_px.append(np.tile(lamp_px.reshape(2, 2).mean(axis=0), 2) + outwards * 2 * unit_px)
     kept = np.zeros_like(scan.scene.picture)
-    for box_px in boxes_px:
-        left, top, right, bottom = (
-            (box_px + margin_px * np.array([-1, -1, 1, 1])).clip(0).astype(int)
-        )
+    for left, top, right, bottom in np.clip(boxes_px, 0, None).astype(int):
         kept[top:bottom, left:right] = scan.scene.picture[top:bottom, left:right]
     return kept

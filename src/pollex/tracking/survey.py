@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from pollex.arrays import Floats, Ints, Luma
+from pollex.arrays import Bools, Floats, Ints, Luma
 from pollex.config.tracking import MIN_RADIUS_PX, ViewSettings
 from pollex.errors import PollexError
 from pollex.tracking.detect import (
@@ -165,7 +165,7 @@ def _read_stretch(
                 new.append(np.insert(_new_spots(now, before, follower), 0, which, axis=1))
             before = now
         seeds = follower.sight(pixels, np.concatenate(new))
-        found = follower.follow(pixels, seeds[seeds["radius"] * RADIUS_TOLERANCE > MIN_RADIUS_PX])
+        found = follower.follow(pixels, seeds[_may_be_marker(seeds, view)])
         found["frame"] = batch.frames[found["frame"]]
         seen.sightings = np.concatenate([seen.sightings, found])
     return np.concatenate(numbers), np.concatenate(thumbnails)
@@ -187,6 +187,11 @@ def _new_spots(now: list[Response], before: list[Response] | None, follower: Fol
 def _strengths(sightings: Sightings) -> Floats:
     spots = sightings["spots"]
     return np.fmax(*strength(spots["radius"], spots["contrast"], spots["level"]).T)
+
+
+def _may_be_marker(seeds: Sightings, view: ViewSettings) -> Bools:
+    large = seeds["radius"] * RADIUS_TOLERANCE > MIN_RADIUS_PX
+    return large & (seeds["contrast"] >= (view.min_contrast or LEAST_CONTRAST))
 
 
 def _look(track: Sightings) -> Floats:
