@@ -49,6 +49,11 @@ def test_one_marker_beside_a_glinting_nail_is_one_track(tmp_path, marker, look, 
     assert abs(early_ms(scan, truth).mean()) < 2
 
 
+def test_a_flash_that_triples_the_rooms_light_is_timed_under_auto_exposure(tmp_path):
+    scan, truth = filmed(tmp_path, replace(ARCHIVE, flash=2.0), seed=42)
+    assert np.abs(early_ms(scan, truth)).max() < 2
+
+
 def test_an_arm_that_passes_the_lamp_is_no_flash():
     def arm(time_s):
         return np.stack([160 + 0 * time_s, 24 - 400 * np.abs(time_s - 4.5) ** 2], axis=-1)

@@ -26,7 +26,7 @@ BLACK_LUMA, KNEE_LUMA, CLIPPED_LUMA = 16, 195, 230  # a knee lies at about 85% o
 LUMAS = np.arange(256.0)
 BT709 = (np.maximum(LUMAS - BLACK_LUMA, LUMAS / 100) / 219 + 0.099) ** (1 / 0.45)  # light, by luma
 SPREAD = 9, 5  # columns, and rows of a field
-LEAST_NOISE_LUMA, MOST_PICTURES = 1.0, 100
+LEAST_NOISE_LUMA, MOST_PICTURES = 1.0, 200
 # Pixels bend the same way, so a bend counts for more than noise, which averages out.
 COHERENCES, MAX_NOISE = 5 / 2.0 ** np.arange(8), 0.04
 
@@ -126,32 +126,54 @@ class Lamp:
             return lit_share(in_time_order(brightness), frame_period_s), None
         pictures, pixels_px = np.concatenate(self._windows), self._pixels_px()
         around = _mean(pictures, ~in_boxes(pixels_px, [self.box_px]))
-        share = lit_share(in_time_order(_without_flicker(brightness, around)), frame_period_s)
+        core = in_time_order(_without_flicker(brightness, around))
+        share = lit_share(core, frame_period_s)
         if np.isnan(share).all():
             return share, None
         by_parity = np.full((max(frames[-1], read[-1]) + 1, 2), np.nan)
-        by_parity[frames[:, None, None], parities] = share[:, :, None]
+        sudden = _sudden(share.ravel())
+        by_parity[frames[:, None, None], parities] = sudden.reshape(*share.shape, 1)
         width = TILE_PX * (self.window_tiles[2] - self.window_tiles[0])
         view = _View.of(pictures.reshape(len(read), 2, -1, width), by_parity[read])
 
-        misfit = in_time_order(_in_parts(view.misfit, pictures)).ravel()
-        usual = np.median(misfit[share.ravel() > LIT_SHARE])
-        for start, stop in true_spans(share.ravel() > PARTLY):
-            if np.median(misfit[start:stop]) > max(MAX_MISFIT, 3 * usual):
-                share.flat[start:stop] = np.nan
+        misfit = in_time_order(_in_parts(view.misfit, pictures))
+        share.flat[_is_no_flash(share.ravel(), sudden, core.ravel(), misfit.ravel())] = np.nan
 
         def reading(meter: _Meter) -> Floats:
             light = np.where(np.isnan(brightness), np.nan, _in_parts(meter.light, pictures))
-            return between_levels(in_time_order(light), share > LIT_SHARE, frame_period_s).ravel()
+            return between_levels(in_time_order(light), share > LIT_SHARE).ravel()
 
         linear = _straightened(_linear_share(share.ravel(), view, reading))
-        return linear.reshape(share.shape), _centre_px(view.lit - view.dark, pixels_px)
+        centre_px = _centre_px(view.lit - view.dark, pixels_px) if self.is_compact else None
+        return linear.reshape(share.shape), centre_px
 
     def _pixels_px(self) -> Floats:
         """(2, pixels, 2) x and y of the window's pixels of each parity."""
         left, top, right, bottom = (TILE_PX * edge for edge in self.window_tiles)
         grid = np.stack(np.meshgrid(np.arange(left, right), np.arange(top, bottom)), axis=2)
         return np.stack([grid[0::2], grid[1::2]]).reshape(2, -1, 2).astype(float)
+
+
+def _sudden(share: Floats) -> Floats:
+    """NaN but for the flashes that come on at once, as no arm does, and the fields around them."""
+    sudden = np.full_like(share, np.nan)
+    for start, stop in true_spans(share > PARTLY):
+        if (share[start : start + 2] > 1 - LIT_SHARE).any():
+            around = slice(max(start - 2 * EDGE_FRAMES, 0), stop + 2 * EDGE_FRAMES)
+            sudden[around] = share[around]
+    return sudden if (sudden < PARTLY).any() else share  # a bulb warms up slowly
+
+
+def _is_no_flash(share: Floats, sudden: Floats, core: Floats, misfit: Floats) -> Bools:
+    """The fields in which the box is bright in another shape, or gradually and less than usual."""
+    is_flash = sudden > LIT_SHARE
+    other = (share > PARTLY) & (misfit > max(MAX_MISFIT, 3 * np.median(misfit[is_flash])))
+    halfway = (np.median(core[is_flash]) + np.median(core[sudden < PARTLY])) / 2
+    for start, stop in true_spans(share > PARTLY):
+        dim = not is_flash[start:stop].any() and core[start:stop].max() < halfway
+        dim &= share[start:stop].max() > LIT_SHARE  # and not mere noise
+        other[start:stop] |= dim or other[start:stop].mean() > 0.5
+    return other
 
 
 def _in_parts(measure: Callable[[Luma], Floats], pictures: Luma) -> Floats:
@@ -168,8 +190,9 @@ def _mean(pictures: Luma, chosen: Bools) -> Floats:
 
 def _without_flicker(brightness: Floats, around: Floats) -> Floats:
     """Less the part that changes with the light around it in most frames."""
-    own, common = np.diff(brightness, axis=0), np.diff(around, axis=0)
-    if not np.median(np.abs(common)) > LEAST_NOISE_LUMA:
+    own, common = np.diff(brightness, 2, axis=0), np.diff(around, 2, axis=0)  # free of drift
+    # Most of the frames that were read lie at a flash's edge, so flicker must be in nearly all.
+    if not np.quantile(np.abs(common), 0.2) > LEAST_NOISE_LUMA:
         return brightness
     return brightness - around * np.nanmedian(own[common != 0] / common[common != 0])
 
@@ -194,7 +217,7 @@ class _View:
         light = darks[0].mean(axis=(1, 2))
         return cls(
             dark=np.array([dark.mean(axis=0) for dark in darks]),
-            lit=np.array([_usual(lit) for lit in lits]),
+            lit=np.array([lit.mean(axis=0) for lit in lits]),
             variance=np.array([dark.var(axis=0) for dark in darks]) + LEAST_NOISE_LUMA**2,
             flicker=float(np.median(np.diff(light, append=light[0]) ** 2) / light.mean() ** 2),
         )
@@ -241,12 +264,6 @@ class _Meter:
         return np.einsum(
             "nfp,fp->nf", light.reshape(pictures.shape), self.weights.astype(np.float32)
         )
-
-
-def _usual(pictures: Luma) -> Floats:
-    """The mean of the pictures, without any that are far from their median, as under an arm."""
-    distance = np.abs(pictures - np.median(pictures, axis=0)).mean(axis=(1, 2))
-    return np.asarray(pictures[distance <= 3 * np.median(distance)].mean(axis=0))
 
 
 def _linear_share(core: Floats, view: _View, reading: Callable[[_Meter], Floats]) -> Floats:

@@ -24,6 +24,7 @@ QUIET_RATIO = 5  # of a flash's step to any other change nearby
 MIN_SHARE_OF_RANGE = 0.35  # a flash of one field may be split over two frames
 MAX_LIT_SHARE = 0.8  # of the time; beyond it, a spot is being covered, not switched on
 MOST_BLINKERS = 4
+BOX_SHARES, COMPACT_PX = (1 / 3, 3 / 4), 40
 MIN_RIVAL_FLASHES, MIN_RIVAL_SHARE = 3, 0.25  # the share is of the clearest one's step
 STATUS_LIGHT_PERIOD_S = 2.2  # a camcorder's own light blinks this fast or faster, and evenly
 REST_FRAMES = 5  # a marker that merely passes the lamp is near it for less
@@ -203,10 +204,16 @@ def _changes(luma: Luma) -> tuple[Luma, Luma, Luma]:
 
 
 def _box(strength: Floats, block: int) -> Box:
-    """Around the blocks that touch this one and flash at least a third as strongly."""
-    strong = (strength >= strength.flat[block] / 3).astype(np.uint8)
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(strong)
-    left, top, width, height = (stats[int(labels.flat[block]), :4] * THUMBNAIL_STEP_PX).tolist()
+    """Around the blocks that touch this one and flash nearly as strongly.
+
+    A wide box may be the room that the lamp lights, and is drawn again more strictly.
+    """
+    for share in BOX_SHARES:
+        strong = (strength >= share * strength.flat[block]).astype(np.uint8)
+        _, labels, stats, _ = cv2.connectedComponentsWithStats(strong)
+        left, top, width, height = (stats[int(labels.flat[block]), :4] * THUMBNAIL_STEP_PX).tolist()
+        if max(width, height) <= COMPACT_PX:
+            break
     return left, top, left + width, top + height
 
 

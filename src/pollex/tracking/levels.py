@@ -1,14 +1,13 @@
 """From the brightness of a lamp to a share between its dark and its lit level, which both drift."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pollex.arrays import Bools, Floats, true_spans
 
-LEVEL_SPAN_S = 0.4  # over which the dark level is taken as steady
+LEVEL_SPAN_S = 0.4  # the dark level drifts little in this
 LIT_SHARE = 0.3  # of the usual flash; only sorts the fields that give the two levels
 MIN_FLASH_NOISES = 8
 
@@ -20,21 +19,20 @@ def lit_share(brightness: Floats, frame_period_s: float) -> Floats:
 
     It is all NaN if nothing flashes.
     """
-    lit = _roughly_lit(brightness, _span(frame_period_s))
+    lit = _roughly_lit(brightness, max(2, round(LEVEL_SPAN_S / frame_period_s)))
     if not lit.any():
         return np.full_like(brightness, np.nan)
-    return between_levels(brightness, lit, frame_period_s)
+    return between_levels(brightness, lit)
 
 
-def between_levels(brightness: Floats, lit: Bools, frame_period_s: float) -> Floats:
+def between_levels(brightness: Floats, lit: Bools) -> Floats:
     """As `lit_share`, where it is known roughly which fields are `lit`.
 
     Both levels are followed through the video, and for each parity apart, since the two see
     different rows of the lamp.
     """
     before, after, known = np.roll(lit, 1), np.roll(lit, -1), np.isfinite(brightness)
-    groups = partial(_of_groups, count=_span(frame_period_s))
-    excess = brightness - _follow(brightness, ~(lit | before | after) & known, groups)
+    excess = brightness - _follow(brightness, ~(lit | before | after) & known, _of_neighbours)
     throughout = lit & before & after & known
     if len(true_spans(throughout.ravel())) >= 0.8 * len(true_spans(lit.ravel())):
         full = _follow(excess, throughout, _of_flashes)
@@ -43,10 +41,6 @@ def between_levels(brightness: Floats, lit: Bools, frame_period_s: float) -> Flo
         columns = [column if len(column) > 2 else excess[lit & known] for column in own]
         full = np.array([np.quantile(column, 0.9, method="higher") for column in columns])
     return np.clip(excess / np.maximum(full, 1e-3), 0, 1)
-
-
-def _span(frame_period_s: float) -> int:
-    return max(2, round(LEVEL_SPAN_S / frame_period_s))
 
 
 def _roughly_lit(brightness: Floats, span: int) -> Bools:
@@ -89,13 +83,16 @@ def _follow(values: Floats, chosen: Bools, medians: Medians) -> Floats:
     return levels
 
 
-def _of_groups(values: Floats, chosen: Bools, count: int) -> tuple[Floats, Floats]:
-    """The middle frame and the median of each `count` chosen values."""
-    frames = np.flatnonzero(chosen)
-    size = min(count, len(frames))
-    starts = np.r_[np.arange(0, len(frames) - size, size), len(frames) - size]
-    groups = frames[starts[:, None] + np.arange(size)]
-    return groups.mean(axis=1), np.median(values[groups], axis=1)
+def _of_neighbours(values: Floats, chosen: Bools) -> tuple[Floats, Floats]:
+    """The median of three chosen values around each, from its own side of a flash.
+
+    An automatic exposure leaves the picture darker after a flash than it was before.
+    """
+    frames, spans = np.flatnonzero(chosen), true_spans(chosen)
+    start, stop = np.repeat(spans, np.diff(spans)[:, 0], axis=0).T
+    first = np.maximum(np.minimum(frames - 1, stop - 3), start)
+    three = np.minimum(first[:, None] + np.arange(3), stop[:, None] - 1)
+    return frames.astype(float), np.sort(values[three], axis=1)[:, 1]
 
 
 def _of_flashes(values: Floats, chosen: Bools) -> tuple[Floats, Floats]:
