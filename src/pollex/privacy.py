@@ -9,7 +9,8 @@ from typing import Any
 PERSONAL_WORDS = frozenset(
     "name firstname lastname surname fullname initials participant subject patient experimenter "
     "birth birthday birthdate born dob date datetime email mail phone telephone address postcode "
-    "zip hospital mrn insurance comment comments note notes remark remarks".split()
+    "zip hospital mrn insurance comment comments note notes remark remarks who person patientname "
+    "subjectname username vorname nachname geburtsdatum nom prénom naam nombre apellido".split()
 )
 # What a file's name may show: its role, and the prefixes that cameras give.
 ROLE_WORDS = frozenset(

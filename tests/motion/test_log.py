@@ -91,9 +91,9 @@ def test_columns_keep_their_types_and_name_nobody(joined):
 
 
 def test_one_text_in_every_row_may_be_a_name_unless_it_is_the_task_s(tmp_path):
-    log = {"who": "Secretname", "block": "first", "tempo": "slow", "word": WORDS}
+    log = {"vp": "Secretname", "block": "first", "tempo_name": "slow", "word": WORDS}
     log["picture"] = [rf"C:\Users\Secretname\{word}.png" for word in WORDS]
     pd.DataFrame(log).to_csv(tmp_path / "log.csv", index=False)
     trials = Trials(pd.DataFrame({"trial": range(COUNT), "pulse_s": PULSE_S}), None, None)
-    table = join_log(trials, tmp_path / "log.csv", wanted=["tempo"]).table
+    table = join_log(trials, tmp_path / "log.csv", wanted=["tempo_name"]).table
     assert table.iloc[1].tolist()[2:] == ["first", "slow", "word1", "…/word1.png"]

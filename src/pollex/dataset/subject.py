@@ -64,7 +64,3 @@ class Subject:
         used = [file for run in self.runs.values() for file in run.files]
         used += [file for calibration in self.calibrations.values() for file in calibration.files]
         return [*used, *self.unused]
-
-    @property
-    def has_eeg(self) -> bool:
-        return any(run.eeg_files for run in self.runs.values())

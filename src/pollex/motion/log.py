@@ -38,9 +38,9 @@ TAKEN = frozenset({*COLUMNS, "subject", "session", "run", "hand", "target", "sou
 def join_log(trials: Trials, path: Path, wanted: Collection[str] = ()) -> Trials:
     """The trials with the log's columns, empty for a trial that has no row.
 
-    Columns that may identify a person are left out. So is text that is the same in every row, as a
-    name is, unless its heading speaks of the task or is among the `wanted`. A column whose name
-    pollex uses gets `log_` before it.
+    Unless they are `wanted`, columns that may identify a person are left out: by their heading,
+    for their dates, or for one text in every row. A column whose name pollex uses gets `log_`
+    before it.
 
     Raises
     ------
@@ -148,12 +148,13 @@ def _seconds(cells: pd.Series, pulse_s: Floats) -> Floats | None:
 
 
 def _may_identify(name: str, cells: pd.Series, wanted: Collection[str]) -> bool:
+    if name in wanted or f"log_{name}" in wanted:
+        return False
     if is_personal(name) or cells.astype("str").str.contains(DATE, na=False).any():
         return True
     is_text = not pd.api.types.is_numeric_dtype(cells)
     is_constant = cells.nunique() == 1 and cells.notna().mean() > 0.5
-    is_wanted = TASK_NAME.search(name) or {name, f"log_{name}"} & set(wanted)
-    return bool(is_text and is_constant and not is_wanted)
+    return bool(is_text and is_constant and not TASK_NAME.search(name))
 
 
 def _is_whole(cells: pd.Series) -> bool:
