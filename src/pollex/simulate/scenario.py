@@ -76,7 +76,6 @@ CAMERA_2 = Camcorder(
     distortion=-0.18,
     clock=Clock(start_s=-0.7131, rate_ppm=55.0),
 )
-CAMERA_3 = Camcorder(azimuth_deg=3.0, elevation_deg=38.0, clock=Clock(-1.2419, -40.0))
 
 
 @dataclass(frozen=True)
