@@ -7,6 +7,7 @@ a process of its own on one thread, start-up included, with the file in the page
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -65,6 +66,7 @@ def cost(*command: str | Path) -> tuple[float, float]:
 
 def compare(video: Path, folder: Path) -> None:
     """Print one line for each contender."""
+    compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=1)  # as an installer does
     track = "-c", "from pollex.cli import main; main()", "track", video, "-o", folder / "track.csv"
     costs = {
         "PyAV decoding alone": cost(__file__, video, "--only", "decoding"),

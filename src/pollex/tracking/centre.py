@@ -196,6 +196,7 @@ def _describe(crops: Luma, guesses_px: Floats, radius_px: Floats, rim_px: Floats
         lobes = third / (2 * (xx + yy - x * x - y * y))
     spots["lobes"], spots["shift"] = np.column_stack([lobes.real, lobes.imag]), 0
     lopsided = np.abs(lobes) > LEAST_LOBES_PX + LEAST_LOBES_RADII * spots["radius"]
+    lopsided &= np.hypot(*(spots["xy"] - guesses_px).T) < MARGIN_PX  # or it is measured again
     if lopsided.any():
         cover = (joined.clip(foot, shoulder) - foot)[..., lopsided].astype(np.float32)
         spots["shift"][lopsided] = _symmetric_centre(cover) - spots["xy"][lopsided]

@@ -46,8 +46,9 @@ class Pixels:
         self.frames, self.size_px = batch.frames, np.array(info.size_px)
         self._batch, self._invert, self._fill = batch, invert, fill
         columns, rows = info.size_tiles
-        # One more row and column stand for everything beyond the picture.
-        self._slots = np.zeros((len(batch.frames), rows + 1, columns + 1), np.int32)
+        # One more row and column stand for everything beyond the picture. Frames come last, so
+        # that the few places in use lie on few pages of memory.
+        self._slots = np.zeros((rows + 1, columns + 1, len(batch.frames)), np.int32)
         self._count = OUTSIDE + 1
         self._tiles = np.zeros((TILES_PER_FRAME * len(batch.frames), TILE_PX, TILE_PX), np.uint8)
         self._damaged = np.zeros(len(self._tiles), bool)
@@ -105,11 +106,12 @@ class Pixels:
 
     def _slots_under(self, frames: Ints, rows: Ints, columns: Ints) -> Ints:
         """(n, rows, columns) where each tile is in the store, after reading the missing ones."""
-        _, row_count, column_count = self._slots.shape
+        row_count, column_count, frame_count = self._slots.shape
         # As unsigned numbers, tiles before the picture lie beyond it too.
         rows = np.minimum(rows.view(np.uint64), row_count - 1).view(int)
         columns = np.minimum(columns.view(np.uint64), column_count - 1).view(int)
-        keys = ((frames[:, None] * row_count + rows) * column_count)[:, :, None] + columns[:, None]
+        places = rows[:, :, None] * column_count + columns[:, None]
+        keys = places * frame_count + frames[:, None, None]
         slots = self._slots.reshape(-1)
         missing = np.sort(keys[slots[keys] == UNREAD])
         if len(missing):
@@ -117,8 +119,8 @@ class Pixels:
         return slots[keys].astype(int)
 
     def _read(self, keys: Ints) -> None:
-        _, row_count, column_count = self._slots.shape
-        which, rows, columns = np.unravel_index(keys, self._slots.shape)
+        row_count, column_count, _ = self._slots.shape
+        rows, columns, which = np.unravel_index(keys, self._slots.shape)
         inside = (rows < row_count - 1) & (columns < column_count - 1)
         slots = np.full(len(keys), OUTSIDE)
         if inside.any():
