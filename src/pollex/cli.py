@@ -120,13 +120,11 @@ def _look(options: argparse.Namespace) -> None:
 
 def _track(options: argparse.Namespace) -> None:
     gc.disable()  # searching the libraries for garbage would be a tenth of the work on a tape
-    from pollex.config.tracking import TrackingSettings
-    from pollex.config.video import VideoSettings
     from pollex.tracking import track_to_csv
 
     gc.freeze()
     gc.enable()
-    video, tracking = VideoSettings(), TrackingSettings()
+    video, tracking = None, None
     if options.configfile:
         from pollex.config.loading import load_settings
 

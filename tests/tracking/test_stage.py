@@ -19,7 +19,7 @@ from pollex.simulate.optics import aim
 from pollex.simulate.scenario import CAMERA_1, IDEAL, TINY
 from pollex.simulate.thumb import perform
 from pollex.tracking import read_scan, require_marker, track_to_csv, track_video, write_scan
-from pollex.tracking.pixels import Pixels
+from pollex.tracking.pixels import Hints, Pixels
 from tests.tracking.scenes import Disc, MemoryVideo, Set, beside
 
 DEFAULTS = {"video": VideoSettings(), "tracking": TrackingSettings()}
@@ -137,8 +137,12 @@ def test_impossible_settings_are_refused(view):
         ViewSettings(**view)
 
 
+def test_hints_have_the_settings_names_and_defaults():
+    assert Hints(**dict(ViewSettings())) == Hints()
+
+
 def test_tracking_imports_no_heavy_library():
-    code = "import sys, pollex.tracking; print(*{'pandas', 'scipy', 'numba'} & {*sys.modules})"
+    code = "import sys, pollex.tracking; print(*{'pandas', 'scipy', 'pydantic'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 
 

@@ -3,17 +3,21 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
-from pollex.config.tracking import TrackingSettings
-from pollex.config.video import VideoSettings
 from pollex.errors import PollexError
+from pollex.tracking.pixels import Hints
 from pollex.tracking.scan import Scan, Scene, read_scan, write_csv, write_scan
 from pollex.tracking.scanning import scan_video
 from pollex.tracking.survey import Target
 from pollex.video import open_video
+
+if TYPE_CHECKING:
+    from pollex.config.tracking import TrackingSettings
+    from pollex.config.video import VideoSettings
 
 __all__ = [
     "Scan",
@@ -29,8 +33,8 @@ __all__ = [
 def track_video(
     parts: Sequence[Path],
     camera: str = "cam1",
-    tracking: TrackingSettings | None = None,
-    video: VideoSettings | None = None,
+    tracking: "TrackingSettings | None" = None,
+    video: "VideoSettings | None" = None,
     threads: int = 1,
     keypoints: Path | None = None,
 ) -> Scan:
@@ -49,19 +53,22 @@ def track_video(
     keypoints
         DeepLabCut's or SLEAP's CSV of this video, to take in place of a marker.
     """
-    tracking, video = tracking or TrackingSettings(), video or VideoSettings()
     cv2.setNumThreads(1)  # its pictures here are too small to share out
-    target = Target(tracking.view(camera), tracking.marker == "dark", f"tracking.{camera}")
+    hints = Hints(**dict(tracking.view(camera))) if tracking else Hints()
+    target = Target(hints, tracking is not None and tracking.marker == "dark", f"tracking.{camera}")
     source = open_video(parts, video, threads)
-    scan = scan_video(source, target, order_by_hand=video.field_order != "auto")
+    scan = scan_video(
+        source, target, order_by_hand=video is not None and video.field_order != "auto"
+    )
     if not keypoints:
         return scan
     from pollex.tracking.keypoints import with_keypoints  # pandas is slow to import
 
-    return with_keypoints(scan, Path(keypoints), source.info.frame_count, tracking.keypoint)
+    keypoint = tracking.keypoint if tracking else None
+    return with_keypoints(scan, Path(keypoints), source.info.frame_count, keypoint)
 
 
-def require_marker(scan: Scan, camera: str, tracking: TrackingSettings) -> None:
+def require_marker(scan: Scan, camera: str, tracking: "TrackingSettings") -> None:
     """Raise a `PollexError` that says what to set, if that camera's scan has no marker."""
     if np.isnan(scan.candidates_px[:, 0]).all():
         other = "dark" if tracking.marker == "bright" else "bright"
@@ -73,7 +80,10 @@ def require_marker(scan: Scan, camera: str, tracking: TrackingSettings) -> None:
 
 
 def track_to_csv(
-    video_file: Path, table_file: Path, video: VideoSettings, tracking: TrackingSettings
+    video_file: Path,
+    table_file: Path,
+    video: "VideoSettings | None" = None,
+    tracking: "TrackingSettings | None" = None,
 ) -> None:
     """Write one row for each field of any video to `table_file`, with camera 1's settings."""
     if table_file.exists() and video_file.exists() and table_file.samefile(video_file):
@@ -83,7 +93,7 @@ def track_to_csv(
     scan = track_video([video_file], "cam1", tracking, video, os.cpu_count() or 1)
     if np.isnan(scan.candidates_px).all() and np.isnan(scan.lamp).all():
         raise PollexError(
-            f"{scan.name}: neither a marker nor a lamp was found: no {tracking.marker}, compact "
+            f"{scan.name}: neither a marker nor a lamp was found: no compact "
             "spot moves in it, and nothing flashes. Check that this is the right video."
         )
     draft = table_file.with_name(f".{table_file.name}.{os.getpid()}")

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pollex.arrays import Bools, Floats, Ints
-from pollex.config.tracking import ViewSettings
 from pollex.tracking.centre import SPOT, Spots, measure, no_spots
 from pollex.tracking.detect import Background, Response, clearest, glimpse, search
-from pollex.tracking.pixels import Box, Pixels, in_boxes
+from pollex.tracking.pixels import Box, Hints, Pixels, in_boxes
 
 # One spot in one frame. The two fields are kept by parity, since their order may not be known.
 SIGHTING = np.dtype(
@@ -51,7 +50,7 @@ MOST_SPOTS = 8  # taken from one picture
 class Follower:
     """Follows spots from batch to batch."""
 
-    view: ViewSettings
+    view: Hints
     ignored_px: list[Box] = field(default_factory=list)  # besides those of the settings
     background: Background | None = None
     last: Sightings = field(default_factory=lambda: np.zeros(0, SIGHTING))

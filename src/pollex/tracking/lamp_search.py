@@ -11,10 +11,9 @@ import cv2
 import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints, Luma
-from pollex.config.tracking import ViewSettings
 from pollex.errors import PollexError
 from pollex.tracking.lamp import Lamp
-from pollex.tracking.pixels import Box, in_boxes
+from pollex.tracking.pixels import Box, Hints, in_boxes
 from pollex.video.source import THUMBNAIL_STEP_PX, VideoInfo
 
 NOISE_FLOOR, NOISE_FACTOR = 2, 4  # luma, and times a block's median change from frame to frame
@@ -46,7 +45,7 @@ class LampSearch:
     """What flashes in the stretches of a video that were watched so far."""
 
     info: VideoInfo
-    view: ViewSettings
+    view: Hints
     section: str  # of the settings, for messages
     _blinkers: list[_Blinker] = field(default_factory=list)
     _changed_px: Floats = field(default_factory=lambda: np.zeros((0, 2)))

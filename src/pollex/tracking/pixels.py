@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -15,6 +16,19 @@ TILE_ROWS = TILE_PX // 2  # in one field
 TILES_PER_FRAME = 12  # room is made for these at first
 DARK_RING = np.ones((3, 7), np.uint8)  # rows of a field and columns that no dark ring holds
 UNREAD, OUTSIDE = 0, 1  # slots in the store of tiles; the tiles that were read follow them
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the settings say of one camera, as in `ViewSettings`, whose import is slow."""
+
+    marker_at: tuple[float, float, float] | None = None
+    marker_region_px: Box | None = None
+    marker_radius_px: float | None = None
+    min_contrast: float | None = None
+    ignore_px: tuple[Box, ...] = ()
+    lamp_px: Box | Literal["auto", "none"] = "auto"
+    lamp_levels: tuple[float, float] | None = None
 
 
 def in_boxes(points_px: Floats, boxes: Iterable[Box | Floats], margin_px: float = 0) -> Bools:

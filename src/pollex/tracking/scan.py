@@ -6,7 +6,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pollex import work
 from pollex.arrays import Floats, Ints, Luma
 from pollex.findings import Finding
 
@@ -81,6 +80,8 @@ def write_scan(path: Path, scan: Scan) -> None:
 
     The picture could show a face, so all but the hand's and the lamp's surroundings is blanked.
     """
+    from pollex import work  # not at the top, as `pollex track` does without it
+
     work.write_table(path, scan.columns() | {"field_index": scan.field_index})
     path.with_suffix(".png").write_bytes(cv2.imencode(".png", _surroundings(scan))[1].tobytes())
     scene = replace(scan.scene, picture=scan.scene.picture[:0, :0])
@@ -92,6 +93,8 @@ def write_scan(path: Path, scan: Scan) -> None:
 
 def read_scan(path: Path) -> Scan:
     """What `write_scan` wrote."""
+    from pollex import work
+
     scan, table = work.read_json(path.with_suffix(".json"), Scan), work.read_table(path)
     picture = cv2.imdecode(np.fromfile(path.with_suffix(".png"), np.uint8), cv2.IMREAD_GRAYSCALE)
     return replace(

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints, Luma
-from pollex.config.tracking import MIN_RADIUS_PX, ViewSettings
 from pollex.errors import PollexError
 from pollex.tracking.detect import (
     PEAK,
@@ -28,7 +27,7 @@ from pollex.tracking.follow import (
 from pollex.tracking.lamp import Lamp
 from pollex.tracking.lamp_search import LampSearch
 from pollex.tracking.link import NAIL_RADII, find_tracklets
-from pollex.tracking.pixels import DARK_RING, Pixels, in_boxes
+from pollex.tracking.pixels import DARK_RING, Hints, Pixels, in_boxes
 from pollex.video.source import Batch, VideoInfo, VideoSource
 
 STRETCH_S = 16.0  # two or three flashes and moves of the usual protocol
@@ -41,6 +40,7 @@ CLEAR_CONTRAST = 3 * MIN_CONTRAST  # of a spot that is taken for the marker thou
 RING_LUMA, RING_PIXELS = 60, 12  # how dark and how long a line must be, to be a printed one
 RINGED_GAIN = 1.3
 LEAST_FRAMES, LEAST_CONTRAST = 6, 2 * MIN_CONTRAST  # of a tracklet; noise makes lesser ones
+LEAST_RADIUS_PX = 1.1
 POINTING_PX = 4.0  # by which a click may miss the marker
 
 
@@ -48,7 +48,7 @@ POINTING_PX = 4.0  # by which a click may miss the marker
 class Target:
     """What to look for in one camera's video."""
 
-    view: ViewSettings
+    view: Hints
     dark_marker: bool
     section: str  # of the settings, for messages
     ringed: bool = False  # the marker has dark lines within it; the survey finds that out
@@ -171,7 +171,7 @@ def _read_stretch(
     return np.concatenate(numbers), np.concatenate(thumbnails)
 
 
-def _radii_px(view: ViewSettings) -> Floats:
+def _radii_px(view: Hints) -> Floats:
     return np.array([view.marker_radius_px]) if view.marker_radius_px else RADII_PX
 
 
@@ -189,8 +189,8 @@ def _strengths(sightings: Sightings) -> Floats:
     return np.fmax(*strength(spots["radius"], spots["contrast"], spots["level"]).T)
 
 
-def _may_be_marker(seeds: Sightings, view: ViewSettings) -> Bools:
-    large = seeds["radius"] * RADIUS_TOLERANCE > MIN_RADIUS_PX
+def _may_be_marker(seeds: Sightings, view: Hints) -> Bools:
+    large = seeds["radius"] > LEAST_RADIUS_PX
     return large & (seeds["contrast"] >= (view.min_contrast or LEAST_CONTRAST))
 
 
@@ -199,7 +199,7 @@ def _look(track: Sightings) -> Floats:
     return np.median([track["radius"], track["contrast"], _strengths(track)], axis=1)
 
 
-def _moving_tracks(sightings: Sightings, view: ViewSettings) -> list[Sightings]:
+def _moving_tracks(sightings: Sightings, view: Hints) -> list[Sightings]:
     """The tracklets that travel, and have the radius that is set."""
     if not len(sightings):
         return []

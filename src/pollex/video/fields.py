@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pollex.arrays import Luma
-from pollex.config.video import VideoSettings
 from pollex.video.recording import open_video
 from pollex.video.source import BOTH_PARITIES, PARITIES, VideoSource, field_index, frame_of
+
+if TYPE_CHECKING:
+    from pollex.config.video import VideoSettings
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ def read_fields(path: Path | str) -> Iterator[tuple[float, Luma]]:
 
 
 def timed_fields(
-    parts: Sequence[Path], settings: VideoSettings | None = None, step: int = 1
+    parts: Sequence[Path], settings: "VideoSettings | None" = None, step: int = 1
 ) -> Iterator[Field]:
     """The fields of every `step`-th frame. The others are decoded only if the codec needs them."""
     source = open_video(parts, settings)

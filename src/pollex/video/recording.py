@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from pollex.arrays import Ints, Luma
-from pollex.config.video import VideoSettings
 from pollex.errors import PollexError
 from pollex.video.container import (
     check_duration,
@@ -25,6 +24,9 @@ from pollex.video.dv.reader import DvReader
 from pollex.video.evidence import Evidence, was_filmed_before
 from pollex.video.source import Batch, FieldOrder, Timing, VideoInfo, VideoSource
 from pollex.video.timing import time_frames
+
+if TYPE_CHECKING:
+    from pollex.config.video import VideoSettings
 
 _DV25_FORMATS = {"yuv420p", "yuv411p", None}  # None if the first frame is damaged
 _SAME_RATE = 0.02
@@ -46,7 +48,7 @@ class Reader(Protocol):
 
 
 def open_video(
-    parts: Sequence[Path], settings: VideoSettings | None = None, threads: int = 1
+    parts: Sequence[Path], settings: "VideoSettings | None" = None, threads: int = 1
 ) -> VideoSource:
     """Open one camera's recording. None of its files stays open.
 
