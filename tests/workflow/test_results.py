@@ -23,8 +23,9 @@ def test_trials_have_the_true_labels_and_times(finished_lab, recordings):
     assert list(trials["move"]) == list(truth["move"])
     for column in ("pulse_s", "onset_s", "eeg_pulse_s", "eeg_onset_s"):
         np.testing.assert_allclose(trials[column], truth[column], atol=0.005)
-    tolerance_s = 0.005 + recordings[1].moves["offset_range_s"] / 2
-    assert (abs(trials["offset_s"] - truth["offset_s"]) < tolerance_s).all()
+    moves = recordings[1].moves
+    earliest_s, latest_s = moves["earliest_offset_s"] - 0.005, moves["latest_offset_s"] + 0.005
+    assert trials["offset_s"].between(earliest_s, latest_s).all()
     for column in ("amplitude_mm", "path_mm", "peak_speed_mm_s"):
         np.testing.assert_allclose(trials[column], truth[column], rtol=0.03)
 

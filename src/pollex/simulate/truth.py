@@ -91,8 +91,9 @@ def _measure(performance: Performance, move: int) -> dict[str, Any]:
         "move": f"{origin}-{target}",
         "onset_s": onset_s,
         "offset_s": offset_s,
-        # A correction may hover at the threshold, and then leaves the offset this uncertain.
-        "offset_range_s": moving_s[-1] - fast_s[-1],
+        # A correction may graze the threshold, and then either of these is as true.
+        "earliest_offset_s": fast_s[-1],
+        "latest_offset_s": moving_s[-1],
         "duration_s": offset_s - onset_s,
         "amplitude_mm": np.linalg.norm(xyz_mm[-1] - xyz_mm[0]),
         "path_mm": np.trapezoid(speed, time_s),

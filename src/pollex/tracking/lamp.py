@@ -137,7 +137,8 @@ class Lamp:
         view = _View.of(pictures.reshape(len(read), 2, -1, width), by_parity[read])
 
         misfit = in_time_order(_in_parts(view.misfit, pictures))
-        share.flat[_is_no_flash(share.ravel(), sudden, core.ravel(), misfit.ravel())] = np.nan
+        other = _is_no_flash(share.ravel(), sudden, core.ravel(), misfit.ravel())
+        share[other.reshape(share.shape)] = np.nan
 
         def reading(meter: _Meter) -> Floats:
             light = np.where(np.isnan(brightness), np.nan, _in_parts(meter.light, pictures))
