@@ -45,14 +45,9 @@ def align_roughly(run: Recorder, camera: Recorder, start_s: float | None) -> Anc
     by_lamp = match_trains(first, second, breaks_s, hint_s)
     if by_lamp.sure:
         return Anchors.of(first[by_lamp.first], second[by_lamp.second])
-    for half_width_s in (
-        TIMING_SIGMA_S,
-        3 * TIMING_SIGMA_S,
-    ):  # a winding move's middle differs more
-        middles_s = (each.moves.middle_s[each.moves.whole] for each in (run, camera))
-        first, second = (
-            Edges(time_s - half_width_s, time_s + half_width_s) for time_s in middles_s
-        )
+    middles_s = [each.moves.middle_s[each.moves.whole] for each in (run, camera)]
+    for bound_s in (TIMING_SIGMA_S, 3 * TIMING_SIGMA_S):  # a winding move's middle differs more
+        first, second = (Edges(time_s - bound_s, time_s + bound_s) for time_s in middles_s)
         by_moves = match_trains(first, second, breaks_s, hint_s)
         if by_moves.sure:
             anchors = Anchors.of(first[by_moves.first], second[by_moves.second])

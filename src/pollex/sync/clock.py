@@ -62,7 +62,7 @@ class Clock:
             for piece in self.pieces
             for span_s in intervals.difference(piece[:2], spans_s)
         ]
-        return Clock(np.array(kept))
+        return Clock(np.reshape(kept, (-1, 4)))
 
 
 def _along(x: Floats, start: Floats, end: Floats, offset: Floats, rate: Floats) -> Floats:
@@ -97,11 +97,6 @@ class Anchors:
     def time_s(self) -> Floats:
         """The middle of each event on the run's clock."""
         return (self.start_s + self.end_s) / 2
-
-    @property
-    def variance_s2(self) -> Floats:
-        """Of each reading."""
-        return self.half_width_s**2 / 3 + self.sigma_s**2
 
     def __len__(self) -> int:
         return len(self.start_s)
@@ -164,11 +159,11 @@ class Fit:
     slopes: Floats  # (k,) the rate at the start, then its change at each further knot
     residuals_s: Floats  # (n,) each anchor minus the fit
 
-    def offset_s(self, time_s: Floats, segment: int) -> Floats:
-        """At some times of the run, as one segment gives it."""
-        since_s = time_s[:, None] - self.knots_s
-        since_s[:, 1:] = since_s[:, 1:].clip(0)
-        return self.offsets_s[segment] + since_s @ self.slopes
+    def clock(self, segment: int) -> Clock:
+        """As one segment gives it, extrapolated without end."""
+        ends_s = np.r_[-np.inf, self.knots_s[1:], np.inf]
+        offsets_s = self.offsets_s[segment] - np.cumsum(self.slopes * self.knots_s)
+        return Clock(np.c_[ends_s[:-1], ends_s[1:], offsets_s, 1 + np.cumsum(self.slopes)])
 
 
 def fit_clock(anchors: Anchors, segment: Ints) -> Fit:
@@ -198,6 +193,9 @@ def negative_log_likelihood(error_s: Floats, half_width_s: Floats, sigma_s: Floa
 
 
 def _fit(anchors: Anchors, segment: Ints) -> Fit:
+    from scipy.optimize import minimize
+    from scipy.special import expit
+
     time_s, count = anchors.time_s, int(segment.max()) + 1
     inner_s = np.linspace(time_s[0], time_s[-1], int(np.ptp(time_s) / KNOT_SPACING_S) + 2)[1:-1]
     knots_s = np.r_[time_s.mean(), inner_s]
@@ -207,37 +205,24 @@ def _fit(anchors: Anchors, segment: Ints) -> Fit:
     priors = [np.inf] * count + [RATE_PRIOR] + [WANDER_PRIOR] * len(inner_s) + [LAMP_BIAS_S]
     precision = np.array(priors) ** -2
 
-    weighted = design.T / anchors.variance_s2
+    weighted = design.T / (anchors.half_width_s**2 / 3 + anchors.sigma_s**2)
     covariance = np.linalg.inv(weighted @ design + np.diag(precision))
-    values = _most_likely(design, anchors, precision, covariance @ weighted @ anchors.offset_s)
+    start, unit = covariance @ weighted @ anchors.offset_s, np.linalg.cholesky(covariance)
+    scale_s = LOGISTIC_PER_SIGMA * anchors.sigma_s
+
+    def cost(steps: Floats) -> tuple[float, Floats]:
+        """With its gradient, at so many standard errors from the least-squares fit."""
+        values = start + unit @ steps
+        error_s = anchors.offset_s - design @ values
+        misfit = negative_log_likelihood(error_s, anchors.half_width_s, anchors.sigma_s).sum()
+        above, below = (
+            expit((side * error_s - anchors.half_width_s) / scale_s) for side in (1, -1)
+        )
+        gradient = precision * values - design.T @ ((above - below) / scale_s)
+        return misfit + precision @ values**2 / 2, gradient @ unit
+
+    values = start + unit @ minimize(cost, np.zeros_like(start), jac=True, method="L-BFGS-B").x
     variance = np.einsum("ij,ij->i", design[:, :-1] @ covariance[:-1, :-1], design[:, :-1])
     errors_s = np.sqrt(np.bincount(segment, variance) / np.bincount(segment))
     residuals_s = anchors.offset_s - design @ values
     return Fit(values[:count], errors_s, knots_s, values[count:-1], residuals_s)
-
-
-def _most_likely(design: Floats, anchors: Anchors, precision: Floats, values: Floats) -> Floats:
-    """Newton's method; the cost is convex."""
-    scale_s = LOGISTIC_PER_SIGMA * anchors.sigma_s
-
-    def cost(trial: Floats) -> float:
-        error_s = anchors.offset_s - design @ trial
-        misfit = negative_log_likelihood(error_s, anchors.half_width_s, anchors.sigma_s)
-        return float(misfit.sum() + precision @ trial**2 / 2)
-
-    for _ in range(40):
-        error_s = anchors.offset_s - design @ values
-        above, below = (
-            0.5 + np.tanh((side * error_s - anchors.half_width_s) / scale_s / 2) / 2
-            for side in (1, -1)
-        )
-        gradient = precision * values - design.T @ ((above - below) / scale_s)
-        curvature = (above * (1 - above) + below * (1 - below) + 1e-4) / scale_s**2
-        step = np.linalg.solve(design.T * curvature @ design + np.diag(precision), gradient)
-        before = cost(values)
-        while cost(values - step) > before:
-            step /= 2
-        values = values - step
-        if before - cost(values) < 1e-6:
-            break
-    return values

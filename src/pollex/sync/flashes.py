@@ -30,11 +30,16 @@ class Flashes:
     """The flashes of r recorders, in one list of n."""
 
     edges: Edges
-    index: Ints  # (r, n) each recorder's own edge; -1 where it has none
+    each: Edges  # (r, n) each recorder's own edge; NaN where it has none
     agrees: Bools  # (r, n) that edge belongs to the majority
 
+    @property
+    def has(self) -> Bools:
+        """(r, n) whether each recorder has each flash."""
+        return np.isfinite(self.each.late_s)
+
     def __getitem__(self, which: Bools | Ints) -> "Flashes":
-        return Flashes(self.edges[which], self.index[:, which], self.agrees[:, which])
+        return Flashes(self.edges[which], self.each[which], self.agrees[:, which])
 
 
 def combine(
@@ -47,14 +52,9 @@ def combine(
     Between one camera and one trigger nothing decides, and the flash is that much in doubt.
     Bounds more than `sharp_s` apart count for less than any others.
     """
-    index = _grouped(trains)
-    early_s, late_s = np.full((2, *index.shape), np.nan)
-    for n, (train, own) in enumerate(zip(trains, index, strict=True)):
-        edges = train[own[own >= 0]]
-        early_s[n, own >= 0], late_s[n, own >= 0] = edges.early_s, edges.late_s
-    each, sigma_s = Edges(early_s, late_s), np.hypot(errors_s, EDGE_NOISE_S)[:, None]  # (r, n)
-    widened = Edges(early_s - AGREE_SIGMAS * sigma_s, late_s + AGREE_SIGMAS * sigma_s)
-    sharp = late_s - early_s <= sharp_s
+    each, sigma_s = _grouped(trains), np.hypot(errors_s, EDGE_NOISE_S)[:, None]  # (r, n)
+    widened = Edges(each.early_s - AGREE_SIGMAS * sigma_s, each.late_s + AGREE_SIGMAS * sigma_s)
+    sharp = 2 * each.half_width_s <= sharp_s
     votes = np.where(sharp, 1, 0.1)
     votes[lamps:] = 0.9
     agrees, overlap = _majority(widened, votes)
@@ -64,8 +64,9 @@ def combine(
     contested = sharp & ~agrees & ((sharp & agrees).sum(axis=0) == 1)
     contested[:lamps] &= apart_s[:lamps] > LONGEST_DELAY_S
     bound_s += np.max(apart_s, axis=0, where=contested, initial=0)
-    edges = Edges(time_s - bound_s, time_s + bound_s)
-    return Flashes(edges, index, agrees)[np.argsort(time_s, kind="stable")]
+    return Flashes(Edges(time_s - bound_s, time_s + bound_s), each, agrees)[
+        np.argsort(time_s, kind="stable")
+    ]
 
 
 def _majority(bounds: Edges, votes: Floats) -> tuple[Bools, Edges]:
@@ -83,28 +84,24 @@ def _posterior(each: Edges, sigma_s: Floats, used: Bools, within: Edges) -> tupl
     """(n,) each flash's mean time by its `used` edges, and an even error's bound of that spread."""
     grid_s = np.linspace(within.early_s, within.late_s, 64)
     error_s = np.nan_to_num(grid_s[:, None] - each.time_s)
-    cost = negative_log_likelihood(error_s, np.nan_to_num(each.half_width_s), sigma_s).sum(
-        1, where=used
-    )
+    costs = negative_log_likelihood(error_s, np.nan_to_num(each.half_width_s), sigma_s)
+    cost = costs.sum(axis=1, where=used)
     weights = np.exp(cost.min(axis=0) - cost)
     time_s = np.average(grid_s, axis=0, weights=weights)
     return time_s, np.sqrt(3 * np.average((grid_s - time_s) ** 2, axis=0, weights=weights))
 
 
-def _grouped(trains: Sequence[Edges]) -> Ints:
-    """(r, n) which edge of each train belongs to each flash; -1 for none."""
+def _grouped(trains: Sequence[Edges]) -> Edges:
+    """(r, n) each train's edge of each flash; NaN for none."""
     intervals_s = np.diff(max(trains, key=len).late_s)
     within_s = np.median(intervals_s) / 4 if len(intervals_s) else LONGEST_DELAY_S
-    known, index = Edges(np.empty(0), np.empty(0)), np.empty((0, 0), int)
-    for train in trains:
-        i, j = coinciding(known, train, float(within_s))
-        alone = np.setdiff1d(np.arange(len(train)), j)
-        index = np.pad(index, ((0, 1), (0, len(alone))), constant_values=-1)
-        index[-1, np.r_[i, len(known) + np.arange(len(alone))]] = np.r_[j, alone]
-        known = Edges(
-            np.r_[known.early_s, train.early_s[alone]], np.r_[known.late_s, train.late_s[alone]]
-        )
-    return index
+    known_s, each_s = np.empty((2, 0)), np.full((2, len(trains), sum(map(len, trains))), np.nan)
+    for n, train in enumerate(trains):
+        bounds_s = np.array([train.early_s, train.late_s])
+        i, j = coinciding(Edges(*known_s), train, float(within_s))
+        count, known_s = known_s.shape[1], np.c_[known_s, np.delete(bounds_s, j, axis=1)]
+        each_s[:, n, i], each_s[:, n, count : known_s.shape[1]] = bounds_s[:, j], known_s[:, count:]
+    return Edges(*each_s[..., : known_s.shape[1]])
 
 
 def coinciding(first: Edges, second: Edges, within_s: float) -> tuple[Ints, Ints]:

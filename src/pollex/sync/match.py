@@ -54,7 +54,7 @@ class Edges:
         return len(self.early_s)
 
     def __getitem__(self, which: Bools | Ints) -> "Edges":
-        return Edges(self.early_s[which], self.late_s[which])
+        return Edges(self.early_s[..., which], self.late_s[..., which])
 
     def later(self, by_s: float | Floats) -> "Edges":
         """The same edges on a clock that is ahead by `by_s`."""

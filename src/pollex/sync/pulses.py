@@ -54,7 +54,7 @@ def make_timeline(run: Run, trains: Sequence[Train], latency_s: float) -> Timeli
         for f in view.findings
     )
     time_s = np.arange(round(views[0].time_s[-1] / views[0].period_s) + 1) * views[0].period_s
-    residuals = _residuals(flashes, recorders)
+    clocks, residuals = _tables(flashes, recorders)
     return Timeline(
         cameras=tuple(view.name for view in views),
         time_s=time_s,
@@ -64,7 +64,7 @@ def make_timeline(run: Run, trains: Sequence[Train], latency_s: float) -> Timeli
         trigger=trigger,
         uncertain_s=intervals.union(spans_of(suspects)),
         eeg={each.file: each.clock for each in run.amplifiers},
-        clocks=_clocks(recorders, residuals),
+        clocks=clocks,
         residuals=residuals,
         findings=(*of_scans, *run.findings, *suspects, *about_errors, *about_flashes),
     )
@@ -131,7 +131,7 @@ def _watching(recorder: Recorder, time_s: Floats) -> Bools:
 
 def _real(flashes: Flashes, run: Run, uncertain_s: Floats) -> Bools:
     """The flashes that two recorders have, or that fit the rhythm and that no camera saw dark."""
-    time_s, half_width_s, has = flashes.edges.time_s, flashes.edges.half_width_s, flashes.index >= 0
+    time_s, half_width_s, has = flashes.edges.time_s, flashes.edges.half_width_s, flashes.has
     filmed, dated = has[: len(run.views)].any(axis=0), 2 * half_width_s <= run.recorder.sharp_s
     unseen = intervals.contains(run.recorder.span_s, time_s) & ~_watching(run.recorder, time_s)
     real = dated & (flashes.agrees.sum(axis=0) > 1)
@@ -154,7 +154,7 @@ def _attended(flashes: Flashes, run: Run) -> Bools:
     time_s, seen_s = flashes.edges.time_s, intervals.union(*(view.seen_s for view in run.views))
     attended = intervals.overlaps(seen_s, time_s - LONGEST_DELAY_S, time_s + LONGEST_DELAY_S)
     attended &= 2 * flashes.edges.half_width_s <= run.recorder.sharp_s
-    attended |= (flashes.index[len(run.views) :] >= 0).any(axis=0)
+    attended |= flashes.has[len(run.views) :].any(axis=0)
     intervals_s = np.diff(time_s)
     if not len(usual_s := intervals_s[attended[:-1] & attended[1:]]):
         return np.ones_like(attended)
@@ -169,7 +169,7 @@ def _describe(
     flashes: Flashes, real: Bools, recorders: Sequence[Recorder], uncertain_s: Floats
 ) -> Iterator[Finding]:
     """What each recorder lacks, or has too much."""
-    time_s, has = flashes.edges.time_s, flashes.index >= 0
+    time_s, has = flashes.edges.time_s, flashes.has
     is_camera = np.array([recorder.is_camera for recorder in recorders])
     filmed, during = has[is_camera].any(axis=0), intervals.contains(recorders[0].span_s, time_s)
     watching = np.array([_watching(recorder, time_s) for recorder in recorders])
@@ -201,7 +201,7 @@ def _describe(
         if recorder.is_camera and (dark_s := time_s[sure & watching[n] & ~has[n]].tolist()):
             text = f"{recorder.title} shows a dark lamp at {len(dark_s)} of the flashes."
             yield Finding("covered_lamp", text, dark_s[0], dark_s[-1])
-        late_s = recorder.flashes.time_s[flashes.index[n]] - time_s
+        late_s = flashes.each.time_s[n] - time_s
         outvoted = sure & has[n] & ~flashes.agrees[n] & (np.abs(late_s) > LEAST_LOSS_S)
         for k in np.flatnonzero(outvoted & (flashes.agrees.sum(axis=0) > 1)):
             text = f"{recorder.title} has this flash {1e3 * late_s[k]:+.0f} ms from the others."
@@ -214,22 +214,15 @@ def _nearest_fields(view: Recorder, time_s: Floats) -> Ints:
     return np.where(taken, view.field_index[row], -1)
 
 
-def _residuals(flashes: Flashes, recorders: Sequence[Recorder]) -> pd.DataFrame:
-    tables = []
-    for recorder, index in zip(recorders, flashes.index, strict=True):
-        pulse_s, own = flashes.edges.time_s[index >= 0], recorder.flashes[index[index >= 0]]
-        late_ms = 1e3 * (own.time_s - pulse_s)
-        columns = {"recorder": recorder.name, "pulse_s": pulse_s, "residual_ms": late_ms}
-        tables.append(pd.DataFrame(columns)[2 * own.half_width_s <= recorder.sharp_s])
-    return pd.concat(tables, ignore_index=True)
-
-
-def _clocks(recorders: Sequence[Recorder], residuals: pd.DataFrame) -> pd.DataFrame:
-    rows = []
-    for each in recorders:
+def _tables(flashes: Flashes, recorders: Sequence[Recorder]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A row for each recorder's clock, and one for each flash that it dates."""
+    pulse_s, rows, residuals = flashes.edges.time_s, [], []
+    for n, each in enumerate(recorders):
         name, (offset_s, rate) = each.name, each.clock.pieces[0, 2:]
-        own_ms = residuals.residual_ms[residuals.recorder == name]
-        rms_ms = (own_ms**2).mean() ** 0.5
-        rows.append((name, offset_s, 1e6 * (rate - 1), len(own_ms), rms_ms, each.set_by))
+        late_ms = 1e3 * (flashes.each.time_s[n] - pulse_s)
+        table = pd.DataFrame({"recorder": name, "pulse_s": pulse_s, "residual_ms": late_ms})
+        residuals.append(table := table[2 * flashes.each.half_width_s[n] <= each.sharp_s])
+        rms_ms = (table.residual_ms**2).mean() ** 0.5
+        rows.append((name, offset_s, 1e6 * (rate - 1), len(table), rms_ms, each.set_by))
     columns = ["recorder", "offset_s", "rate_ppm", "pulses", "residual_rms_ms", "method"]
-    return pd.DataFrame(rows, columns=columns)
+    return pd.DataFrame(rows, columns=columns), pd.concat(residuals, ignore_index=True)

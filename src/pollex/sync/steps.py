@@ -57,7 +57,7 @@ def align(run: Recorder, own: Recorder, anchors: Anchors) -> Alignment:
     """Fit a recorder's clock to the run's, and put back the time that either lost."""
     anchors, segment, fit = _segmented(run, own, anchors)
     segments_s = _spans(anchors, segment)
-    own_s = np.array([span_s + fit.offset_s(span_s, n) for n, span_s in enumerate(segments_s)])
+    own_s = np.array([fit.clock(n).to_own(span_s) for n, span_s in enumerate(segments_s)])
     steps = []
     for n, size_s in enumerate(np.diff(fit.offsets_s) / (1 + fit.slopes[0])):
         between_s = np.array(
@@ -90,8 +90,8 @@ def align(run: Recorder, own: Recorder, anchors: Anchors) -> Alignment:
 
     segments_s = segments_s + run_lost_s[:, None]
     walls_s = np.r_[own.span_s, own.breaks_s, cuts_s[1:-1, OWN]]
-    limits_s = np.array([_limits(fit, n, s, walls_s, breaks_s) for n, s in enumerate(segments_s)])
-    clock = Clock(np.concatenate([_lines(fit, n, *span_s) for n, span_s in enumerate(limits_s)]))
+    parts = [_extrapolated(fit.clock(n), s, walls_s, breaks_s) for n, s in enumerate(segments_s)]
+    limits_s, clock = np.array([s for s, _ in parts]), Clock(np.vstack([p for _, p in parts]))
     error_s = excess_scatter_s(anchors[~anchors.is_move], fit.residuals_s[~anchors.is_move])
     return Alignment(
         clock, mended, segments_s, limits_s, steps, breaks_s, fit.errors_s, anchors, error_s
@@ -182,23 +182,12 @@ def _explain(
     return Step("drop", loser, lost_s, bool(in_phase), cuts_s(loser, between_s[loser].mean()))
 
 
-def _limits(
-    fit: Fit, segment: int, span_s: Floats, own_walls_s: Floats, run_walls_s: Floats
-) -> Floats:
-    """The nearest times before and after a segment's anchors at which either clock is cut."""
-    walls_s = own_walls_s - fit.offsets_s[segment]
-    for _ in range(3):  # the fit is a function of the run's time
-        walls_s = own_walls_s - fit.offset_s(walls_s, segment)
-    walls_s = np.r_[walls_s, run_walls_s]
+def _extrapolated(
+    clock: Clock, span_s: Floats, own_walls_s: Floats, run_walls_s: Floats
+) -> tuple[Floats, Floats]:
+    """The nearest cuts of either clock around a segment's anchors, and the pieces between them."""
+    walls_s = np.r_[clock.to_run(own_walls_s), run_walls_s]
     margin_s = min(WHOLE_FRAME_S, np.ptp(span_s) / 2)
     start_s = max(walls_s[walls_s < span_s[0] + margin_s], default=span_s[0])
-    return np.array([start_s, min(walls_s[walls_s > span_s[1] - margin_s], default=span_s[1])])
-
-
-def _lines(fit: Fit, segment: int, start_s: float, end_s: float) -> Floats:
-    """A segment as pieces of a `Clock`: one straight line between each two knots."""
-    knots_s = fit.knots_s[1:]
-    time_s = np.r_[start_s, knots_s[(knots_s > start_s) & (knots_s < end_s)], end_s]
-    offset_s = fit.offset_s(time_s[:-1], segment)
-    slope = fit.offset_s(time_s[:-1] + 1, segment) - offset_s
-    return np.c_[time_s[:-1], time_s[1:], offset_s - slope * time_s[:-1], 1 + slope]
+    limits_s = np.array([start_s, min(walls_s[walls_s > span_s[1] - margin_s], default=span_s[1])])
+    return limits_s, clock.without(intervals.complement(limits_s)).pieces
