@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -22,10 +21,10 @@ NOTABLE_SCATTER_S = 0.002
 IN_RHYTHM = 0.7  # of the short intervals: no real flash comes sooner after another
 
 
-def make_timeline(run: Run, trains: Sequence[Train], latency_s: float) -> Timeline:
+def make_timeline(run: Run, trains: Sequence[Train]) -> Timeline:
     """Every view at the first camera's instants, every flash, and all that was found on the way.
 
-    `trains` are the amplifiers' triggers, on their own clocks and `latency_s` late.
+    `trains` are the amplifiers' triggers, on their own clocks.
     """
     views, lamps, recorders = run.views, len(run.views), [*run.views, *run.amplifiers]
     text = "Every camera broke off here, and no other recorder tells for how long."
@@ -38,13 +37,13 @@ def make_timeline(run: Run, trains: Sequence[Train], latency_s: float) -> Timeli
     flashes = flashes[real]
     vague = flashes.edges[2 * flashes.edges.half_width_s > run.recorder.sharp_s]
     text = "The recorders do not tell when this flash began."
-    undated = map(partial(Finding, "undated_flash", text), vague.early_s, vague.late_s)
+    undated = (Finding("undated_flash", text, *s) for s in np.c_[vague.early_s, vague.late_s])
     blank_s = spans_of(tuple(each for each in suspects if each.kind != EEG_STEP))
     suspects = (*suspects, *undated)
 
     trigger = np.full(len(flashes.edges), "")
     for each, train in zip(run.amplifiers, trains, strict=True):
-        own_s = each.clock.to_own(flashes.edges.time_s) + latency_s
+        own_s = each.clock.to_own(flashes.edges.time_s)
         event = nearest(train.edges.time_s, own_s)
         near = np.abs(train.edges.time_s[event] - own_s) < LONGEST_DELAY_S
         trigger = np.where(near, train.codes[event], trigger)

@@ -24,7 +24,7 @@ from pollex.sync.pulses import make_timeline
 from pollex.sync.recorder import Recorder
 from pollex.sync.steps import align
 from pollex.sync.timeline import Timeline
-from pollex.sync.triggers import Choice, Triggers, choose_trigger, signs_of_loss_s
+from pollex.sync.triggers import Train, Triggers, choose_trigger, signs_of_loss_s
 from pollex.sync.trust import Run, join, with_leaps
 
 if TYPE_CHECKING:
@@ -79,13 +79,13 @@ def synchronise(
     calibrated = {pair: rig.select(pair).epipolar_px for pair in pairs if rig}
     starts_s = [sync.start_of(run, camera.name) for camera in cameras[1:]]
     joined = without_knocked_ends(with_leaps(_join_cameras(cameras, starts_s, calibrated)))
-    joined, choices = _join_amplifiers(joined, triggers, eeg, run)
+    joined, trains = _join_amplifiers(joined, triggers, eeg, run)
     if (paused_s := joined.views[0].span_s[1] - cameras[0].span_s[1]) > LONGEST_PAUSES_S:
         raise PollexError(
             f"{cameras[0].file} was paused for {paused_s / 3600:.1f} h; the limit is "
             f"{LONGEST_PAUSES_S / 3600:.0f} h. Make a run of each part."
         )
-    timeline = make_timeline(joined, [choice.train for choice in choices], eeg.latency_s)
+    timeline = make_timeline(joined, trains)
     names = eeg_names(file.name for file in triggers)
     return replace(
         timeline,
@@ -144,17 +144,17 @@ def _reaction_s(camera: Recorder) -> float:
 
 def _join_amplifiers(
     run: Run, files: Sequence[Triggers], eeg: EegSettings, run_name: str
-) -> tuple[Run, list[Choice]]:
+) -> tuple[Run, list[Train]]:
     """In the order in which they were recorded, so that no file moves the clock of one before."""
     lamp, found = run.recorder.sharp(), []
     for file in files:
         choice = choose_trigger(file, lamp, eeg.trigger, eeg.first_flash_in(run_name, file.name))
-        events = choice.train.edges.later(-eeg.latency_s)
+        train = replace(choice.train, edges=choice.train.edges.later(-eeg.latency_s))
         span_s = np.array([0, file.duration_s])
-        own = Recorder("eeg", file.name, span_s, file.pauses_s, events, span_s[None])
-        own = replace(own, signs_of_loss_s=signs_of_loss_s(file, choice.train))
-        rough = Anchors.of(lamp.flashes[choice.match.first], events[choice.match.second])
-        found.append((shared_flashes(lamp, own, rough), own, choice))
+        own = Recorder("eeg", file.name, span_s, file.pauses_s, train.edges, span_s[None])
+        own = replace(own, signs_of_loss_s=signs_of_loss_s(file, choice.train), set_by=train.name)
+        rough = replace(choice.anchors, offset_s=choice.anchors.offset_s - eeg.latency_s)
+        found.append((shared_flashes(lamp, own, rough), own, train))
     found.sort(key=lambda each: each[0].start_s[0])
     for (before, first, *_), (after, second, *_) in pairwise(found):
         if after.start_s[0] <= before.end_s[-1]:
@@ -169,23 +169,23 @@ def _join_amplifiers(
     firsts = [np.searchsorted(flash_s, anchors.start_s[0]) for anchors, *_ in found[1:]]
     walls_s = np.array([-np.inf, *(flash_s[n - 1 : n + 1].mean() for n in firsts), np.inf])
     restored_s = 0.0
-    for n, (anchors, own, choice) in enumerate(found):
+    for n, (anchors, own, _) in enumerate(found):
         aligned = align(run.recorder, own, anchors.later(restored_s))
         steps = sum(step.kind == "drop" for step in aligned.steps)
         if len(aligned.anchors) <= len(anchors) / 2 or steps > len(anchors) / 4 + 1:
             raise PollexError(
-                f"The triggers in {own.file} ({choice.train.name}) follow the flashes only "
+                f"The triggers in {own.file} ({own.set_by}) follow the flashes only "
                 "loosely: no steady clock fits them within 20 ms. Name a trigger that comes "
                 "straight from the lamp under eeg.trigger."
             )
         added_s = -aligned.mended.pieces[-1, 2]
         walls_s[n + 1 :] += added_s
         restored_s += added_s
-        name, error_s = "eeg" if len(found) == 1 else f"eeg{n + 1}", aligned.flash_error_s
-        own = replace(own, name=name, set_by=choice.train.name, flash_error_s=error_s)
+        name = "eeg" if len(found) == 1 else f"eeg{n + 1}"
+        own = replace(own, name=name, flash_error_s=aligned.flash_error_s)
         run = join(run, own, aligned.within(walls_s[n : n + 2]))
         run = run.noting(*_pauses(own, run.amplifiers[-1].clock))
-    return run, [choice for *_, choice in found]
+    return run, [train for *_, train in found]
 
 
 def _pauses(amplifier: Recorder, clock: Clock) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pollex.arrays import Bools, Floats, Names
 from pollex.errors import PollexError
+from pollex.sync.clock import Anchors
 from pollex.sync.match import Edges, Match, is_periodic, match_trains, nearest
 from pollex.sync.recorder import LEAST_LOSS_S, Recorder
 
@@ -57,11 +58,7 @@ class Choice:
 
     train: Train
     match: Match
-
-    @property
-    def pairs(self) -> int:
-        """How many flashes have their event."""
-        return len(self.match.first)
+    anchors: Anchors  # one for each flash that has its event
 
 
 def choose_trigger(
@@ -84,18 +81,20 @@ def choose_trigger(
     trains = [_debounced(train, lamp) for train in _eligible(triggers, wanted)]
     hint_s = None if first_flash_s is None else first_flash_s - lamp.flashes.time_s[0]
     breaks_s = lamp.breaks_s, triggers.pauses_s
-    tried = [
-        Choice(train, match_trains(lamp.flashes, train.edges, breaks_s, hint_s))
-        for train in trains
-        if len(train.edges) <= MOST_EVENTS
-    ]
+    tried = []
+    for train in (train for train in trains if len(train.edges) <= MOST_EVENTS):
+        match = match_trains(lamp.flashes, train.edges, breaks_s, hint_s)
+        anchors = Anchors.of(lamp.flashes[match.first], train.edges[match.second])
+        tried.append(Choice(train, match, anchors))
+    tried.sort(key=lambda choice: -len(choice.anchors))
     sure = [choice for choice in tried if choice.match.sure]
     if not sure:
         raise PollexError(_why_not(triggers, lamp, tried, hint_s is not None))
-    lags_s = np.array([_lag_s(choice, max(sure, key=lambda c: c.pairs), lamp) for choice in sure])
+    fullest = sure[0].anchors.time_s, sure[0].anchors.offset_s
+    late_s = (each.anchors.offset_s - np.interp(each.anchors.time_s, *fullest) for each in sure)
+    lags_s = np.array([np.median(each_s) for each_s in late_s])
     lags_s -= lags_s.min()
-    earliest = [choice for choice, lag_s in zip(sure, lags_s, strict=True) if lag_s < SAME_EVENT_S]
-    best = max(earliest, key=lambda choice: choice.pairs)
+    best = sure[np.argmax(lags_s < SAME_EVENT_S)]
     for choice, lag_s in zip(sure, lags_s, strict=True):
         if lag_s >= SAME_EVENT_S and not _ends_the_flash(choice.train, best.train, lag_s, lamp):
             raise PollexError(
@@ -124,11 +123,8 @@ def signs_of_loss_s(triggers: Triggers, chosen: Train) -> Floats:
         delay_s = np.median(np.r_[event_s, np.inf][following] - trigger_s)
         if delay_s > np.median(np.diff(trigger_s)) / 2:
             continue
-        whole_s, expected_s = (
-            trigger_s[trigger_s + delay_s < triggers.duration_s],
-            event_s - delay_s,
-        )
-        for own_s, other_s in ((whole_s, expected_s), (expected_s, trigger_s)):
+        whole_s = trigger_s[trigger_s + delay_s < triggers.duration_s]
+        for own_s, other_s in ((whole_s, event_s - delay_s), (event_s - delay_s, trigger_s)):
             alone = np.abs(other_s[nearest(other_s, own_s)] - own_s) > LEAST_LOSS_S
             if alone.sum() > 1 + len(alone) / 10:
                 break
@@ -164,17 +160,6 @@ def _debounced(train: Train, lamp: Recorder) -> Train:
     return train[fresh]
 
 
-def _lag_s(choice: Choice, reference: Choice, lamp: Recorder) -> float:
-    """How much later one train's events come than another's."""
-
-    def offsets_s(each: Choice) -> tuple[Floats, Floats]:
-        flash_s = lamp.flashes.time_s[each.match.first]
-        return flash_s, each.train.edges.time_s[each.match.second] - flash_s
-
-    flash_s, offset_s = offsets_s(choice)
-    return float(np.median(offset_s - np.interp(flash_s, *offsets_s(reference))))
-
-
 def _ends_the_flash(later: Train, first: Train, lag_s: float, lamp: Recorder) -> bool:
     named = SAYS_OFF.search(later.name) and not SAYS_OFF.search(first.name)
     reset = lag_s < RESET_S and not (later.analogue or first.analogue)
@@ -188,7 +173,7 @@ def _why_not(triggers: Triggers, lamp: Recorder, tried: list[Choice], hinted: bo
             f"{triggers.name} holds no trigger: no annotation, no code and no channel with pulses. "
             "Check that the trigger was recorded and exported."
         )
-    for choice in sorted(tried, key=lambda choice: -choice.pairs):
+    for choice in tried:
         if (rival_s := choice.match.rival_offset_s) is not None:
             first_s, second_s = sorted(lamp.flashes.time_s[0] + [choice.match.offset_s, rival_s])
             return (
@@ -201,8 +186,9 @@ def _why_not(triggers: Triggers, lamp: Recorder, tried: list[Choice], hinted: bo
             f"flash fits any trigger. {NAME_THE_FLASH}"
         )
     lined_up = "no train of events lines up with the flashes"
-    if best := max(tried, key=lambda choice: choice.pairs, default=None):
-        lined_up = f"at best {best.pairs} of {len(lamp.flashes)} pulses line up ({best.train.name})"
+    if tried:
+        pairs, name = len(tried[0].anchors), tried[0].train.name
+        lined_up = f"at best {pairs} of {len(lamp.flashes)} pulses line up ({name})"
     remedy = "check eeg.first_flash_s" if hinted else "name the trigger under eeg.trigger"
     return (
         f"{triggers.name} does not match the video: {lined_up}. Check that this EEG file belongs "

@@ -161,12 +161,12 @@ class _Judge:
         kind = "unconfirmed" if own.is_camera else EEG_STEP
         if len(events_s := self._out_of_step(span_s)):
             text = f"{own.file} and {run.file} have no event in common here: time may be lost."
-            self._end_clock(span_s, side, Finding(kind, text, *_hull(events_s)[0]))
+            self._end_clock(span_s, side, Finding(kind, text, events_s.min(), events_s.max()))
             self.losers |= set() if own.is_camera else {OWN}
             return
         if len(events_s := self._beyond_a_sign_of_loss(span_s, side)):
             text = f"{own.file} jumps, or cuts a trigger short, near here: samples may be lost."
-            self._end_clock(span_s, side, Finding(kind, text, *_hull(events_s)[0]))
+            self._end_clock(span_s, side, Finding(kind, text, events_s.min(), events_s.max()))
         if self.losers and len(moves_s := self._moves_in(span_s)):
             text = "Time was lost unmarked elsewhere, and nothing shows that none was lost here."
             self._distrust(sorted(self.losers), moves_s, Finding(kind, text))
@@ -220,7 +220,7 @@ class _Judge:
 
     def _distrust(self, losers: list[int], spans_s: Floats, finding: Finding) -> None:
         """Leave the losers out. The time is still trusted if the other's timecode covers it."""
-        hull_s = _hull(spans_s)
+        hull_s = float(spans_s.min()), float(spans_s.max())
         for side in losers:
             self.blank_s[side] = intervals.union(self.blank_s[side], hull_s)
         if OWN in losers and not self.sides[OWN].is_camera:
@@ -230,7 +230,7 @@ class _Judge:
             for side, other in enumerate(self.sides)
             if side not in losers
         )
-        finding = replace(finding, start_s=float(hull_s[0, 0]), end_s=float(hull_s[0, 1]))
+        finding = replace(finding, start_s=hull_s[0], end_s=hull_s[1])
         (self.notes if covered else self.suspects).append(finding)
 
     def _moves_in(self, span_s: Floats) -> Floats:
@@ -247,10 +247,6 @@ class _Judge:
         segments_s = self.aligned.segments_s - INWARDS_S
         flash_s = np.concatenate([side.sharp().flashes.time_s for side in self.sides])
         return int(intervals.contains(segments_s, flash_s).sum()) - 2 * len(self.aligned.anchors)
-
-
-def _hull(spans_s: Floats) -> Floats:
-    return np.array([[spans_s.min(), spans_s.max()]])
 
 
 def _lone_flashes_s(one: Recorder, other: Recorder, span_s: Floats) -> Floats:
