@@ -1,10 +1,11 @@
+from pollex.workflow.job import Job
+
 from pollex.eeg.analysis import analyse_subject
 from pollex.eeg.epochs import trial_table
 from pollex.eeg.outputs import write_analysis
 from pollex.eeg.record import read_cleaned
 from pollex.motion.results import Trials
 from pollex.work import read_json
-from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     raws, cleaning = read_cleaned(job.input.cleaning.parent)

@@ -1,3 +1,5 @@
+from pollex.workflow.job import Job
+
 import json
 
 from pollex.eeg.group import analyse_subjects
@@ -6,7 +8,6 @@ from pollex.eeg.results import SubjectAnalysis
 from pollex.motion.results import DECIMALS, Layout, Trials
 from pollex.tables import write_table
 from pollex.work import read_json, write_json
-from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     files, people = job.input, job.params.participants

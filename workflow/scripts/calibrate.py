@@ -1,9 +1,10 @@
+from pollex.workflow.job import Job
+
 import cv2
 
 from pollex.geometry.calibrate import calibrate
 from pollex.geometry.formats import write_toml
 from pollex.work import write_json
-from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     cv2.setNumThreads(snakemake.threads)

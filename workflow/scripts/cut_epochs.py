@@ -1,3 +1,5 @@
+from pollex.workflow.job import Job
+
 import mne
 
 from pollex.eeg import emg, epochs
@@ -6,7 +8,6 @@ from pollex.eeg.rejection import select_trials
 from pollex.motion.results import Layout, Trials
 from pollex.tables import write_table
 from pollex.work import read_json, read_table, write_json
-from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     settings, of_run = job.settings.epochs, job.run_settings

@@ -1,7 +1,8 @@
+from pollex.workflow.job import Job
+
 from pollex.export.bids.dataset import Participant, write_dataset
 from pollex.tables import write_table
 from pollex.work import read_json
-from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     subjects = {

@@ -1,9 +1,10 @@
+from pollex.workflow.job import Job
+
 from pollex.eeg.epochs import list_files
 from pollex.export.bids.subject import write_subject
 from pollex.export.runs import in_frame, read_runs
 from pollex.sync.timeline import read_timeline
 from pollex.work import write_json
-from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     export, settings = job.params.export, job.run_settings

@@ -1,7 +1,8 @@
+from pollex.workflow.job import Job
+
 from pollex.export.paths import write_paths
 from pollex.export.runs import in_frame, read_runs
 from pollex.sync.timeline import read_timeline
-from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     timelines = {run: read_timeline(file) for run, file in job.input.timeline.items()}

@@ -1,9 +1,10 @@
+from pollex.workflow.job import Job
+
 import pandas as pd
 
 from pollex.motion.results import COLUMNS, DECIMALS, Trials
 from pollex.tables import write_table
 from pollex.work import read_json
-from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     tables = {

@@ -1,8 +1,9 @@
+from pollex.workflow.job import Job
+
 from pydantic import TypeAdapter
 
 from pollex.dataset.subject import Run
 from pollex.look import write_look
-from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     runs = TypeAdapter(list[Run]).validate_python(job.params.runs)

@@ -1,9 +1,10 @@
+from pollex.workflow.job import Job
+
 import json
 
 from pollex.eeg.results import GroupAnalysis
 from pollex.report.dataset import write_dataset_report
 from pollex.work import read_json
-from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     write_dataset_report(

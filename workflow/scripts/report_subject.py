@@ -1,3 +1,5 @@
+from pollex.workflow.job import Job
+
 from pollex.classify.compare import Comparison
 from pollex.config.settings import Settings
 from pollex.eeg.emg import Muscle
@@ -13,7 +15,6 @@ from pollex.results import write_settings
 from pollex.sync.timeline import read_timeline
 from pollex.tracking.scan import read_scan
 from pollex.work import read_json
-from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     files, name = job.input, job.wildcards.subject

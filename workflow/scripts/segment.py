@@ -1,3 +1,5 @@
+from pollex.workflow.job import Job
+
 from pollex.classify.model import read_model
 from pollex.config.eeg import CleaningSettings
 from pollex.motion.log import join_log
@@ -7,7 +9,6 @@ from pollex.motion.steps import segment
 from pollex.sync.timeline import read_timeline
 from pollex.tables import write_table
 from pollex.work import read_json, write_json
-from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     motion, timeline = read_motion(job.input.motion), read_timeline(job.input.timeline)

@@ -1,8 +1,9 @@
+from pollex.workflow.job import Job
+
 import cv2
 
 from pollex.simulate.demo import DEMO_SCENARIOS
 from pollex.simulate.subject import simulate_subject
-from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     cv2.setNumThreads(1)  # its pictures here are too small to share out

@@ -1,3 +1,5 @@
+from pollex.workflow.job import Job
+
 from pollex.eeg.triggers import read_triggers
 from pollex.geometry.calibration import Calibration
 from pollex.geometry.checks import Agreement, check_calibration, read_footage
@@ -8,7 +10,6 @@ from pollex.sync import synchronise
 from pollex.sync.timeline import write_timeline
 from pollex.tracking.scan import read_scan
 from pollex.work import read_json, write_json
-from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     scans = {camera: read_scan(path) for camera, path in job.input.scans.items()}

@@ -1,5 +1,6 @@
-from pollex.tracking import require_marker, track_video, write_scan
 from pollex.workflow.job import Job
+
+from pollex.tracking import require_marker, track_video, write_scan
 
 with Job(snakemake) as job:
     camera, tracking = job.wildcards.camera, job.settings.tracking

@@ -1,3 +1,5 @@
+from pollex.workflow.job import Job
+
 from pollex.classify.compare import compare_methods
 from pollex.classify.model import write_model
 from pollex.geometry.calibration import Calibration
@@ -6,7 +8,6 @@ from pollex.motion.results import read_motion
 from pollex.motion.steps import train
 from pollex.sync.timeline import compare_runs, read_timeline
 from pollex.work import read_json, write_json
-from pollex.workflow.job import Job
 
 with Job(snakemake) as job:
     # Before any trial is labelled: this stops a subject whose runs share a stretch of EEG.

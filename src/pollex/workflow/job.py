@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 LEVEL = "\t"  # joins the keys in an input's name; no subject or run may hold it
 CAUSE_SUFFIX = ".failed"
 CHANGED = "changed"  # the input that only tells Snakemake to run the job
+COLLECT_EVERY = 10_000  # new objects; Python's own 700 costs a tenth of a report
 
 
 class Job:
@@ -77,6 +78,7 @@ class Job:
 
     def __enter__(self) -> "Job":
         gc.freeze()  # the collector need not search the libraries, now or at the exit
+        gc.set_threshold(COLLECT_EVERY)
         try:
             self._start_log()
             log.info("%s %s", self._name, self.place)

@@ -39,9 +39,7 @@ class Plan:
     """A project less what is known to fail. A lookup is a function of a job's wildcards."""
 
     def __init__(self, workflow: Any) -> None:
-        # Or a third of a large dry run goes on searching Snakemake's jobs for garbage.
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
+        atexit.register(gc.freeze)  # or Snakemake's jobs are searched for garbage at the exit
         self.workflow = workflow
         self.roots: dict[str, Path] = {}  # pollex's rules, and the folder that each writes to
         self.restamped: dict[str, records.Record] = {}  # whose files were copied or touched
