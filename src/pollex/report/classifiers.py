@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 
 from pollex.arrays import Floats, Ints
 from pollex.classify.compare import Comparison, MethodResult, Plane, Projection
+from pollex.report.eeg_panels import panel_grid
 from pollex.report.parts import Chart, Section, Table
 from pollex.report.style import GREY, new_figure, position_colours
 
@@ -134,8 +135,11 @@ def _separations(comparison: Comparison) -> Table:
 def _regions(plane: Plane, classes: tuple[str, ...], colours: list[str], unit: str) -> Chart:
     rows = len(plane.methods) // PANEL_COLUMNS + 1  # a panel is left for the legend
     aspect = np.clip(np.ptp(plane.up) / np.ptp(plane.across), 0.3, 1.2)
-    figure = new_figure(rows * (2.2 * aspect + 0.35) + 0.5)
-    panels = figure.subplots(rows, PANEL_COLUMNS, sharex=True, sharey=True).ravel()
+    margins = {"gap_in": 0.35, "right_in": 0.15, "bottom_in": 0.6}
+    figure, grid = panel_grid(
+        rows, PANEL_COLUMNS, 2.05 * aspect, sharex=True, sharey=True, **margins
+    )
+    panels = grid.ravel()
     for index, method in enumerate(plane.methods):
         picture = to_rgba_array([*colours, GREY])[plane.regions[index]]  # UNDECIDED is last
         picture[..., 3] = np.where(plane.accepted[index], ACCEPTED_ALPHA, UNLIKE_ALPHA)

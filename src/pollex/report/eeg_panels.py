@@ -1,4 +1,4 @@
-"""Grids of small panels, for the many EEG figures.
+"""Grids of small panels, for the EEG figures and the decision regions.
 
 Their margins are fixed in inches: a constrained layout would take longer than the analyses.
 """
