@@ -6,12 +6,15 @@ A whole frame may show a face. So a report has only close-ups of the hand and of
 import io
 from base64 import b64encode
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
 from pollex.arrays import Floats, Luma
-from pollex.tracking import Scan
+
+if TYPE_CHECKING:
+    from pollex.tracking import Scan
 
 SHAPE = 4 / 3  # of a close-up, as the eye sees it
 CLOSE_UP_MARGIN = 1.7  # leaves room for the thumb around the marker
@@ -31,7 +34,7 @@ class Crop:
     shape: float  # width over height, as the eye sees it
 
     @classmethod
-    def around(cls, scan: Scan, points_px: Floats, least_share: float = LEAST_SHARE) -> "Crop":
+    def around(cls, scan: "Scan", points_px: Floats, least_share: float = LEAST_SHARE) -> "Crop":
         """A close-up of (n, 2) points, which a few stray ones do not widen."""
         picture_px, aspect = np.array(scan.size_px, float), scan.pixel_aspect
         low_px, high_px = np.nanquantile(points_px, [STRAY_SHARE, 1 - STRAY_SHARE], axis=0)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,14 +11,16 @@ import pandas as pd
 from pollex.arrays import Bools, Floats
 from pollex.classify.compare import Comparison
 from pollex.config.settings import Settings
-from pollex.eeg.emg import Muscle
 from pollex.eeg.results import SubjectAnalysis
 from pollex.findings import Finding
 from pollex.geometry.calibration import Calibration
 from pollex.geometry.checks import Agreement
 from pollex.motion.results import Layout, Motion, Positions, Trials
 from pollex.sync.timeline import Timeline
-from pollex.tracking.scan import Scan
+
+if TYPE_CHECKING:  # the dataset's report need not wait for the readers of EEG and video
+    from pollex.eeg.emg import Muscle
+    from pollex.tracking.scan import Scan
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class RunResults:
     name: str
     videos: list[list[Path]]  # each camera's parts
     calibration: Calibration | None  # one object for all runs that share it
-    scans: tuple[Scan, ...]
+    scans: "tuple[Scan, ...]"
     timeline: Timeline
     motion: Motion
     positions: Positions
@@ -68,7 +71,7 @@ class SubjectResults:
     comparison: Comparison
     analysis: SubjectAnalysis | None  # None without EEG
     findings: tuple[Finding, ...] = ()  # about its files, and its runs that failed
-    muscle: Muscle | None = None  # None without EMG
+    muscle: "Muscle | None" = None  # None without EMG
 
     @cached_property
     def trials(self) -> pd.DataFrame:
