@@ -120,7 +120,8 @@ def layout_chart(layouts: pd.DataFrame) -> Chart:
         own = np.flatnonzero(number == index)
         first, ring = layouts.iloc[own[0]], [*own, own[0]]
         panel.plot(x[ring], y[ring], color=GREY, linewidth=0.5)
-        note = f"{panels.shortened(subject)}\nhand {first['hand']}, {first['naming']}"
+        hand = f"{first['hand']} hand, " if first["hand"] in ("left", "right") else ""
+        note = f"{panels.shortened(subject)}\n{hand}{first['naming']}"
         top = column[own[0]], 1.24 * row[own[0]] - 0.4
         panel.text(*top, note, ha="center", va="bottom", size="x-small")
     # A position keeps the colour that it has in its subject's own report.
