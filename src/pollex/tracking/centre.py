@@ -56,6 +56,11 @@ def no_spots(*shape: int) -> Spots:
     return np.full(shape, _NO_SPOT)
 
 
+def comb_px(frames: Spots) -> Floats:
+    """How far apart the two fields of each of (n, 2) frames have the spot: half a frame's step."""
+    return np.hypot(*(frames["xy"][:, 0] - frames["xy"][:, 1]).T)
+
+
 def measure(
     pixels: Pixels,
     fields: Ints,

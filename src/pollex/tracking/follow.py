@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pollex.arrays import Bools, Floats, Ints
-from pollex.tracking.centre import SPOT, Spots, measure, no_spots
+from pollex.tracking.centre import SPOT, Spots, comb_px, measure, no_spots
 from pollex.tracking.detect import Background, Response, clearest, glimpse, search
 from pollex.tracking.pixels import Box, Hints, Pixels, in_boxes
 
@@ -200,10 +200,9 @@ class Follower:
             alone = missing & ~missing[:, ::-1]
             spots[alone] = self._spots(pixels, guesses, spots["xy"][:, ::-1], alone, SIBLING_RADII)
         # The fields found two things, if they are far apart or only one of them jumped.
-        apart_px = np.hypot(*(spots["xy"][:, 0] - spots["xy"][:, 1]).T)
         size_px, speed_px = _searched_radius_px(guesses), np.hypot(*guesses["velocity"].T)
         misses = np.hypot(*(spots["xy"] - guesses["spots"]["xy"]).T) / size_px
-        two = apart_px > SIBLING_RADII * size_px + speed_px
+        two = comb_px(spots) > SIBLING_RADII * size_px + speed_px
         one_jumped = (misses.min(axis=0) < JUMP_RADII / 5) & (misses.max(axis=0) > JUMP_RADII)
         two |= one_jumped & guesses["look"].any(axis=1)
         spots[two, misses[:, two].argmax(axis=0)] = no_spots(1)
@@ -259,8 +258,7 @@ def _frames_ahead(ends: Sightings, steps: Ints, found: Sightings, count: int) ->
 
     An end goes on for about half a radius, or until it meets a sighting or another end.
     """
-    combed_px = np.hypot(*(ends["spots"]["xy"][:, 0] - ends["spots"]["xy"][:, 1]).T)  # half a step
-    speed = np.fmax(np.hypot(*ends["velocity"].T), 2 * combed_px) / ends["radius"]
+    speed = np.fmax(np.hypot(*ends["velocity"].T), 2 * comb_px(ends["spots"])) / ends["radius"]
     within = np.where(steps > 0, count - 1 - ends["frame"], ends["frame"])
     reach = np.minimum(np.clip(0.5 / (speed + 1e-9), 1, MOST_AHEAD).astype(int), within)
     end, turn = np.nonzero(np.arange(MOST_AHEAD) < reach[:, None])

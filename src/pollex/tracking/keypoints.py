@@ -17,7 +17,7 @@ from pollex.errors import PollexError
 from pollex.findings import Finding
 from pollex.text import folded, read_text
 from pollex.tracking.scan import Scan
-from pollex.video.source import BOTH_PARITIES
+from pollex.video.source import BOTH_PARITIES, frame_of
 
 MAX_BYTES = 500_000_000
 MIN_LIKELIHOOD = 0.6  # DeepLabCut's own default; SLEAP leaves out what it doubts
@@ -117,9 +117,7 @@ def _padded(xy_px: Floats, count: int) -> Floats:
 
 def _on_fields(xy_px: Floats, scan: Scan) -> Floats:
     """A frame shows both fields, so its position is the one midway in time between them."""
-    _, first, frame = np.unique(
-        scan.field_index // (BOTH_PARITIES + 1), return_index=True, return_inverse=True
-    )
+    _, first, frame = np.unique(frame_of(scan.field_index), return_index=True, return_inverse=True)
     middle_s = np.bincount(frame, scan.time_s) / np.bincount(frame)
     velocity = np.diff(xy_px[first], axis=0) / np.diff(middle_s)[:, None]
     velocity[np.diff(middle_s) > 3 * scan.period_s] = np.nan  # across dropped frames

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints
+from pollex.tracking.centre import comb_px
 from pollex.tracking.detect import Background
 from pollex.tracking.follow import MAX_BRIGHTENING, MAX_GROWTH, Sightings
 
@@ -76,8 +77,7 @@ def find_tracklets(sightings: Sightings, *, cautious: bool = False) -> Tracklets
     for name, factor in (("radius", MAX_GROWTH), ("contrast", MAX_BRIGHTENING)):
         joined &= np.abs(np.log(sightings[name][after] / sightings[name])) < np.log(factor)
     # Fields that are further apart than the steps around them show two things.
-    combed_px = np.hypot(*(sightings["spots"]["xy"][:, 0] - sightings["spots"]["xy"][:, 1]).T)
-    mixed = combed_px > np.fmax(np.abs(step), np.abs(step_before)) + radius_px
+    mixed = comb_px(sightings["spots"]) > np.fmax(np.abs(step), np.abs(step_before)) + radius_px
     joined &= ~(mixed | mixed[after])
     if cautious:
         starts = np.ones(len(own), bool)

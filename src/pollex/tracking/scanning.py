@@ -10,21 +10,24 @@ import numpy as np
 from pollex.arrays import Bools, Floats, Ints, true_spans
 from pollex.errors import PollexError
 from pollex.findings import Finding
-from pollex.tracking.centre import Spots, centres_px, no_spots
+from pollex.tracking.centre import Spots, centres_px, comb_px, no_spots
 from pollex.tracking.cover import partly_covered
 from pollex.tracking.fields import order_by_motion, repeated_frames
 from pollex.tracking.follow import SIGHTING, Follower, Sightings
 from pollex.tracking.link import best_paths, find_tracklets
 from pollex.tracking.scan import Scan, Scene
 from pollex.tracking.survey import Survey, Target, survey_video
-from pollex.video.source import Batch, FieldOrder, Timing, VideoInfo, VideoSource, field_index
+from pollex.video.source import (
+    BOTH_PARITIES,
+    PARITIES,
+    Batch,
+    FieldOrder,
+    Timing,
+    VideoInfo,
+    VideoSource,
+    field_index,
+)
 
-# The parities that make up each field of a frame, in time order.
-FIELDS: dict[FieldOrder, Ints] = {
-    "bottom_first": np.array([[1], [0]]),
-    "top_first": np.array([[0], [1]]),
-    "progressive": np.array([[0, 1]]),
-}
 MAX_COMB_PX = 0.5  # between the two fields of the picture that the report shows
 MOST_GAPS_LISTED = 50
 
@@ -60,7 +63,8 @@ def scan_video(source: VideoSource, target: Target, *, order_by_hand: bool = Fal
     repeated = repeated_frames(spots[0]["xy"])
     frames, spots = np.flatnonzero(timing.usable)[~repeated], spots[:, ~repeated]
 
-    parities = FIELDS[order]
+    # (fields, halves) the parities that make up each field of a frame, in time order.
+    parities = np.array([[0, 1] if own == BOTH_PARITIES else [own] for own in PARITIES[order]])
     period_s = timing.frame_period_s / len(parities)
     time_s = (timing.time_s[frames, None] + period_s * np.arange(len(parities))).ravel()
     tracks = [_track(spot, parities, timing.frame_period_s, survey) for spot in spots]
@@ -70,8 +74,7 @@ def scan_video(source: VideoSource, target: Target, *, order_by_hand: bool = Fal
     breaks = np.searchsorted(frames, timing.breaks) * len(parities)
 
     # The report shows the first frame in which the marker rests, so that its fields weave.
-    comb_px = np.nan_to_num(np.hypot(*np.diff(spots[0]["xy"], axis=1)[:, 0].T), nan=1e9)
-    shown = int(np.maximum(comb_px, MAX_COMB_PX).argmin())
+    shown = int(np.maximum(np.nan_to_num(comb_px(spots[0]), nan=np.inf), MAX_COMB_PX).argmin())
     [(_, picture)] = source.pictures(frames[[shown]])
     return Scan(
         name=info.name,
@@ -79,7 +82,7 @@ def scan_video(source: VideoSource, target: Target, *, order_by_hand: bool = Fal
         widescreen=info.widescreen,
         period_s=period_s,
         time_s=time_s,
-        field_index=field_index(frames[:, None], (parities + 1).sum(axis=1) - 1).ravel(),
+        field_index=field_index(frames[:, None], np.array(PARITIES[order])).ravel(),
         candidates_px=np.stack([track.xy_px for track in tracks], axis=1),
         looks=np.r_[survey.looks, np.full((1, 2), np.nan)][: len(tracks)],
         lamp=lamp.ravel(),
