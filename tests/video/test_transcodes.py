@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from pollex.video import decode, open_video, read_fields
+from pollex.video import decode, open_video, packets, read_fields
 from tests.video.captures import (
     decoded_by_ffmpeg,
     kinds_of,
@@ -56,7 +56,7 @@ def test_seeking_gives_the_frames_of_a_straight_decode(tmp_path, name):
 def test_a_seek_decodes_from_the_nearest_key_frame(tmp_path, monkeypatch, name):
     path = transcode(tmp_path / name, DRIFTING, "libx264", g="20", bf="2", sc_threshold="0")
     source, decoded = open_video([path]), []
-    monkeypatch.setattr(decode, "_is_damaged", decoded.append)  # asked once about each frame
+    monkeypatch.setattr(packets, "_is_damaged", decoded.append)  # asked once about each frame
     assert [number for number, _ in source.pictures(np.array([43]))] == [43]
     assert len(decoded) == 4
     assert source.key_frames().tolist() == [0, 20, 40]
@@ -151,7 +151,7 @@ def test_a_pass_after_a_survey_gives_every_frame_once(tmp_path, monkeypatch, roo
     source = open_video([path])
     list(source.batches(np.arange(23, 45)))
     expected, decoded = decoded_by_ffmpeg(path), []
-    monkeypatch.setattr(decode, "_is_damaged", decoded.append)  # asked once about each frame
+    monkeypatch.setattr(packets, "_is_damaged", decoded.append)  # asked once about each frame
     (batch,) = source.batches()
     assert len(decoded) <= (60 if room_frames < 22 else 60 - 15)  # it resumes at a key frame
     np.testing.assert_array_equal(batch.luma, expected)

@@ -7,10 +7,9 @@ import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import dropwhile, islice
+from itertools import islice
 from operator import itemgetter
 from pathlib import Path
 from typing import IO
@@ -25,18 +24,14 @@ from pollex.arrays import Bools, Floats, Ints, Luma
 from pollex.errors import PollexError
 from pollex.video.container import (
     MAX_FRAME_PERIOD_S,
-    MAX_FRAMES,
     Orientation,
-    check_frame_count,
     check_size,
     is_widescreen,
     luma_of,
-    open_container,
-    packets_of,
-    tick_s,
     video_stream,
 )
 from pollex.video.evidence import BARELY_CHANGED, Evidence
+from pollex.video.packets import decode_frames, index_packets
 from pollex.video.source import THUMBNAIL_STEP_PX, TILE_PX, FieldOrder, VideoInfo
 from pollex.video.timing import RATE_TOLERANCE
 
@@ -44,7 +39,6 @@ BATCH_BYTES = 48 << 20
 MAX_BATCH_FRAMES = 512
 KEPT_BYTES = 4_000_000_000  # on disk: a minute of 1080p
 KEPT_SHARE = 1 / 8  # of that disk's free space, which other jobs want too
-MAX_THREADS = 16  # each holds frames of its own, and FFmpeg gains nothing from more
 _FLAG_VOTERS = 5
 _SAMPLES_EACH_WAY = 8
 
@@ -55,9 +49,6 @@ _CONTAINER_ORDERS: dict[int, FieldOrder] = {
     4: "top_first",
     5: "bottom_first",
 }
-
-_NO_STAMP = np.iinfo(np.int64).min
-_SEEK_COST_FRAMES = 3
 
 
 @dataclass(frozen=True)
@@ -293,121 +284,3 @@ def _field_order(frame: av.VideoFrame, stream: av.VideoStream) -> FieldOrder:
     except av.BlockingIOError:
         return "bottom_first"
     return "top_first"
-
-
-@dataclass(frozen=True)
-class PacketIndex:
-    """The frames of one file in the order of showing, learnt without decoding."""
-
-    stamps_s: Floats  # NaN where the container gives none
-    pts: Ints | None  # None where they cannot be trusted: frames are then counted from the start
-    key_frames: Ints  # numbers of the frames at which decoding can begin
-    key_stamps: Ints  # (keys, 2) the pts of each, and what to seek to
-
-    def paired(self, first: int) -> "PacketIndex":
-        """The index of a file with a packet for each field, in which a frame begins at `first`."""
-        pts = None if self.pts is None else self.pts[first % 2 :: 2]
-        return PacketIndex(
-            self.stamps_s[first % 2 :: 2], pts, self.key_frames // 2, self.key_stamps
-        )
-
-
-def index_packets(path: Path, container: InputContainer) -> PacketIndex:
-    """Read through the container once."""
-    rows = (
-        (_or_none(packet.pts), _or_none(packet.dts), packet.is_keyframe)
-        for packet in packets_of(container)
-        if not packet.is_discard
-    )
-    pts, dts, is_key = np.fromiter(islice(rows, MAX_FRAMES + 1), np.dtype((np.int64, 3))).T
-    check_frame_count(path, len(pts))
-    stream = video_stream(container)
-    # AVI stores no times of showing, so FFmpeg's are a guess once frames are reordered.
-    is_guessed = container.format.name == "avi" and stream.codec_context.has_b_frames
-    runs_back = (np.diff(dts[dts != _NO_STAMP]) < 0).any()
-    shown = np.unique(pts)
-    if is_guessed or runs_back or _NO_STAMP in pts or len(shown) < len(pts):
-        stamps_s = np.where(dts == _NO_STAMP, np.nan, dts * tick_s(stream))
-        return PacketIndex(stamps_s, None, pts[:0], pts[:0])
-    keys = np.flatnonzero(is_key)
-    keys = keys[np.argsort(pts[keys])]
-    key_stamps = np.c_[pts, np.where(dts == _NO_STAMP, pts, np.minimum(pts, dts))][keys]
-    return PacketIndex(shown * tick_s(stream), shown, np.searchsorted(shown, pts[keys]), key_stamps)
-
-
-def _or_none(stamp: int | None) -> int:
-    return _NO_STAMP if stamp is None else stamp
-
-
-def decode_frames(
-    pieces: list[Path], index: PacketIndex, wanted: Ints, threads: int = 1
-) -> Iterator[tuple[int, av.VideoFrame]]:
-    """Each of the `wanted` frames (rising) that decodes without an error, with its number."""
-    keys = np.searchsorted(index.key_frames, wanted, side="right") - 1
-    with open_container(*pieces) as container:
-        decoder = video_stream(container).codec_context
-        decoder.thread_count, decoder.thread_type = min(threads, MAX_THREADS), "AUTO"
-        decoded = _decode_onward(container, index)
-        number, frame = -1, None
-        for target, key in zip(wanted.tolist(), keys.tolist(), strict=True):
-            if key > 0 and index.key_frames[key] > number + _SEEK_COST_FRAMES:
-                decoded = _decode_from_key(container, index, key)
-            while number < target:
-                number, frame = next(decoded, (len(index.stamps_s), None))
-            if number == target and frame is not None:
-                yield number, frame
-
-
-def _decode_from_key(
-    container: InputContainer, index: PacketIndex, key: int
-) -> Iterator[tuple[int, av.VideoFrame | None]]:
-    """A seek may fall short, which costs only reading, or overshoot; then aim earlier."""
-    for earlier in (key, key - 1, 0):
-        container.seek(int(index.key_stamps[earlier, 1]), stream=video_stream(container))
-        decoded = _decode_onward(container, index, from_pts=index.key_stamps[key, 0])
-        first = next(decoded, None)
-        if first is not None and (first[0] <= index.key_frames[key] or earlier == 0):
-            yield first
-            yield from decoded
-            return
-
-
-def _decode_onward(
-    container: InputContainer, index: PacketIndex, from_pts: int = _NO_STAMP
-) -> Iterator[tuple[int, av.VideoFrame | None]]:
-    """None stands for a frame that is damaged, or is predicted from one that is."""
-    is_intact, number = False, -1
-    for frame in _frames_or_errors(container, from_pts):
-        if frame is None:
-            is_intact = False
-            number += index.pts is None
-            continue
-        is_intact = (is_intact or frame.key_frame or number < 0) and not _is_damaged(frame)
-        if index.pts is None:
-            number += 1
-        elif frame.pts is not None:
-            place = int(index.pts.searchsorted(frame.pts))
-            if place == len(index.pts) or index.pts[place] != frame.pts:
-                continue
-            number = place
-        yield number, frame if is_intact else None
-
-
-def _is_damaged(frame: av.VideoFrame) -> bool:
-    return bool(frame.is_corrupt or frame.decode_error_flags)
-
-
-def _frames_or_errors(container: InputContainer, from_pts: int) -> Iterator[av.VideoFrame | None]:
-    """From the first key frame at or after `from_pts`."""
-
-    def is_too_early(packet: av.Packet) -> bool:
-        return not packet.is_keyframe or _or_none(packet.pts) < from_pts
-
-    decoder = video_stream(container).codec_context
-    for packet in dropwhile(is_too_early, packets_of(container)):
-        try:
-            yield from decoder.decode(packet)
-        except av.FFmpegError:
-            yield None
-    with suppress(av.FFmpegError):
-        yield from decoder.decode(None)
