@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import pollex
+from pollex.config.loading import load_settings
 from tests.lab import AWKWARD, EEG_HEADER, WITH_EEG
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -15,7 +16,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 def examples(page):
     blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
-    return [each.replace("sub-01", WITH_EEG).replace("eeg.vhdr", EEG_HEADER) for each in blocks]
+    blocks = [each.replace("data/demo", "data").replace("sub-01", WITH_EEG) for each in blocks]
+    return [each.replace("eeg.edf", EEG_HEADER) for each in blocks]
 
 
 def test_the_results_can_be_read(finished_lab, recordings, monkeypatch):
@@ -76,3 +78,21 @@ def test_the_mixed_model_finds_a_planted_slope(monkeypatch):
     monkeypatch.setattr(pollex, "load", lambda _: SimpleNamespace(single_trials=trials))
     exec(examples("analysis.md")[0], names := {})
     np.testing.assert_allclose(names["model"].fit().params["duration_s"], 4, atol=0.5)
+
+
+def test_the_tutorials_settings_are_valid(tmp_path):
+    (block,) = re.findall(r"```yaml\n(.*?)```", (DOCS / "tutorial.md").read_text("utf-8"), re.S)
+    (tmp_path / "config.yaml").write_text(block, encoding="utf-8")
+    settings = load_settings([tmp_path / "config.yaml"])
+    assert settings.calibration.board.square_mm == 14 and "condition" in settings.analysis.contrasts
+
+
+def test_every_link_leads_to_a_page_and_a_heading():
+    for page in [*DOCS.glob("*.md"), *DOCS.parent.glob("*.md")]:
+        for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            target = page.parent / (file or page.name)
+            assert target.exists(), f"{page.name}: {file}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+                anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+                assert anchor in anchors, f"{page.name}: {file}#{anchor}"

@@ -24,27 +24,17 @@ CONFIG_HEADER = """\
 MANUAL_HEADER = f"""\
 # Settings
 
-Settings come from `config.yaml`, then from each `--configfile`, then from `--config`; later ones
-win. An unknown key or an impossible value stops the run before any job starts. A name ends in its
-unit. Keys for rules of your own go under `user`.
+Settings come from `config.yaml`, then from each `--configfile`, then from `--config`, where they
+are nested as in the file: `--config subjects=sub-01 'epochs={{tmin_s: -2}}'`. Later ones win. An
+unknown key or an impossible value stops the run before any job starts. In `files`, `*` is any text.
+In `tracking`, every camera takes the keys of `cam1`. This page is generated from the code.
 
-`overrides` changes settings for one subject, session or run, named by its folders. The nearest
-wins. `data_dir`, `results_dir` and `subjects` hold for the whole dataset, and
-{", ".join(f"`{key}`" for key in SUBJECT_KEYS)} for a whole subject.
+`overrides` changes settings for one subject, session or run, and the nearest wins. The folders and
+`subjects` hold for the whole dataset, and these for a whole subject:
+{", ".join(f"`{key}`" for key in SUBJECT_KEYS)}.
 
-```yaml
-calibration:
-  board:
-    corners: [9, 6]
-    square_mm: 14
-overrides:
-  sub-02:
-    hand: left
-  sub-03/ses-1/run-2:
-    skip: true
-```
-
-This page is generated from the settings model, by `python -m pollex.config.manual`.
+| Setting | Default | Meaning |
+| --- | --- | --- |
 """
 
 
@@ -53,17 +43,13 @@ def default_config() -> str:
 
 
 def manual_page() -> str:
-    rows: dict[str, list[str]] = {"": []}
-    for name, model, key in walk(Settings):
-        field = model.model_fields[key]
-        row = f"| `{name}` | `{_default(field)}` | {_meaning(field)} |"
-        rows.setdefault(name.rpartition(".")[0].split(".")[0], []).append(row)
-    lines = [MANUAL_HEADER]
-    for key, table in rows.items():
-        section = section_of(Settings.model_fields[key]) if key else None
-        lines += [f"## {key}", "", _summary(section), ""] if section else ["## General", ""]
-        lines += ["| Setting | Default | Meaning |", "| --- | --- | --- |", *table, ""]
-    return "\n".join(lines)
+    rows = [
+        f"| `{name}` | `{_default(field)}` | {_meaning(field)} |\n"
+        for name, model, key in sorted(walk(Settings), key=lambda entry: "." in entry[0])
+        if not name.startswith("tracking.cam2.")  # the same as for cam1
+        for field in [model.model_fields[key]]
+    ]
+    return MANUAL_HEADER + "".join(rows)
 
 
 def generated_files() -> dict[str, str]:
