@@ -40,7 +40,7 @@ def test_every_setting_is_explained_and_read():
     ]
     code = "\n".join(path.read_text(encoding="utf-8") for path in sources)
     for name, model, key in walk(Settings):
-        assert model.model_fields[key].description, name
+        assert model.meaning(key), name
         assert re.search(rf'\.{key}\b|"{key}"', code), f"nothing reads {name}"
 
 

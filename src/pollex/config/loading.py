@@ -272,7 +272,7 @@ def _validate(layer: Layer, prefix: str = "") -> Settings:
     elif fault["type"] in ("missing", "too_long", "too_short", "tuple_type"):
         cause = "it needs a list [in, brackets] of the right length"
     shown = "" if isinstance(value, dict | None) else f" ({value!s:.60})".replace("'", "")
-    meanings = {known: model.model_fields[key].description for known, model, key in walk(Settings)}
+    meanings = {known: model.meaning(key) for known, model, key in walk(Settings)}
     meaning = meanings.get(re.sub(rf"\.{CAMERA_NAME}\b", ".cam1", name))
     raise PollexError(
         f"The setting {prefix}{name} is not possible{shown}: {cause[0].lower()}{cause[1:]}. "

@@ -44,10 +44,9 @@ def default_config() -> str:
 
 def manual_page() -> str:
     rows = [
-        f"| `{name}` | `{_default(field)}` | {_meaning(field)} |\n"
+        f"| `{name}` | `{_default(model.model_fields[key])}` | {_meaning(model, key)} |\n"
         for name, model, key in sorted(walk(Settings), key=lambda entry: "." in entry[0])
         if not name.startswith("tracking.cam2.")  # the same as for cam1
-        for field in [model.model_fields[key]]
     ]
     return MANUAL_HEADER + "".join(rows)
 
@@ -56,9 +55,18 @@ def generated_files() -> dict[str, str]:
     return {
         "config.yaml": default_config(),
         "docs/settings.md": manual_page(),
-        "workflow/schemas/config.schema.json": json.dumps(Settings.model_json_schema(), indent=1)
-        + "\n",
+        "workflow/schemas/config.schema.json": json.dumps(_schema(), indent=1) + "\n",
     }
+
+
+def _schema() -> dict[str, Any]:
+    schema = Settings.model_json_schema()
+    for model in {model for _, model, _ in walk(Settings)}:
+        entries = schema["$defs"].get(model.__name__, schema)["properties"]
+        for key, entry in entries.items():
+            if meaning := model.meaning(key):
+                entries[key] = dict(sorted((entry | {"description": meaning}).items()))
+    return schema
 
 
 def _config_lines(model: type[Section], indent: str) -> Iterator[str]:
@@ -67,7 +75,7 @@ def _config_lines(model: type[Section], indent: str) -> Iterator[str]:
         if not indent and (section or key == "user"):
             yield ""
         entry = f"{indent}{key}:" if section else f"{indent}{key}: {_default(field)}"
-        comment = _summary(section) if section and not field.description else _meaning(field)
+        comment = _summary(section) if section and not model.meaning(key) else _meaning(model, key)
         yield f"{entry:<{COMMENT_COLUMN}}  # {comment}"
         if section:
             yield from _config_lines(section, indent + "  ")
@@ -78,9 +86,9 @@ def _default(field: FieldInfo) -> str:
     return yaml.safe_dump([value], default_flow_style=True, width=1000).strip()[1:-1]
 
 
-def _meaning(field: FieldInfo) -> str:
-    text = " ".join((field.description or "").split())
-    options = list(map(str, choices(field.annotation)))
+def _meaning(model: type[Section], key: str) -> str:
+    text = model.meaning(key)
+    options = list(map(str, choices(model.model_fields[key].annotation)))
     if not all(option in text for option in options):
         text += f" One of: {', '.join(options)}." if len(options) > 1 else f" Or: {options[0]}."
     return text.replace("|", "/")

@@ -1,5 +1,9 @@
 """What all sections of the config share."""
 
+import ast
+import inspect
+from functools import cache
+from itertools import pairwise
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
@@ -15,12 +19,27 @@ class Section(BaseModel):
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
         coerce_numbers_to_str=True,
     )
+
+    @classmethod
+    def meaning(cls, key: str) -> str:
+        """A field's docstring; empty if it has none."""
+        return _docstrings(cls).get(key, "")
 
 
 class CameraSection(Section):
     """A section in which cam3, cam4 and so on can be set like its field cam1."""
 
     model_config = ConfigDict(extra="allow")
+
+
+@cache
+def _docstrings(section: type[Section]) -> dict[str, str]:
+    """Pydantic's `use_attribute_docstrings` would read them at the start of every job."""
+    found, (source,) = {}, ast.parse(inspect.getsource(section)).body
+    for pair in pairwise(ast.iter_child_nodes(source)):
+        match pair:
+            case ast.AnnAssign(ast.Name(key)), ast.Expr(ast.Constant(str(text))):
+                found[key] = " ".join(text.split())
+    return found
