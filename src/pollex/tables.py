@@ -14,13 +14,12 @@ import pandas as pd
 
 from pollex.arrays import Floats
 from pollex.errors import PollexError
-from pollex.text import read_text
+from pollex.text import as_text, read_text
 
 MAX_TABLE_ROWS = 100_000
 MAX_TITLE_LINES = 100
 DELIMITERS = (";", "\t", "|", ",")  # the comma last: it may be the decimal sign
 UNKNOWN = ("", "n/a", "#n/a", "na", "nan")
-_FORMULA_START = r"^(?=\s*[=+\-@]|[\t\r])"
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\s])\d{3}(\1\d{3})*(?!\1)[.,]\d+")
@@ -149,16 +148,15 @@ def write_table(
     """Write CSV with unknown cells empty. Text that looks like a formula gets a leading '."""
     if decimals is not None:
         frame = frame.round(decimals if isinstance(decimals, int) else dict(decimals))
-    frame = frame.copy()
-    for name in frame.select_dtypes(exclude=["number", "bool"]):
+    # Python prints a float sooner than NumPy does, and to the same digits.
+    floats = [name for name, dtype in frame.dtypes.items() if dtype == np.float64]
+    texts = frame.select_dtypes(exclude=["number", "bool"])
+    frame = frame.astype(dict.fromkeys(floats, object))
+    for name in texts:
         inert = {cell: as_text(cell) for cell in frame[name].dropna().unique()}
-        frame[name] = frame[name].astype(object).map(inert)
+        if any(cell != shown for cell, shown in inert.items()):
+            frame[name] = frame[name].astype(object).map(inert)
     frame.rename(columns=as_text).to_csv(path, index=False, lineterminator="\n")
-
-
-def as_text(cell: object) -> object:
-    """Keep a spreadsheet from running a cell."""
-    return re.sub(_FORMULA_START, "'", cell) if isinstance(cell, str) else cell
 
 
 def _split(text: str, delimiter: str, path: Path, first_line: int = 1) -> Rows:

@@ -1,11 +1,13 @@
-"""Text files that users type or save."""
+"""Text as users type and save it, and as a spreadsheet may safely read it."""
 
+import re
 import unicodedata
 from pathlib import Path
 
 from pollex.errors import PollexError
 
 MAX_TEXT_BYTES = 5_000_000
+_FORMULA_START = r"^(?=\s*[=+\-@]|[\t\r])"
 
 
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
@@ -28,6 +30,11 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     if text is None or "\0" in text:
         raise PollexError(f"{path.name} is not a text file. Save it as plain text in UTF-8.")
     return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
+
+
+def as_text(cell: object) -> object:
+    """Keep a spreadsheet from running a cell."""
+    return re.sub(_FORMULA_START, "'", cell) if isinstance(cell, str) else cell
 
 
 def folded(name: str) -> str:

@@ -63,7 +63,7 @@ rule segment:
 rule gather_trials:
     """All finished subjects' trials in one table."""
     input:
-        each("subject", "run", trials=RESULTS / "{subject}/{run}/work/trials.json"),
+        each("subject", "run", trials=RESULTS / "{subject}/{run}/trials.csv"),
         changed=changed("gather_trials"),
     output:
         table=RESULTS / "trials.csv",

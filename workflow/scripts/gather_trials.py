@@ -1,18 +1,25 @@
 from pollex.workflow.job import Job
 
-import pandas as pd
+import csv
 
-from pollex.motion.results import COLUMNS, DECIMALS, Trials
-from pollex.tables import write_table
-from pollex.work import read_json
+from pollex.text import as_text
 
+# The cells pass through as text, which spares the import of pandas.
 with Job(snakemake) as job:
-    tables = {
-        (subject, run): read_json(file, Trials).table
-        for subject, runs in job.input.trials.items()
-        for run, file in runs.items()
-    }
-    whole = pd.DataFrame(columns=["subject", "run", *COLUMNS])
-    if tables:
-        whole = pd.concat(tables, names=["subject", "run", None]).reset_index(["subject", "run"])
-    write_table(whole, job.output.table, dict.fromkeys(COLUMNS, DECIMALS))
+    runs = [(name, *run) for name, own in job.input.trials.items() for run in own.items()]
+    columns = dict.fromkeys(["subject", "run"])
+    for *_, path in runs:
+        with path.open(encoding="utf-8", newline="") as file:
+            columns |= dict.fromkeys(next(csv.reader(file)))
+    if not runs:
+        from pollex.motion.results import COLUMNS
+
+        columns |= dict.fromkeys(COLUMNS)
+
+    with job.output.table.open("w", encoding="utf-8", newline="") as whole:
+        writer = csv.DictWriter(whole, list(columns), lineterminator="\n")
+        writer.writeheader()
+        for subject, run, path in runs:
+            place = {"subject": as_text(subject), "run": as_text(run)}
+            with path.open(encoding="utf-8", newline="") as file:
+                writer.writerows(place | row for row in csv.DictReader(file))

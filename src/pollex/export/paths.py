@@ -11,7 +11,8 @@ import pandas as pd
 
 from pollex.arrays import Bools, Ints
 from pollex.export.runs import FRAMES, MARKER, SIMULATED, ExportRun, describe_trial
-from pollex.tables import as_text, write_table
+from pollex.tables import write_table
+from pollex.text import as_text
 
 if TYPE_CHECKING:
     import ezc3d

@@ -19,7 +19,7 @@ from pollex.errors import PollexError
 from pollex.export.bids.names import TASK
 from pollex.export.runs import SIMULATED
 from pollex.privacy import is_personal
-from pollex.tables import as_text
+from pollex.text import as_text
 
 README = """\
 After each flash of a lamp, the participant moved the thumb from one rest position to another.
