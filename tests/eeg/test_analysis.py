@@ -246,6 +246,13 @@ def test_the_averages_open_in_mne_and_the_work_file_loses_nothing(subject, tmp_p
     power = mne.time_frequency.read_tfrs(tmp_path / "movement-tfr.h5", "all")
     assert power.ch_names == evoked.ch_names
     assert power.get_data("C3", fmin=10, fmax=11, tmin=0, tmax=0.5).mean() < -60
+    last, maps = (
+        mne.time_frequency.read_tfrs(tmp_path / "movement-tfr.h5")[-1],
+        subject.responses.averages["spectrogram"],
+    )
+    assert (last.comment, last.nave) == (maps.conditions[-1].label, maps.counts[-1])
+    assert not mne.utils.object_diff(last.info, power.info)
+    np.testing.assert_array_equal(last.data, maps.mean[-1])
 
 
 def test_each_figure_comes_with_the_numbers_that_it_shows(subject):

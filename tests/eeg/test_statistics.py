@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from scipy import linalg, sparse
+from scipy import linalg, signal, sparse
 from scipy import stats as scipy_stats
 from sklearn.covariance import EmpiricalCovariance, LedoitWolf, ledoit_wolf_shrinkage
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -216,7 +216,7 @@ def test_rare_classes_and_unknown_values_are_set_aside(rng, chain):
     assert found.levels == () and found.rows.tolist() == list(range(3, 60))
     assert design.of_trials(trials.assign(trigger=["1", "2"] * 30), "trigger", SETTINGS).levels
     for table, name, reason in (
-        (chain(21, rng), "move", "Too few trials with a class of at least 5"),
+        (chain(21, rng), "move", "needs 20 that share their move with 4 others or more, and only"),
         (trials, "run", "is the same in all trials"),
         (trials, "colour", "no column colour"),
     ):
@@ -288,6 +288,17 @@ def test_batched_csp_gives_mnes(rng):
     )
     assert ours[0, 0].tolist() == theirs.tolist()
     assert 0.6 < np.mean(theirs == labels[40:]) < 1
+
+
+@pytest.mark.parametrize(
+    ("band_hz", "rate_hz"), [((8, 30), 100), ((8, 30), 2048), ((9, 10), 250.3)]
+)
+def test_the_band_pass_is_scipys(rng, band_hz, rate_hz):
+    data = 50 + rng.normal(size=(2, 3, 999))
+    sections = signal.butter(3, band_hz, "bandpass", fs=rate_hz, output="sos")
+    theirs = signal.sosfilt(sections, data - data[..., :1])
+    decoding.band_pass(data, band_hz, rate_hz)
+    np.testing.assert_allclose(data, theirs, atol=1e-9)
 
 
 def test_wavelet_power_is_mnes(rng):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import mne
 import numpy as np
 import pandas as pd
-from scipy import signal
+from scipy import fft
 
 from pollex.arrays import Floats, Ints
 from pollex.config.eeg import AnalysisSettings
@@ -18,6 +18,7 @@ from pollex.eeg.series import channels_of, grid_s, microvolts, require_window
 
 STEP_S = 0.25  # between the times decoded, and the length of a slow potential's bin
 POWER_WINDOW_S = 0.5
+RINGING_S = 15.0  # by then even a band of 1 Hz has died away
 
 Decoder = Callable[[Floats, Floats, Ints, int], Ints]
 
@@ -206,12 +207,10 @@ def _power_features(
 ) -> Features:
     """Covariances of mu and beta. The filter is causal, so that no later activity leaks back."""
     rate_hz, length_s = movement.info["sfreq"], float(np.ptp(settings.move_window_s))
-    band = signal.butter(3, _power_band_hz(settings), "bandpass", fs=rate_hz, output="sos")
 
     def samples(epochs: mne.BaseEpochs, end_s: float, times_s: Floats) -> Samples:
         data = microvolts(epochs, ["eeg"], (-np.inf, max(end_s, times_s[-1])))
-        for trial in data:
-            trial[:] = signal.sosfilt(band, trial - trial[:, :1])
+        band_pass(data, _power_band_hz(settings), rate_hz)
         whole, course = (
             np.array([x @ x.swapaxes(1, 2) / x.shape[2] for x in _stretches(data, epochs, *when)])
             for when in ((np.array([end_s]), length_s), (times_s, POWER_WINDOW_S))
@@ -222,6 +221,24 @@ def _power_features(
     move = samples(movement, settings.move_window_s[1], times_s)
     resting = samples(rest, rest_end_s, np.array([rest_end_s]))
     return Features("band_power", times_s, move, resting, move)
+
+
+def band_pass(data: Floats, band_hz: tuple[float, float], rate_hz: float) -> None:
+    """Filter (trials, channels, times) in place, causally, by a third-order Butterworth.
+
+    It equals SciPy's `sosfilt` of `butter`, whose import takes longer than all cluster tests.
+    """
+    low, high = np.tan(np.pi * np.divide(band_hz, rate_hz))  # the bilinear transform
+    s = 1j * np.tan(np.pi * fft.rfftfreq(2 * round(RINGING_S * rate_hz))[1:-1])
+    p = (s**2 + low * high) / (s * (high - low))
+    length = data.shape[2]
+    impulse_response = fft.irfft(np.pad(1 / ((p + 1) * (p**2 + p + 1)), 1))[:length]
+    padded = fft.next_fast_len(2 * length, real=True)  # so that nothing wraps round
+    gain = fft.rfft(impulse_response, padded)
+    for trial in data:
+        trial[:] = fft.irfft(gain * fft.rfft((trial - trial[:, :1]).astype(float), padded), padded)[
+            :, :length
+        ]
 
 
 def _stretches(

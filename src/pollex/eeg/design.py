@@ -178,8 +178,14 @@ def _tested(
         cells = cells.where(cells.isin(levels))
     rows = np.flatnonzero(cells.notna())
     cells = cells.iloc[rows]
-    kind = "a known value" if cells.dtype == float else f"a class of at least {least_in_class}"
-    require(len(rows), least, f"{units} with {kind}")
+    if len(rows) < least:
+        fit = f"have a known {contrast}"
+        if cells.dtype != float:
+            fit = f"share their {contrast} with {least_in_class - 1} others or more"
+        raise Untestable(
+            f"Too few {units}: the test needs {least} that {fit}, and only {len(rows)} of the "
+            f"{len(table)} do."
+        )
     if cells.nunique() < 2:
         raise Untestable(f"The {contrast} is the same in all {units} that can be tested.")
     if levels:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pollex import work
 from pollex.eeg.names import fif_channel, fif_text
-from pollex.eeg.results import MEASURES, Responses, SubjectAnalysis
+from pollex.eeg.results import MEASURES, Averages, Responses, SubjectAnalysis
 from pollex.eeg.scalp import HEAD_RADIUS_M, mirrored, nearest
 from pollex.motion.results import COLUMNS
 
@@ -117,14 +117,34 @@ def _write_averages(responses: Responses, folder: Path) -> None:
         ]
         mne.write_evokeds(folder / EVOKED_FILES[kind], evokeds, verbose="error")
     own = responses.averages["spectrogram"]
-    axes, channels = (own.times_s, own.frequencies_hz), info(own.times_s)
-    powers = [
+    _write_powers(folder / POWER_FILE, own, info(own.times_s))
+
+
+def _write_powers(path: Path, maps: Averages, info: "mne.Info") -> None:
+    """As MNE's `write_tfrs`, but all classes link to one `info`, which is slow to write."""
+    import h5io
+    import h5py
+
+    states = [
         mne.time_frequency.AverageTFRArray(
-            channels, mean, *axes, nave=int(count), comment=key.label, method="morlet"
-        )
-        for key, count, mean in zip(own.conditions, own.counts, own.mean, strict=True)
+            info,
+            mean,
+            maps.times_s,
+            maps.frequencies_hz,
+            nave=int(count),
+            comment=key.label,
+            method="morlet",
+        ).__getstate__()
+        for key, count, mean in zip(maps.conditions, maps.counts, maps.mean, strict=True)
     ]
-    mne.time_frequency.write_tfrs(folder / POWER_FILE, powers, verbose="error")
+    for state in states[1:]:
+        del state["info"]
+    with h5py.File(path, "w") as file:
+        pairs = [(state["comment"], state) for state in states]
+        h5io.write_hdf5(file, pairs, title="mnepython", slash="replace")
+        first, *others = (file[f"mnepython/idx_{n}/idx_1"] for n in range(len(states)))
+        for other in others:
+            other["key_info"] = first["key_info"]
 
 
 def _with_fewer_spectrograms(responses: Responses) -> Responses:
