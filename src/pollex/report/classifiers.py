@@ -177,10 +177,11 @@ def _projection(projection: Projection, classes: tuple[str, ...], colours: list[
     figure = new_figure(3.6)
     panels = figure.subplots(1, projection.groups.shape[1], squeeze=False)[0]
     first = projection.groups[:, 0]
-    edges = np.histogram_bin_edges(first, 60).tolist()
+    edges = np.histogram_bin_edges(first, 60)
+    counts = [np.histogram(first[projection.targets == n], edges)[0] for n in range(len(colours))]
     bars = [
-        panels[0].hist(first[projection.targets == target], edges, color=colour, alpha=0.8)[2][0]
-        for target, colour in enumerate(colours)
+        panels[0].stairs(own, edges, fill=True, color=colour, alpha=0.8)
+        for own, colour in zip(counts, colours, strict=True)
     ]
     panels[0].set(xlabel="Fisher's first axis (SD)", ylabel="Rests")
     panels[0].locator_params(axis="y", integer=True)

@@ -50,8 +50,11 @@ def panel_grid(
     axes = figure.subplots(
         rows, columns, sharex=sharex, sharey=sharey, squeeze=False, gridspec_kw=margins
     )
-    for panel in axes.flat:
+    for (row, column), panel in np.ndenumerate(axes):
         panel.locator_params(nbins=5)
+        # Ticks are most of a panel's time, so a shared axis has them only where they are labelled.
+        panel.xaxis.set_visible(not sharex or row == rows - 1)
+        panel.yaxis.set_visible(not sharey or column == 0)
     return figure, axes
 
 

@@ -18,6 +18,7 @@ from pollex.report.parts import (
     Table,
     Widget,
     anchor,
+    plain,
     quantity,
 )
 from pollex.report.pictures import data_address
@@ -73,7 +74,7 @@ def render_page(
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: without_folders(value) if type(value) is str else value,
+        finalize=lambda value: plain(value) if type(value) is str else value,
     )
     environment.policies["json.dumps_kwargs"] = {"allow_nan": False, "separators": (",", ":")}
     environment.filters |= {

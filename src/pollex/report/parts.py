@@ -79,6 +79,6 @@ def plain(value: Any) -> Any:
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    if isinstance(value, str) and not value.startswith("data:"):
+    if isinstance(value, str) and not value.startswith("data:image/"):
         return without_folders(value)
     return None if value is pd.NA else value

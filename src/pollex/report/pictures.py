@@ -22,7 +22,7 @@ LEAST_SHARE = 1 / 6  # of the picture's shorter side
 LAMP_SHARE = 1 / 15  # likewise; a lamp may stand right beside the face
 STRAY_SHARE = 0.01
 # Shares of the full width, and JPEG qualities, tried in turn until a picture is small enough.
-_ECONOMIES = ((1, 75), (1, 45), (0.7, 45), (0.5, 45), (0.35, 40), (0.2, 30))
+_ECONOMIES = ((1, 85), (1, 45), (0.7, 45), (0.5, 45), (0.35, 40), (0.2, 30))
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ class Crop:
         box = np.r_[self.corner_px, self.corner_px + self.size_px - 1e-3].tolist()
         source = Image.fromarray(picture)
         for share, quality in _ECONOMIES:
-            size = round(share * width_px), round(share * width_px / self.shape)
+            shown_px = min(share * width_px, self.size_px.max())  # the browser can enlarge it
+            size = round(shown_px), round(shown_px / self.shape)
             file = io.BytesIO()
             scaled = source.resize(size, Image.Resampling.BILINEAR, tuple(box))
             scaled.save(file, "JPEG", quality=quality, optimize=True)
