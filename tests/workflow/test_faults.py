@@ -144,6 +144,17 @@ def test_a_failure_is_not_tried_again_until_its_cause_may_be_gone(troubled):
     assert "track" not in {rule for rule, _ in jobs}
 
 
+def test_a_failed_group_analysis_costs_only_itself(lab):
+    lab.configure(analysis={"between": ["colour"]})
+    cause = "analysis.between names colour"
+    assert cause in lab.run(fails=True).split("Not finished:")[1]
+    assert cause in (lab.results / "report.html").read_text(encoding="utf-8")
+    study = pollex.load(lab.results)
+    assert study.metrics["effects"] is None
+    assert len(study.trials) == len(study.single_trials) == 20
+    assert lab.planned("analyse_group", "analyse") >= {("report_dataset", "")}
+
+
 def test_files_in_the_way_stop_the_run_and_are_named(lab):
     edited = lab.results / WITH_EEG / "run-1" / "trials.csv"
     edited.write_text(edited.read_text().replace(",ok,", ",no,", 1))

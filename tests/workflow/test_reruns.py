@@ -27,7 +27,7 @@ def test_an_override_or_a_new_subject_reruns_only_its_own_stages(lab, recordings
     lab.configure(overrides={WITH_EEG: {"epochs": {"tmin_s": -2.2}}})
     link_subject(recordings[0], lab.data / "sub-03")
     jobs = lab.planned()
-    assert rules_of(jobs, WITH_EEG) == {"cut_epochs", "analyse", "export_eeglab", "report_subject"}
+    assert rules_of(jobs, WITH_EEG) == {"cut_epochs", "export_eeglab", "report_subject"}
     assert {subject for _, subject in jobs} == {WITH_EEG, "sub-03", ""}
 
 

@@ -1,5 +1,5 @@
 from pollex.config.settings import DATASET_KEYS, Settings
-from pollex.workflow.failures import causes
+from pollex.workflow.failures import GROUP, causes
 
 # All that bear on a subject's results, so that another subject or export reruns none.
 REPORTED = set(Settings.model_fields) - {*DATASET_KEYS, "export", "user", "skip"}
@@ -13,6 +13,14 @@ def failure_causes(wildcards):
     return found
 
 
+def participants(wildcards):
+    """By subject, its row of participants.tsv, and its hand if the config states that."""
+    return {
+        name: subject.participant | ({"hand": hand} if (hand := subject.settings.hand) else {})
+        for name, subject in plan.subjects.items()
+    }
+
+
 def subject_findings(wildcards):
     """The kind and message of what no stage can know, such as that another run failed."""
     lost = [each for each in plan.failures if each.subject == wildcards.subject and each.runs]
@@ -23,7 +31,7 @@ def subject_findings(wildcards):
 
 
 rule report_subject:
-    """The subject's page, with its figures beside it, metrics.json and the settings."""
+    """Analyse the subject's EEG, and write its page, with the figures and averages beside it."""
     input:
         each(
             "run",
@@ -44,7 +52,7 @@ rule report_subject:
         comparison=RESULTS / "{subject}/work/comparison.json",
         epochs=if_eeg(RESULTS / "{subject}/epochs.csv"),
         muscle=if_eeg(RESULTS / "{subject}/work/muscle.json"),
-        analysis=if_eeg(RESULTS / "{subject}/work/analysis.json"),
+        cleaning=if_eeg(RESULTS / "{subject}/cleaned/cleaning.json"),
         changed=changed("report_subject"),
     output:
         report=report(
@@ -52,6 +60,7 @@ rule report_subject:
         ),
         metrics=RESULTS / "{subject}/metrics.json",
         config=RESULTS / "{subject}/config.yaml",
+        analysis=RESULTS / "{subject}/work/analysis.json",
     params:
         settings=settings_of(*REPORTED),
         run_settings=settings_of(*REPORTED, each_run=True),
@@ -61,29 +70,52 @@ rule report_subject:
     log:
         RESULTS / "{subject}/logs/report_subject.log",
     resources:
-        mem_mb=1500,
-        runtime=10,
+        mem_mb=3000,
+        runtime=20,
     script:
         "../scripts/report_subject.py"
 
 
 rule report_dataset:
-    """The dataset's page, with its figures beside it, and metrics.json."""
+    """Analyse the group, and write the dataset's page and the tables for a mixed model."""
     input:
-        each("subject", metrics=RESULTS / "{subject}/metrics.json"),
-        group=lambda wildcards: plan.find(RESULTS / "work/group.json", wildcards),
+        each(
+            "subject",
+            metrics=RESULTS / "{subject}/metrics.json",
+            analysis=if_eeg(RESULTS / "{subject}/work/analysis.json"),
+            layout=if_eeg(RESULTS / "{subject}/work/layout.json"),
+        ),
+        each("subject", "run", trials=RESULTS / "{subject}/{run}/work/trials.json"),
         changed=changed("report_dataset"),
     output:
         report=report(RESULTS / "report.html", category="Dataset"),
         metrics=RESULTS / "metrics.json",
+        single_trials=RESULTS / "single_trials.csv",
+        subjects=RESULTS / "subjects.csv",
     params:
+        settings=settings_of("analysis"),
+        participants=participants,
+        with_group=lambda _: GROUP not in plan.lost,
         failures=failure_causes,
         simulated=is_simulated,
         code=code_hash("report_dataset"),
     log:
         RESULTS / "logs/report_dataset.log",
     resources:
-        mem_mb=800,
-        runtime=10,
+        mem_mb=3000,
+        runtime=20,
     script:
         "../scripts/report_dataset.py"
+
+
+# Targets for parts of those two jobs, which always rerun together.
+
+
+rule analyse:
+    input:
+        lambda _: for_each(RESULTS / "{subject}/work/analysis.json", "subject"),
+
+
+rule analyse_group:
+    input:
+        RESULTS / "single_trials.csv",

@@ -2,7 +2,11 @@ from pollex.workflow.job import Job
 
 from pollex.classify.compare import Comparison
 from pollex.config.settings import Settings
+from pollex.eeg.analysis import analyse_subject
 from pollex.eeg.emg import Muscle
+from pollex.eeg.epochs import trial_table
+from pollex.eeg.outputs import write_analysis
+from pollex.eeg.record import read_cleaned
 from pollex.eeg.results import SubjectAnalysis
 from pollex.findings import Finding
 from pollex.geometry.calibration import Calibration
@@ -14,11 +18,21 @@ from pollex.report.subject import write_subject_report
 from pollex.results import write_settings
 from pollex.sync.timeline import read_timeline
 from pollex.tracking.scan import read_scan
-from pollex.work import read_json
+from pollex.work import read_json, write_json
 
 with Job(snakemake) as job:
     files, name = job.input, job.wildcards.subject
     write_settings(job.output.config, name, job.params.settings, job.params.run_settings)
+    trials = {run: read_json(path, Trials) for run, path in files.trials.items()}
+    if files.cleaning:
+        hands = {run: job.run_settings[run].hand for run in trials}
+        table = trial_table(name, {run: own.table for run, own in trials.items()}, hands, {})
+        settings = job.settings.epochs, job.settings.rejection, job.settings.analysis
+        analysis = analyse_subject(*read_cleaned(files.cleaning.parent), table, *settings)
+        write_analysis(analysis, job.output.analysis, job.folder)
+    else:
+        write_json(job.output.analysis, None, SubjectAnalysis | None)
+
     calibrations = {path: read_json(path, Calibration) for path in set(files.calibration.values())}
     runs = tuple(
         RunResults(
@@ -30,9 +44,9 @@ with Job(snakemake) as job:
             timeline=read_timeline(files.timeline[run]),
             motion=read_motion(files.motion[run]),
             positions=read_positions(files.positions[run]),
-            trials=read_json(files.trials[run], Trials),
+            trials=trials[run],
         )
-        for run in files.trials
+        for run in trials
     )
     subject = SubjectResults(
         name=name,
@@ -41,7 +55,7 @@ with Job(snakemake) as job:
         runs=runs,
         layout=read_json(files.layout, Layout),
         comparison=read_json(files.comparison, Comparison),
-        analysis=read_json(files.analysis, SubjectAnalysis) if files.analysis else None,
+        analysis=read_json(job.output.analysis, SubjectAnalysis | None),
         findings=tuple(Finding(*each) for each in job.params.findings),
         muscle=read_json(files.muscle, Muscle | None) if files.muscle else None,
     )

@@ -21,6 +21,8 @@ from pollex.workflow.fingerprint import SCRIPTS_DIR, code_hash, place_of, short_
 # These show the names of files and whole frames, so they do not lie among the results.
 FILE = Path(".snakemake/pollex/failures")
 LOOK_PAGE = "look/{name}-failed.html"
+# Among the files that a failure costs: the dataset's report is first tried again without this.
+GROUP = "the group analysis"
 
 
 @dataclass(frozen=True)

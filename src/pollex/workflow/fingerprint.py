@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ PACKAGE_DIR = Path(__file__).parents[1]
 SCRIPTS_DIR = SHIPPED / "workflow" / "scripts"
 LIBRARIES = ("av", "mne", "numpy", "opencv-python-headless", "pandas", "scikit-learn", "scipy")
 _PLACES = ("owner", "subject", "run")  # the wildcards that name folders
-_IMPORT = re.compile(r"^\s*from (pollex[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_IMPORT = re.compile(r"from (pollex[\w.]*) import (\([^)]*\)|.*)")
 
 
 def short_hash(value: Any) -> str:
@@ -54,7 +54,7 @@ def input_names(files: Iterable[str], root: Path) -> dict[str, str]:
 def code_hash(script: str) -> str:
     """Changes with a rule's script, with all of pollex that it imports, and with the libraries."""
     digest = hashlib.sha256(_library_versions().encode())
-    for content in sorted(path.read_bytes() for path in source_files(script)):
+    for content in sorted(map(_content, source_files(script))):
         digest.update(content)
     return digest.hexdigest()[:16]
 
@@ -71,6 +71,11 @@ def source_files(script: str) -> set[Path]:
 
 
 @cache
+def _content(path: Path) -> bytes:
+    return path.read_bytes()
+
+
+@cache
 def _library_versions() -> str:
     from importlib.metadata import version
 
@@ -81,22 +86,24 @@ def _library_versions() -> str:
 def _needed_by(path: Path) -> tuple[Path, ...]:
     if path.suffix != ".py":
         return ()
-    needed = [
-        file
-        for module, names in _IMPORT.findall(path.read_text(encoding="utf-8"))
+    imported = {
+        ".".join(parts[:depth])
+        for module, names in _IMPORT.findall(_content(path).decode())
         if not module.startswith("pollex.workflow")  # it has no say in any result
-        for name in re.findall(r"\w+", names)
-        for file in _module_files(f"{module}.{name}")
-    ]
+        for parts in ([*module.split(".")[1:], name] for name in re.findall(r"\w+", names))
+        for depth in range(1, len(parts) + 1)
+    }
+    needed = [_modules()[name] for name in imported & _modules().keys()]
     if path.name == "__init__.py":
         templates = (file for file in path.parent.rglob("*") if not file.suffix.startswith(".py"))
         needed += [f for f in templates if f.is_file() and "__pycache__" not in f.parts]
     return tuple(needed)
 
 
-def _module_files(module: str) -> Iterator[Path]:
-    """The module's file, and those of the subpackages around it."""
-    place = PACKAGE_DIR
-    for name in module.split(".")[1:]:
-        place /= name
-        yield from filter(Path.is_file, (place / "__init__.py", place.with_suffix(".py")))
+@cache
+def _modules() -> dict[str, Path]:
+    """The file of each module and subpackage, by a name such as "eeg.stats"."""
+    names = {
+        path: path.relative_to(PACKAGE_DIR).with_suffix("") for path in PACKAGE_DIR.rglob("*.py")
+    }
+    return {".".join(name.parts).removesuffix(".__init__"): path for path, name in names.items()}

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 LEVEL = "\t"  # joins the keys in an input's name; no subject or run may hold it
 CAUSE_SUFFIX = ".failed"
 CHANGED = "changed"  # the input that only tells Snakemake to run the job
-COLLECT_EVERY = 10_000  # new objects; Python's own 700 costs a tenth of a report
+COLLECT_EVERY = 100_000  # new objects; Python's own 700 costs a tenth of a report
 
 
 class Job:

@@ -72,7 +72,7 @@ class Plan:
         found = failures.problems(subjects.values())
         self.failures = failures.still_holding(known, subjects, found)
         self._subjects = failures.without(subjects, self.failures)
-        self._lost = {name for each in self.failures for name in each.files}
+        self.lost = {name for each in self.failures for name in each.files}
 
     @property
     def subjects(self) -> dict[str, Subject]:
@@ -118,7 +118,7 @@ class Plan:
     def find(self, files: Path | Lookup, wildcards: Wildcards) -> Any:
         """A pattern's file or a lookup's, for these wildcards; none if its job has failed."""
         found = files(wildcards) if callable(files) else str(files).format_map(_names(wildcards))
-        lost = isinstance(found, str) and found.removeprefix(f"{self.results}/") in self._lost
+        lost = isinstance(found, str) and found.removeprefix(f"{self.results}/") in self.lost
         return [] if lost else found
 
     def each(self, *levels: str, **inputs: Path | Lookup) -> Any:

@@ -151,6 +151,8 @@ class Supervisor:
             failure = Failure("", cause)
         if not name or rule.startswith(DISPENSABLE):
             files = tuple(file.removeprefix(f"{plan.results}/") for file in job.output)
+            if rule == "report_dataset" and failures.GROUP not in plan.lost:
+                files = (failures.GROUP,)
             failure = replace(failure, runs=(), files=files)
         return replace(failure, rule=rule, runs_used=failures.runs_used(failure, plan.subjects))
 
