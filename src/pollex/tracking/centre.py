@@ -8,15 +8,26 @@ that is symmetric about a point: a disc or a square at any tilt, blurred or not.
 
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from pollex.arrays import Floats, Ints, Luma
 from pollex.tracking.pixels import Pixels
 
+
+def record(fields: list[tuple[Any, ...]]) -> np.dtype[Any]:
+    """A structured type that NumPy copies as plain bytes, 30 times as fast as field by field.
+
+    Index an array of it by field first: a single item comes out as bytes.
+    """
+    return np.dtype((f"S{np.dtype(fields).itemsize}", fields))
+
+
 # One spot in one field; all NaN where there is none.
-SPOT = np.dtype(
+SPOT = record(
     [
         ("xy", np.float64, 2),  # the centroid
         ("radius", np.float32),  # of a disc of the same area
@@ -29,7 +40,7 @@ SPOT = np.dtype(
     ]
 )
 Spots = NDArray[np.void]
-_NO_SPOT = np.array(np.nan).astype(SPOT)
+_NO_SPOT = np.full(1, np.nan, SPOT.descr).view(SPOT)
 
 # Shares of the contrast. Below the first is the ground's noise, above the last the marker's own
 # shading; nearer together, the rows of a field would sample too sharp an edge.
@@ -215,7 +226,7 @@ def _symmetric_centre(cover: NDArray[np.float32]) -> Floats:
     A glint that touches the marker has no such counterpart. The point is the peak of the
     gradient's convolution with itself, which lies at twice its place.
     """
-    size = 2 * cover.shape[0], 2 * cover.shape[1]
+    size = [2 * cv2.getOptimalDFTSize(side) for side in cover.shape[:2]]
     spectrum = np.fft.rfft2(cover.transpose(2, 0, 1), size)
     # The gradient's, in pixels; it fades out before the rows' aliasing begins.
     down, across = np.fft.fftfreq(size[0])[:, None] / 2, np.fft.rfftfreq(size[1])

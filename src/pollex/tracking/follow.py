@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pollex.arrays import Bools, Floats, Ints
-from pollex.tracking.centre import SPOT, Spots, comb_px, measure, no_spots
+from pollex.tracking.centre import SPOT, Spots, comb_px, measure, no_spots, record
 from pollex.tracking.detect import Background, Response, clearest, glimpse, search
 from pollex.tracking.pixels import Box, Hints, Pixels, in_boxes
 
 # One spot in one frame. The two fields are kept by parity, since their order may not be known.
-SIGHTING = np.dtype(
+SIGHTING = record(
     [
         ("frame", np.int64),
         ("spots", SPOT, 2),  # one of them may be NaN
@@ -28,7 +28,7 @@ SIGHTING = np.dtype(
     ]
 )
 Sightings = NDArray[np.void]
-_PLACE = np.dtype([(name, SIGHTING[name]) for name in ("frame", "xy", "radius")])
+_PLACE = record([(name, SIGHTING[name]) for name in ("frame", "xy", "radius")])
 
 MIN_CONTRAST = 12.0  # luma; about what the noise of a dim room makes by itself
 # A flat marker that tilts by 70° keeps a third of its area and a fifth of its contrast.

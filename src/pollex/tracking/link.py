@@ -123,9 +123,9 @@ def best_paths(
     doubtful = stays | (unlikeness > unlikeness.min(axis=0))  # or it is more like a rival
     earnings = fields * np.where(doubtful, DOUBTFUL_SHARE * (1 - 3 * unlikeness), 1 - unlikeness)
     free = _is_foreground(tracklets, background)
-    for sighting in pointed_at:
-        there = np.hypot(*(sightings["xy"] - sighting["xy"]).T) < sighting["radius"]
-        there &= sightings["frame"] == sighting["frame"]
+    if len(pointed_at):
+        there = np.hypot(*(sightings["xy"] - pointed_at["xy"]).T) < pointed_at["radius"]
+        there &= sightings["frame"] == pointed_at["frame"]
         chosen = np.logical_or.reduceat(there, tracklets.first)
         earnings[0, chosen], free[chosen] = 2 * len(time_frames), True
     paths = []

@@ -225,9 +225,10 @@ def _with_rings_filled(
         return [*_marker_and_rivals(tracks, none)[0], none][0]
 
     plain, lined = marker(seen), []
-    for sighting in plain[np.isin(plain["frame"], list(seen.pictures))]:
-        size = np.rint(2 * NAIL_RADII * sighting["radius"] * np.array([2, 1])).astype(int).tolist()
-        around = cv2.getRectSubPix(seen.pictures[sighting["frame"]], size, sighting["xy"] / (1, 2))
+    shown = plain[np.isin(plain["frame"], list(seen.pictures))]
+    for frame, xy, radius_px in zip(shown["frame"], shown["xy"], shown["radius"], strict=True):
+        size = np.rint(2 * NAIL_RADII * radius_px * np.array([2, 1])).astype(int).tolist()
+        around = cv2.getRectSubPix(seen.pictures[frame], size, xy / (1, 2))
         lined.append(np.sum(cv2.morphologyEx(around, cv2.MORPH_BLACKHAT, DARK_RING) > RING_LUMA))
     if lined and np.median(lined) < RING_PIXELS:
         return target, seen

@@ -28,6 +28,7 @@ from pollex.video.dv.layout import (
     SEGMENT_BLOCKS,
     SEGMENT_BYTES,
     STATUS_BYTE,
+    WIDTH_PX,
     Layout,
 )
 from pollex.video.dv.packs import MappedFrames, items_at_any_byte, map_frames
@@ -70,20 +71,19 @@ class Carrier:
         (frame,) = self._decoder.decode(self._packet)
         return luma_of(frame)
 
-    def cells(self, segments: np.ndarray, wanted: Ints) -> Luma:
-        """(m, 8, 8) luma of the cells `wanted`, each given as 20 * segment + cell within it."""
+    def half_tiles(self, segments: np.ndarray, wanted: Ints) -> Luma:
+        """(m, 8, 16) luma of two cells side by side; the left is 20 * segment + cell within it."""
         capacity = len(self.segment_starts)
         load, cell = np.divmod(wanted, capacity * SEGMENT_CELLS)
-        row, column = np.divmod(self._layout.cell_places[cell], self._layout.cells.shape[1])
+        row, column = np.divmod(self._layout.cell_places[cell] // 2, WIDTH_PX // TILE_PX)
+        lines = np.empty((len(wanted), CELL_PX), f"V{TILE_PX}")  # each moves as one item
         order = np.argsort(load, kind="stable")
-        # A cell's row of 8 pixels moves as one 64-bit word.
-        words = np.empty((len(wanted), CELL_PX), np.uint64)
         shares = np.split(order, np.flatnonzero(np.diff(load[order])) + 1)
         for first, share in zip(range(0, len(segments), capacity), shares, strict=False):
-            picture = self.picture(segments[first : first + capacity]).view(np.uint64)
+            picture = self.picture(segments[first : first + capacity]).view(lines.dtype)
             by_cell = picture.reshape(-1, CELL_PX, picture.shape[1])
-            words[share] = by_cell[row[share], :, column[share]]
-        return words.view(np.uint8).reshape(-1, CELL_PX, CELL_PX)
+            lines[share] = by_cell[row[share], :, column[share]]
+        return lines.view(np.uint8).reshape(-1, CELL_PX, TILE_PX)
 
 
 @dataclass(frozen=True)
@@ -114,24 +114,19 @@ class DvBatch:
         return means
 
     def tiles(self, which: Ints, columns: Ints, rows: Ints) -> tuple[Luma, Bools]:
-        by_tile = self.layout.cells.reshape(-1, 2, self.layout.cells.shape[1] // 2, 2)
-        cells = by_tile[rows, :, columns].reshape(-1, MACROBLOCK_CELLS)
-        frame_starts = self.mapped.starts[which][:, None]
-        segment, within = np.divmod(cells, SEGMENT_CELLS)
         # A tile's upper and lower halves each lie in one macroblock: the same one in 4:2:0.
-        starts, number = np.unique(
-            frame_starts + self.carrier.segment_starts[segment[:, ::2]], return_inverse=True
-        )
+        cells = self.layout.cells[2 * rows[:, None] + (0, 1), 2 * columns[:, None]].ravel()
+        segment, within = np.divmod(cells, SEGMENT_CELLS)
+        places = self.mapped.starts[which].repeat(2) + self.carrier.segment_starts[segment]
+        starts, number = np.unique(places, return_inverse=True)
         segments = items_at_any_byte(self.mapped.data, f"V{SEGMENT_BYTES}")[starts]
-        wanted = number.reshape(-1, 2).repeat(2, axis=1) * SEGMENT_CELLS + within
-        luma = self.carrier.cells(segments, wanted.ravel()).view(np.uint64)
-        tiles = np.ascontiguousarray(luma.reshape(-1, 2, 2, CELL_PX).swapaxes(2, 3)).view(np.uint8)
+        wanted = number * SEGMENT_CELLS + within
+        luma = self.carrier.half_tiles(segments, wanted)
 
-        blocks = cells[:, ::2] // MACROBLOCK_CELLS
-        all_heads = segments.view("<u4")[:: BLOCK_BYTES // 4]
-        heads = all_heads[wanted[:, ::2] // MACROBLOCK_CELLS]
-        damaged = (heads >> 8 * STATUS_BYTE + 4 != 0) | ~self.layout.is_in_place(blocks, heads)
-        return tiles.reshape(-1, TILE_PX, TILE_PX), damaged[:, 0] | damaged[:, 1]
+        heads = segments.view("<u4")[:: BLOCK_BYTES // 4][wanted // MACROBLOCK_CELLS]
+        damaged = heads >> 8 * STATUS_BYTE + 4 != 0
+        damaged |= ~self.layout.is_in_place(cells // MACROBLOCK_CELLS, heads)
+        return luma.reshape(-1, TILE_PX, TILE_PX), damaged[::2] | damaged[1::2]
 
     def picture(self, which: int) -> Luma:
         return _decode(self.mapped, which, self.carrier)
