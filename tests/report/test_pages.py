@@ -115,7 +115,7 @@ def test_no_picture_shows_more_than_the_surroundings_of_hand_and_lamp(subject, m
     )
     face = np.where(np.isinf(distance_px), 255, 0).astype(np.uint8)
     for module in (browser, scenes):
-        monkeypatch.setattr(module, "field_pictures", lambda _, at: ((n, face) for n in at))
+        monkeypatch.setattr(module, "field_pictures", lambda _, at, *__: ((n, face) for n in at))
     points_px = run.timeline.points_px.copy()
     points_px[:, :40] = 20  # the hand lay by the face while the cameras were set up
     scans = tuple(replace(scan, scene=replace(scan.scene, picture=face)) for scan in run.scans)

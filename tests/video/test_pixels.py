@@ -39,6 +39,8 @@ def assert_same_as_ffmpeg(path):
     np.testing.assert_array_equal(luma, expected)
     np.testing.assert_array_equal(batch.picture(len(expected) - 1), expected[-1])
     np.testing.assert_array_equal([p for _, p in source.pictures(batch.frames)], expected)
+    parts = [p[101:203, 333:450] for _, p in source.pictures(batch.frames, (333, 101, 450, 203))]
+    np.testing.assert_array_equal(parts, expected[:, 101:203, 333:450])
     means = expected.reshape(len(expected), -1, 8, expected.shape[2] // 8, 8).mean(axis=(2, 4))
     assert np.abs(batch.thumbnails() - means).max() < 2
 

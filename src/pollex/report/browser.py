@@ -137,7 +137,7 @@ def _views(
     rows = _cheaper_rows(run, _filmed_rows(run, number, instants_s), is_key)
     pictures = {
         field: crop.encode(picture, CLOSE_UP_WIDTH_PX, most_bytes)
-        for field, picture in field_pictures(source, fields[rows[rows >= 0]])
+        for field, picture in field_pictures(source, fields[rows[rows >= 0]], crop.source_px)
     }
 
     def view(row: int) -> dict[str, Any]:

@@ -21,6 +21,7 @@ CLOSE_UP_MARGIN = 1.7  # leaves room for the thumb around the marker
 LEAST_SHARE = 1 / 6  # of the picture's shorter side
 LAMP_SHARE = 1 / 15  # likewise; a lamp may stand right beside the face
 STRAY_SHARE = 0.01
+RESAMPLING_REACH = 1 / 45  # of the crop: a pixel of the smallest picture
 # Shares of the full width, and JPEG qualities, tried in turn until a picture is small enough.
 _ECONOMIES = ((1, 85), (1, 45), (0.7, 45), (0.5, 45), (0.35, 40), (0.2, 30))
 
@@ -43,6 +44,14 @@ class Crop:
         size_px = np.minimum(max(rows, least_share * picture_px.min()) * unit_px, picture_px)
         corner_px = ((low_px + high_px - size_px) / 2).clip(0, picture_px - size_px)
         return cls(corner_px, size_px, aspect * size_px[0] / size_px[1])
+
+    @property
+    def source_px(self) -> tuple[int, int, int, int]:
+        """Left, top, right and bottom of all that `encode` reads, with room for interpolation."""
+        margin_px = 3 + self.size_px * RESAMPLING_REACH
+        ends_px = np.r_[self.corner_px - margin_px, self.corner_px + self.size_px + margin_px]
+        left, top, right, bottom = ends_px.clip(min=0).astype(int).tolist()
+        return left, top, right, bottom
 
     def place(self, points_px: Floats) -> Floats:
         """(..., 2) pixels as percent of the crop's height, from its top left corner."""

@@ -32,7 +32,7 @@ from pollex.video.container import (
 )
 from pollex.video.evidence import BARELY_CHANGED, Evidence
 from pollex.video.packets import decode_frames, index_packets
-from pollex.video.source import THUMBNAIL_STEP_PX, TILE_PX, FieldOrder, VideoInfo
+from pollex.video.source import THUMBNAIL_STEP_PX, TILE_PX, Box, FieldOrder, VideoInfo
 from pollex.video.timing import RATE_TOLERANCE
 
 BATCH_BYTES = 48 << 20
@@ -176,7 +176,7 @@ class DecodingReader:
             last_number, last_means = numbers[-1], batch.thumbnails(np.array([-1]))
             yield batch
 
-    def pictures(self, frames: Ints) -> Iterator[tuple[int, Luma]]:
+    def pictures(self, frames: Ints, within: Box | None = None) -> Iterator[tuple[int, Luma]]:
         for number, frame in decode_frames(self._pieces, self._index, frames, self._threads):
             if (frame.width, frame.height) != self._stored_px:
                 raise PollexError(

@@ -9,7 +9,7 @@ import numpy as np
 
 from pollex.arrays import Luma
 from pollex.video.recording import open_video
-from pollex.video.source import BOTH_PARITIES, PARITIES, VideoSource, field_index, frame_of
+from pollex.video.source import BOTH_PARITIES, PARITIES, Box, VideoSource, field_index, frame_of
 
 if TYPE_CHECKING:
     from pollex.config.video import VideoSettings
@@ -62,17 +62,18 @@ def timed_fields(
 
 
 def field_pictures(
-    video: Sequence[Path] | VideoSource, indices: Iterable[int]
+    video: Sequence[Path] | VideoSource, indices: Iterable[int], within: Box | None = None
 ) -> Iterator[tuple[int, Luma]]:
     """Seek to fields by their `field_index`: yield it with the picture of that field alone.
 
     `video` is a recording's parts, or the open recording. Each comes once,
-    in rising order of index. A frame that cannot be read is left out.
+    in rising order of index. A frame that cannot be read is left out. `within` is the
+    only part that must be right.
     """
     wanted = np.unique(np.fromiter(indices, np.int64))
     frames, parities = frame_of(wanted), wanted % (BOTH_PARITIES + 1)
     source = open_video(video) if isinstance(video, Sequence) else video
-    for frame, luma in source.pictures(np.unique(frames)):
+    for frame, luma in source.pictures(np.unique(frames), within):
         for row in range(*np.searchsorted(frames, [frame, frame + 1])):
             yield int(wanted[row]), _full_height(luma, int(parities[row]))
 

@@ -22,7 +22,7 @@ from pollex.video.container import (
 from pollex.video.dv.index import is_raw_dv25
 from pollex.video.dv.reader import DvReader
 from pollex.video.evidence import Evidence, was_filmed_before
-from pollex.video.source import Batch, FieldOrder, Timing, VideoInfo, VideoSource
+from pollex.video.source import Batch, Box, FieldOrder, Timing, VideoInfo, VideoSource
 from pollex.video.timing import time_frames
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Reader(Protocol):
     def batches(self, frames: Ints, first_number: int, *, again: bool) -> Iterator[Batch]:
         """`again` says that the frames will be asked for once more, as after a survey."""
 
-    def pictures(self, frames: Ints) -> Iterator[tuple[int, Luma]]: ...
+    def pictures(self, frames: Ints, within: Box | None = None) -> Iterator[tuple[int, Luma]]: ...
     def key_frames(self) -> Ints: ...
     def evidence(self) -> Evidence: ...
 
@@ -110,9 +110,9 @@ class Recording:
         for reader, start, within in self._by_part(wanted):
             yield from reader.batches(within, start, again=frames is not None)
 
-    def pictures(self, frames: Ints) -> Iterator[tuple[int, Luma]]:
-        for reader, start, within in self._by_part(frames):
-            for number, luma in reader.pictures(within):
+    def pictures(self, frames: Ints, within: Box | None = None) -> Iterator[tuple[int, Luma]]:
+        for reader, start, own in self._by_part(frames):
+            for number, luma in reader.pictures(own, within):
                 yield start + number, luma
 
     def key_frames(self) -> Ints:

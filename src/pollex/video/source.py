@@ -60,6 +60,9 @@ class Timing:
     frame_period_s: float
 
 
+Box = tuple[int, int, int, int]  # left, top, right and bottom in pixels, the last two exclusive
+
+
 class Batch(Protocol):
     """A few frames, valid until the next batch is asked for. `which` indexes `frames`."""
 
@@ -99,8 +102,11 @@ class VideoSource(Protocol):
         Here and in `pictures`, frames that cannot be read are left out.
         """
 
-    def pictures(self, frames: Ints) -> Iterator[tuple[int, Luma]]:
-        """The number and the whole (height, width) luma of each of the given frames (rising)."""
+    def pictures(self, frames: Ints, within: Box | None = None) -> Iterator[tuple[int, Luma]]:
+        """The number and the whole (height, width) luma of each of the given frames (rising).
+
+        With `within`, the rest of a picture may be left grey, which DV decodes sooner.
+        """
 
     def key_frames(self) -> Ints:
         """The frames that decode by themselves. Any other costs those since the last of these."""

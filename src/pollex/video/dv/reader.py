@@ -33,7 +33,7 @@ from pollex.video.dv.layout import (
 )
 from pollex.video.dv.packs import MappedFrames, items_at_any_byte, map_frames
 from pollex.video.evidence import BARELY_CHANGED, COUNTER_CYCLE, UNKNOWN, Evidence
-from pollex.video.source import TILE_PX, FieldOrder, VideoInfo
+from pollex.video.source import TILE_PX, Box, FieldOrder, VideoInfo
 
 SEGMENT_CELLS = SEGMENT_BLOCKS * MACROBLOCK_CELLS
 _END_OF_CELL = 0b0110
@@ -62,12 +62,12 @@ class Carrier:
         frame[layout.block_starts[:, None] + np.r_[CELL_STARTS, CHROMA_STARTS] + 1] = _END_OF_CELL
         self._slots = items_at_any_byte(frame, f"V{SEGMENT_BYTES}")
         self.segment_starts = layout.block_starts[::SEGMENT_BLOCKS]
-        self._blank = self._slots[self.segment_starts[0]].copy()
+        self.blank = self._slots[self.segment_starts[0]].copy()
 
     def picture(self, segments: np.ndarray) -> Luma:
         """(height, width) luma, with `segments` in the first slots. Blank slots decode fastest."""
         self._slots[self.segment_starts[: len(segments)]] = segments
-        self._slots[self.segment_starts[len(segments) :]] = self._blank
+        self._slots[self.segment_starts[len(segments) :]] = self.blank
         (frame,) = self._decoder.decode(self._packet)
         return luma_of(frame)
 
@@ -132,8 +132,10 @@ class DvBatch:
         return _decode(self.mapped, which, self.carrier)
 
 
-def _decode(mapped: MappedFrames, which: int, carrier: Carrier) -> Luma:
+def _decode(mapped: MappedFrames, which: int, carrier: Carrier, spare: Ints | None = None) -> Luma:
     segments = mapped.read(carrier.segment_starts, f"V{SEGMENT_BYTES}", np.array([which]))
+    if spare is not None:
+        segments[0, spare] = carrier.blank
     return carrier.picture(segments[0])
 
 
@@ -170,9 +172,15 @@ class DvReader:
                 self._note(group, mapped)
             yield DvBatch(group + first_number, mapped, self._layout, self._carrier)
 
-    def pictures(self, frames: Ints) -> Iterator[tuple[int, Luma]]:
+    def pictures(self, frames: Ints, within: Box | None = None) -> Iterator[tuple[int, Luma]]:
+        left, top, right, bottom = within or (0, 0, *self.info.size_px)
+        rows, columns = (
+            slice(a // CELL_PX, -(-b // CELL_PX)) for a, b in ((top, bottom), (left, right))
+        )
+        needed = self._layout.cells[rows, columns] // SEGMENT_CELLS
+        spare = np.setdiff1d(np.arange(len(self._carrier.segment_starts)), needed)
         for frame in frames[self._is_whole[frames]]:
-            yield int(frame), _decode(self._map(frame[None]), 0, self._carrier)
+            yield int(frame), _decode(self._map(frame[None]), 0, self._carrier, spare)
 
     def key_frames(self) -> Ints:
         return np.flatnonzero(self._is_whole)
