@@ -7,9 +7,10 @@ import cv2
 import numpy as np
 
 from pollex.config.tracking import ViewSettings
+from pollex.tracking.pixels import Hints
 from pollex.tracking.scanning import scan_video
 from pollex.tracking.survey import Target
-from pollex.video.decode import DecodedBatch
+from pollex.video.batches import DecodedBatch, block_means
 from pollex.video.source import Timing, VideoInfo
 
 RESTS = np.array([[50.3, 84.6], [84.8, 46.2], [118.1, 88.9]])
@@ -119,7 +120,7 @@ class Set:
             patch += share * cover * (disc.level - patch)
 
     def scan(self, order_by_hand=False, **view):
-        target = Target(ViewSettings(**view), self.inverted, "tracking.cam1")
+        target = Target(Hints(**dict(ViewSettings(**view))), self.inverted, "tracking.cam1")
         return scan_video(MemoryVideo(self), target, order_by_hand=order_by_hand)
 
     def errors_px(self, scan):
@@ -151,10 +152,14 @@ class MemoryVideo:
         frames = np.arange(len(self.luma)) if frames is None else frames
         for start in range(0, len(frames), self.batch_frames):
             some = frames[start : start + self.batch_frames]
-            yield DamagedBatch(some, self.luma[some], self.info.size_px, self.scene.damage)
+            means = np.array([block_means(picture) for picture in self.luma[some]])
+            yield DamagedBatch(some, means, self.luma[some], self.info.size_px, self.scene.damage)
 
     def pictures(self, frames):
         return ((frame, self.luma[frame]) for frame in frames)
+
+    def key_frames(self):
+        return np.arange(len(self.luma))
 
     def timing(self):
         count = len(self.luma)

@@ -4,7 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from pollex.config.tracking import ViewSettings
+from pollex.tracking.pixels import Hints
 from pollex.tracking.scanning import scan_video
 from pollex.tracking.survey import Target
 from tests.tracking.scenes import (
@@ -256,7 +256,7 @@ def test_a_frame_repeated_in_mid_move_is_left_out(order):
     scene = Set(order=order)
     video = MemoryVideo(scene)
     video.luma[28] = video.luma[27] ^ 1
-    scan = scan_video(video, Target(ViewSettings(), False, "tracking.cam1"))
+    scan = scan_video(video, Target(Hints(), False, "tracking.cam1"))
     assert set(range(200)) - set(scan.field_index // 3) == {28}
     assert np.nanmax(scene.errors_px(scan)) < 0.1
     assert "duplicate_frames" in kinds(scan)
@@ -264,6 +264,6 @@ def test_a_frame_repeated_in_mid_move_is_left_out(order):
 
 def test_the_size_of_a_batch_changes_no_centre():
     scene = replace(Set(), marker=Disc(hidden_s=((1.5, 1.8),)))
-    target = Target(ViewSettings(), False, "tracking.cam1")
+    target = Target(Hints(), False, "tracking.cam1")
     small, large = (scan_video(MemoryVideo(scene, frames), target) for frames in (7, 200))
     np.testing.assert_allclose(small.candidates_px, large.candidates_px, atol=0.02)

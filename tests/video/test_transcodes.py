@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from pollex.errors import PollexError
 from pollex.video import decode, open_video, packets, read_fields
 from tests.video.captures import (
     decoded_by_ffmpeg,
@@ -50,6 +51,14 @@ def test_seeking_gives_the_frames_of_a_straight_decode(tmp_path, name):
     timing = timing_of(path)
     assert slots_of(timing) == list(range(60))
     assert not timing.findings
+
+
+def test_a_seek_loses_no_frame_of_a_stream_that_is_refreshed_by_degrees(tmp_path):
+    refresh = {"x264-params": "intra-refresh=1:keyint=12"}
+    path, wanted = transcode(tmp_path / "a.mp4", DRIFTING, "libx264", **refresh), np.arange(36, 50)
+    numbers, pictures = zip(*open_video([path]).pictures(wanted), strict=True)
+    assert list(numbers) == wanted.tolist()
+    np.testing.assert_array_equal(pictures, decoded_by_ffmpeg(path)[wanted])
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.mts"])
@@ -144,17 +153,50 @@ def test_parts_that_each_count_from_zero_have_a_break_between(tmp_path):
     assert [b.frames.tolist() for b in open_video(parts).batches(np.array([4, 6]))] == [[4], [6]]
 
 
-@pytest.mark.parametrize("room_frames", [0, 7, 100])
-def test_a_pass_after_a_survey_gives_every_frame_once(tmp_path, monkeypatch, room_frames):
-    monkeypatch.setattr(decode, "KEPT_BYTES", room_frames * DRIFTING[0].size)
-    path = transcode(tmp_path / "a.mp4", DRIFTING, "libx264", g="10", bf="2")
-    source = open_video([path])
-    list(source.batches(np.arange(23, 45)))
-    expected, decoded = decoded_by_ffmpeg(path), []
+@pytest.fixture
+def surveyed(tmp_path, monkeypatch):
+    """Frames 20 to 39 were read in two batches, of whose 96 tiles 16 are held. One tile blinks."""
+    monkeypatch.setattr(decode, "MAX_BATCH_FRAMES", 10)
+    monkeypatch.setattr(decode, "EXCERPT_BYTES", 10 * 16 * 256)
+    pictures = np.random.default_rng(0).integers(90, 110, (60, 128, 192), np.uint8)
+    pictures[::3, 96:112, 144:160] += 100
+    pictures[[20, 30, 40]] = pictures[[19, 29, 39]]
+    source, decoded = open_video([transcode(tmp_path / "a.mkv", pictures, "ffv1", g="10")]), []
+    list(source.batches(np.arange(20, 40)))
     monkeypatch.setattr(packets, "_is_damaged", decoded.append)  # asked once about each frame
-    (batch,) = source.batches()
-    assert len(decoded) <= (60 if room_frames < 22 else 60 - 15)  # it resumes at a key frame
-    np.testing.assert_array_equal(batch.luma, expected)
+    return source, pictures, decoded
+
+
+@pytest.mark.parametrize(("column", "row", "decodings"), [(9, 6, 40), (10, 7, 40), (0, 0, 60)])
+def test_a_pass_decodes_surveyed_frames_only_for_tiles_that_were_not_held(
+    surveyed, column, row, decodings
+):
+    source, pictures, decoded = surveyed
+    tiles = [
+        batch.tiles(np.arange(10), *np.tile([[column], [row]], 10))[0] for batch in source.batches()
+    ]
+    expected = pictures[:, 16 * row :, 16 * column :][:, :16, :16]
+    np.testing.assert_array_equal(np.concatenate(tiles), expected)
+    assert len(decoded) == decodings
+
+
+def test_surveyed_frames_still_give_whole_pictures(surveyed):
+    source, pictures, _ = surveyed
+    given = [batch.picture(which) for batch in source.batches() for which in range(10)]
+    np.testing.assert_array_equal(given, pictures)
+
+
+def test_a_surveyed_frame_that_no_longer_decodes_is_refused(surveyed, monkeypatch):
+    source, _, _ = surveyed
+    monkeypatch.setattr(packets, "_is_damaged", lambda _: True)
+    with pytest.raises(PollexError, match=r"a\.mkv decodes differently"):
+        [batch.picture(5) for batch in source.batches()]
+
+
+def test_a_copy_is_seen_at_either_end_of_a_surveyed_batch(surveyed):
+    source, _, _ = surveyed
+    list(source.batches())
+    assert np.flatnonzero(~source.timing().usable).tolist() == [20, 30, 40]
 
 
 def test_timestamps_that_run_back_are_a_break(tmp_path):

@@ -34,7 +34,7 @@ rule track:
         RESULTS / "{subject}/{run}/logs/track-{camera}.log",
     threads: decoding_threads
     resources:
-        mem_mb=500,
+        mem_mb=1000,
         runtime=20,
     script:
         "../scripts/track.py"

@@ -90,7 +90,7 @@ def track_to_csv(
         raise PollexError(f"{table_file} is the video itself. Name another file for the table.")
     if table_file.is_dir() or not table_file.parent.is_dir():
         raise PollexError(f"{table_file} cannot be written. Name a file in a folder that exists.")
-    scan = track_video([video_file], "cam1", tracking, video, os.cpu_count() or 1)
+    scan = track_video([video_file], "cam1", tracking, video, cv2.getNumberOfCPUs())
     if np.isnan(scan.candidates_px).all() and np.isnan(scan.lamp).all():
         raise PollexError(
             f"{scan.name}: neither a marker nor a lamp was found: no compact "

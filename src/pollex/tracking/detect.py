@@ -22,6 +22,7 @@ SAMPLED_RADIUS_PX = 2.5  # a larger spot is looked for in a picture reduced to a
 FIELD_STEP_PX = np.array([1.0, 2.0])  # of the frame, from one pixel of a field to the next
 ENOUGH_SHARE = 0.4  # of a marker's contrast, which its response reaches even when blurred
 FAR_SHARE = 0.5  # of its response that a spot at the limit of a search keeps
+MOST_SPOTS = 8  # taken from one picture
 GLIMPSE_EVERY = 32  # frames
 SAME_LUMA = 30  # exposure and a flash change a fixed spot by less
 PEAK = np.ones((3, 5), np.uint8)
@@ -41,9 +42,9 @@ class Response:
         """That of a field, or of a picture that was reduced from one."""
         return cls(radius_px, step_px, *_response(picture, radius_px / step_px))
 
-    def spots(self, background: Luma, min_contrast: float) -> Floats:
+    def spots(self, background: Luma | None, min_contrast: float) -> Floats:
         """(m, 4) x, y, radius and strength of the peaks above a background's contrast."""
-        excess = cv2.subtract(self.contrast, background)
+        excess = self.contrast if background is None else cv2.subtract(self.contrast, background)
         peaks = np.flatnonzero((excess >= min_contrast) & (excess == cv2.dilate(excess, PEAK)))
         xy = (np.column_stack(np.divmod(peaks, excess.shape[1])[::-1]) + 0.5) * self.step_px
         radius_px = np.full(len(peaks), self.radius_px)
@@ -125,10 +126,10 @@ def responses(field: Luma, radii_px: Iterable[float]) -> Iterator[Response]:
         yield Response.of(picture, radius_px, step_px)
 
 
-def clearest(spots: Floats, count: int) -> Floats:
+def clearest(spots: Floats) -> Floats:
     """(m, 3) x, y and radius of the strongest of `Response.spots`, each of them once."""
     chosen: list[Floats] = []
-    while len(spots) and len(chosen) < count:
+    while len(spots) and len(chosen) < MOST_SPOTS:
         best = spots[spots[:, 3].argmax()]
         chosen.append(best[:3])
         apart = np.hypot(*(spots[:, :2] - best[:2]).T) > np.minimum(spots[:, 2], best[2]) * 2

@@ -15,8 +15,8 @@ import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints, Luma, true_spans
 from pollex.tracking.levels import LIT_SHARE, between_levels, lit_share
-from pollex.tracking.pixels import Box, in_boxes
-from pollex.video.source import TILE_PX, Batch, VideoInfo, windows
+from pollex.tracking.pixels import in_boxes
+from pollex.video.source import TILE_PX, Batch, Box, VideoInfo, windows
 
 HALO_PX, MOST_TILES = 4, 3  # read around the lamp's box; of a larger lamp, only a part of the rim
 EDGE_SHARE, EDGE_FRAMES = 0.15, 3  # of a flash, a change that counts; frames read around it

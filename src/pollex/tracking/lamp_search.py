@@ -13,8 +13,8 @@ import numpy as np
 from pollex.arrays import Bools, Floats, Ints, Luma
 from pollex.errors import PollexError
 from pollex.tracking.lamp import Lamp
-from pollex.tracking.pixels import Box, Hints, in_boxes
-from pollex.video.source import THUMBNAIL_STEP_PX, VideoInfo
+from pollex.tracking.pixels import Hints, in_boxes
+from pollex.video.source import THUMBNAIL_STEP_PX, Box, VideoInfo
 
 NOISE_FLOOR, NOISE_FACTOR = 2, 4  # luma, and times a block's median change from frame to frame
 MIN_FLICKER = 0.015  # of the room's light, from frame to frame

@@ -13,7 +13,7 @@ import numpy as np
 from pollex.arrays import Bools, Floats, Ints
 from pollex.tracking.centre import comb_px
 from pollex.tracking.detect import Background
-from pollex.tracking.follow import MAX_BRIGHTENING, MAX_GROWTH, Sightings
+from pollex.tracking.sightings import MAX_BRIGHTENING, MAX_GROWTH, Sightings
 
 MAX_STEP_RADII = 2.0  # a step of a tracklet, or its change from the step before
 NAIL_RADII = 3.5  # a glint within this of the marker is on the same nail

@@ -8,9 +8,7 @@ import cv2
 import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints, Luma
-from pollex.video.source import THUMBNAIL_STEP_PX, TILE_PX, Batch, VideoInfo
-
-Box = tuple[int, int, int, int]  # left, top, right, bottom; the last two exclusive
+from pollex.video.source import THUMBNAIL_STEP_PX, TILE_PX, Batch, Box, VideoInfo
 
 TILE_ROWS = TILE_PX // 2  # in one field
 TILES_PER_FRAME = 12  # room is made for these at first

@@ -13,14 +13,14 @@ from pollex.findings import Finding
 from pollex.tracking.centre import Spots, centres_px, comb_px, no_spots
 from pollex.tracking.cover import partly_covered
 from pollex.tracking.fields import order_by_motion, repeated_frames
-from pollex.tracking.follow import SIGHTING, Follower, Sightings
 from pollex.tracking.link import best_paths, find_tracklets
+from pollex.tracking.marker import MarkerSearch
 from pollex.tracking.scan import Scan, Scene
+from pollex.tracking.sightings import Sightings
 from pollex.tracking.survey import Survey, Target, survey_video
 from pollex.video.source import (
     BOTH_PARITIES,
     PARITIES,
-    Batch,
     FieldOrder,
     Timing,
     VideoInfo,
@@ -53,11 +53,11 @@ def scan_video(source: VideoSource, target: Target, *, order_by_hand: bool = Fal
         Whether the source's field order is a setting, which the motion may not overrule.
     """
     info, survey = source.info, survey_video(source, target)
-    sightings, dropouts = _read(source, survey)
+    marker = _read(source, survey)
     timing = source.timing()
     if not timing.usable.any():
         raise PollexError(f"{info.name} holds no frame that can be read. Copy or capture it again.")
-    spots = _linked(sightings, survey, timing)
+    spots = _linked(marker.sightings(), survey, timing)
     by_motion = order_by_motion(spots[0]["xy"])
     order = info.field_order if order_by_hand else by_motion or info.field_order
     repeated = repeated_frames(spots[0]["xy"])
@@ -71,6 +71,7 @@ def scan_video(source: VideoSource, target: Target, *, order_by_hand: bool = Fal
     lamp, lamp_centre_px = np.full(len(time_s), np.nan), None
     if survey.lamp:
         lamp, lamp_centre_px = survey.lamp.lit_share(frames, parities, timing.frame_period_s)
+    dropouts = marker.dropouts[frames].repeat(len(parities))
     breaks = np.searchsorted(frames, timing.breaks) * len(parities)
 
     # The report shows the first frame in which the marker rests, so that its fields weave.
@@ -99,38 +100,23 @@ def scan_video(source: VideoSource, target: Target, *, order_by_hand: bool = Fal
         findings=(
             *timing.findings,
             *_of_fields(info, by_motion, order, repeated),
-            *_of_marker(info.name, time_s, tracks, dropouts[frames].repeat(len(parities)), survey),
+            *_of_marker(info.name, time_s, tracks, dropouts, survey),
             *(_of_lamp(info.name, lamp) if target.view.lamp_px != "none" else ()),
         ),
     )
 
 
-def _read(source: VideoSource, survey: Survey) -> tuple[Sightings, Bools]:
-    """The one pass over the video: all sightings, and the frames with a dropout near a spot."""
-    info, lamp = source.info, survey.lamp
-    follower = Follower(
-        survey.target.view, [lamp.box_px] if lamp and lamp.is_compact else [], survey.background
-    )
-    sightings, dropouts = [np.zeros(0, SIGHTING)], np.zeros(info.frame_count, bool)
-
-    def read(batch: Batch) -> None:
-        if len(survey.looks):
-            pixels = survey.target.pixels(batch, info)
-            known = survey.pointed_at[np.isin(survey.pointed_at["frame"], batch.frames)]
-            known["frame"] = np.searchsorted(batch.frames, known["frame"])
-            found = follower.follow_marker(pixels, survey.looks, survey.range_px, known)
-            found["frame"] = batch.frames[found["frame"]]
-            sightings.append(found)
-            dropouts[batch.frames] = pixels.dropouts
-        if lamp:
-            lamp.read(batch)
-
-    with _progress(info) as advance:
+def _read(source: VideoSource, survey: Survey) -> MarkerSearch:
+    """The one pass over the video."""
+    marker = MarkerSearch(survey, source.info)
+    with _progress(source.info) as advance:
         for batch in source.batches():
-            read(batch)
+            marker.read(batch)
+            if survey.lamp:
+                survey.lamp.read(batch)
             advance(len(batch.frames))
             del batch  # its memory is free before the next is read
-    return np.concatenate(sightings), dropouts
+    return marker
 
 
 @contextmanager

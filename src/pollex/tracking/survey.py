@@ -1,6 +1,7 @@
 """A first look at a few stretches of the video: what moves, what is fixed, and what flashes."""
 
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 
 import cv2
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from pollex.arrays import Bools, Floats, Ints, Luma
 from pollex.errors import PollexError
 from pollex.tracking.detect import (
+    MOST_SPOTS,
     PEAK,
     RADII_PX,
     Background,
@@ -16,18 +18,12 @@ from pollex.tracking.detect import (
     responses,
     strength,
 )
-from pollex.tracking.follow import (
-    MIN_CONTRAST,
-    MOST_SPOTS,
-    SIGHTING,
-    SIZE_FACTOR,
-    Follower,
-    Sightings,
-)
+from pollex.tracking.follow import Follower
 from pollex.tracking.lamp import Lamp
 from pollex.tracking.lamp_search import LampSearch
 from pollex.tracking.link import NAIL_RADII, find_tracklets
 from pollex.tracking.pixels import DARK_RING, Hints, Pixels, in_boxes
+from pollex.tracking.sightings import MIN_CONTRAST, NO_SIGHTINGS, SIZE_FACTOR, Sightings, Spotter
 from pollex.video.source import Batch, VideoInfo, VideoSource
 
 STRETCH_S = 16.0  # two or three flashes and moves of the usual protocol
@@ -84,7 +80,7 @@ class _Seen:
     """What the stretches have shown so far."""
 
     pictures: dict[int, Luma] = field(default_factory=dict)  # top fields, by frame
-    sightings: Sightings = field(default_factory=lambda: np.zeros(0, SIGHTING))
+    sightings: Sightings = field(default_factory=NO_SIGHTINGS.copy)
 
 
 def survey_video(source: VideoSource, target: Target) -> Survey:
@@ -92,12 +88,12 @@ def survey_video(source: VideoSource, target: Target) -> Survey:
     view, info = target.view, source.info
     _check_settings(info, target)
     seen, lamps = _Seen(), LampSearch(info, view, target.section)
-    for count, frames in enumerate(_stretches(info), 1):
+    for count, frames in enumerate(_stretches(info, source.key_frames()), 1):
         numbers, thumbnails = _read_stretch(source, frames, target, seen)
         if count == 1:
             target, seen = _with_rings_filled(source, frames, target, seen)
         tracks = _moving_tracks(seen.sightings, view)
-        moving = np.concatenate([seen.sightings[:0], *tracks])
+        moving = np.concatenate([NO_SIGHTINGS, *tracks])
         lamps.watch(numbers, thumbnails, np.column_stack([moving["xy"], moving["radius"]]))
         # Only the pictures that show where the marker is can tell what else is there.
         telling = sorted(seen.pictures, key=lambda frame: frame not in moving["frame"])
@@ -110,11 +106,11 @@ def survey_video(source: VideoSource, target: Target) -> Survey:
     elif not tracks and (view.marker_region_px or lamps.is_otherwise_still()):
         pointed_at = _only_spot(source, target, seen.pictures, lamp)
     else:
-        pointed_at = moving[:0]
+        pointed_at = NO_SIGHTINGS
     candidates, decoys = _marker_and_rivals(tracks, pointed_at)
     spots = [*candidates, *decoys]
     looks = np.array([_look(spot)[:2] for spot in spots]).reshape(-1, 2)
-    places_px = np.concatenate([moving[:0], *spots])["xy"]
+    places_px = np.concatenate([NO_SIGHTINGS, *spots])["xy"]
     range_px = np.array([places_px.min(axis=0, initial=np.inf), places_px.max(axis=0, initial=0)])
     background = _background(seen.pictures, moving, spots, looks)
     return Survey(
@@ -133,12 +129,15 @@ def _check_settings(info: VideoInfo, target: Target) -> None:
             )
 
 
-def _stretches(info: VideoInfo) -> list[Ints]:
+def _stretches(info: VideoInfo, key_frames: Ints) -> list[Ints]:
     """Spread over the video, the middle first: at its ends the experiment may not be running."""
     columns, rows = info.size_tiles
     length = min(STRETCH_S / info.frame_period_s, STRETCH_THUMBNAIL_BYTES / (4 * columns * rows))
     count = max(1, round(info.frame_count / length))
     edges = np.linspace(0, info.frame_count, count + 1).astype(int)
+    for index, edge in enumerate(edges[1:-1], 1):  # elsewhere, decoding cannot begin or go on
+        near = key_frames[np.abs(key_frames - edge) < info.frame_count / count / 3]
+        edges[index] = near[np.abs(near - edge).argmin()] if len(near) else edge
     # Steps of the golden ratio always land in the widest gap that is left.
     chosen = ((0.5 + 0.618034 * np.arange(3 * MOST_STRETCHES)) % 1 * count).astype(int)
     order = list(dict.fromkeys(chosen.tolist()))[:MOST_STRETCHES]
@@ -152,7 +151,8 @@ def _read_stretch(
     view, (columns, rows) = target.view, source.info.size_tiles
     pictured = frames[np.linspace(0, len(frames) - 1, PICTURES_PER_STRETCH).astype(int)]
     numbers, thumbnails = [frames[:0]], [np.zeros((0, 2 * rows, 2 * columns), np.uint8)]
-    follower, before = Follower(view), None
+    spotter, follower = Spotter(view), Follower(Spotter(view))
+    before: list[Response] = []
     for batch in source.batches(frames):
         numbers.append(batch.frames)
         thumbnails.append(batch.thumbnails())
@@ -162,9 +162,9 @@ def _read_stretch(
             top = seen.pictures[int(batch.frames[which])] = pixels.top_field(which)
             now = list(responses(top, _radii_px(view)))
             if before:
-                new.append(np.insert(_new_spots(now, before, follower), 0, which, axis=1))
+                new.append(np.insert(_new_spots(now, before, spotter), 0, which, axis=1))
             before = now
-        seeds = follower.sight(pixels, np.concatenate(new))
+        seeds = spotter.sight(pixels, np.concatenate(new))
         found = follower.follow(pixels, seeds[_may_be_marker(seeds, view)])
         found["frame"] = batch.frames[found["frame"]]
         seen.sightings = np.concatenate([seen.sightings, found])
@@ -175,13 +175,11 @@ def _radii_px(view: Hints) -> Floats:
     return np.array([view.marker_radius_px]) if view.marker_radius_px else RADII_PX
 
 
-def _new_spots(now: list[Response], before: list[Response] | None, follower: Follower) -> Floats:
+def _new_spots(now: list[Response], before: list[Response], spotter: Spotter) -> Floats:
     """(m, 3) the clearest spots of a picture that an earlier one, if any, did not have."""
-    fixed = [np.zeros_like(response.contrast) for response in now]
-    for old, response in zip(fixed, before or [], strict=False):
-        cv2.dilate(response.contrast, PEAK, old)
-    spots = np.concatenate([r.spots(old, MIN_CONTRAST) for r, old in zip(now, fixed, strict=True)])
-    return clearest(spots[follower.allowed(spots[:, :2])], MOST_SPOTS)
+    fixed = (np.asarray(cv2.dilate(old.contrast, PEAK), np.uint8) for old in before)
+    spots = np.concatenate([new.spots(old, MIN_CONTRAST) for new, old in zip_longest(now, fixed)])
+    return clearest(spots[spotter.allowed(spots[:, :2])])
 
 
 def _strengths(sightings: Sightings) -> Floats:
@@ -221,8 +219,8 @@ def _with_rings_filled(
     """
 
     def marker(seen: _Seen) -> Sightings:
-        tracks, none = _moving_tracks(seen.sightings, target.view), seen.sightings[:0]
-        return [*_marker_and_rivals(tracks, none)[0], none][0]
+        spots, _ = _marker_and_rivals(_moving_tracks(seen.sightings, target.view), NO_SIGHTINGS)
+        return spots[0] if spots else NO_SIGHTINGS
 
     plain, lined = marker(seen), []
     shown = plain[np.isin(plain["frame"], list(seen.pictures))]
@@ -295,10 +293,10 @@ def _background(
 
 
 def _sightings_in(source: VideoSource, target: Target, frame: int, spots_px: Floats) -> Sightings:
-    found = np.zeros(0, SIGHTING)
+    found = NO_SIGHTINGS
     for batch in source.batches(np.array([frame])):
         pixels = target.pixels(batch, source.info)
-        found = Follower(target.view).sight(pixels, np.insert(spots_px, 0, 0, axis=1))
+        found = Spotter(target.view).sight(pixels, np.insert(spots_px, 0, 0, axis=1))
     found["frame"] = frame
     return found
 
@@ -330,9 +328,9 @@ def _only_spot(
     """The one clear spot of a scene in which nothing moves, if there is just one."""
     for frame, top in list(pictures.items())[:1]:
         now = list(responses(top, _radii_px(target.view)))
-        found = _sightings_in(source, target, frame, _new_spots(now, None, Follower(target.view)))
+        found = _sightings_in(source, target, frame, _new_spots(now, [], Spotter(target.view)))
         found = found[~in_boxes(found["xy"], [lamp.box_px] if lamp else [])]
         clear = found[_strengths(found) > RIVAL_SHARE * _strengths(found).max(initial=0)]
         if len(clear) == 1 and clear["contrast"] > (target.view.min_contrast or CLEAR_CONTRAST):
             return clear
-    return np.zeros(0, SIGHTING)
+    return NO_SIGHTINGS

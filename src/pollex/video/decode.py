@@ -1,18 +1,10 @@
 """One file of any codec as thumbnails, tiles and whole pictures, by decoding it in full."""
 
-import heapq
-import os
-import shutil
-import tempfile
-import weakref
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
-from operator import itemgetter
 from pathlib import Path
-from typing import IO
 
 import av
 import cv2
@@ -20,25 +12,26 @@ import numpy as np
 from av.container import InputContainer
 from av.filter import Graph
 
-from pollex.arrays import Bools, Floats, Ints, Luma
+from pollex.arrays import Floats, Ints, Luma
 from pollex.errors import PollexError
+from pollex.video.batches import BLOCKS_PER_TILE, DecodedBatch, Excerpt, RecalledBatch, block_means
 from pollex.video.container import (
     MAX_FRAME_PERIOD_S,
     Orientation,
     check_size,
     is_widescreen,
     luma_of,
+    open_container,
     video_stream,
 )
 from pollex.video.evidence import BARELY_CHANGED, Evidence
-from pollex.video.packets import decode_frames, index_packets
-from pollex.video.source import THUMBNAIL_STEP_PX, TILE_PX, Box, FieldOrder, VideoInfo
+from pollex.video.packets import Decoder, index_packets
+from pollex.video.source import TILE_PX, Batch, Box, FieldOrder, VideoInfo
 from pollex.video.timing import RATE_TOLERANCE
 
-BATCH_BYTES = 48 << 20
-MAX_BATCH_FRAMES = 512
-KEPT_BYTES = 4_000_000_000  # on disk: a minute of 1080p
-KEPT_SHARE = 1 / 8  # of that disk's free space, which other jobs want too
+BATCH_BYTES, MAX_BATCH_FRAMES = 144 << 20, 512  # 73 frames of 1080p
+EXCERPT_BYTES = BATCH_BYTES // 6  # for the tiles of one batch
+MOST_EXCERPTS = 10  # of one recording: half a minute of 1080p in 300 MB
 _FLAG_VOTERS = 5
 _SAMPLES_EACH_WAY = 8
 
@@ -51,84 +44,21 @@ _CONTAINER_ORDERS: dict[int, FieldOrder] = {
 }
 
 
-@dataclass(frozen=True)
-class DecodedBatch:
-    """Frames that are decoded in full."""
-
-    frames: Ints
-    luma: Luma  # (n, height, width), padded to whole tiles
-    size_px: tuple[int, int]
-
-    def thumbnails(
-        self, which: Ints | None = None, region: tuple[int, int, int, int] | None = None
-    ) -> Luma:
-        means = self._block_means
-        if region is not None:
-            left, top, right, bottom = (TILE_PX // THUMBNAIL_STEP_PX * edge for edge in region)
-            means = means[:, top:bottom, left:right]
-        return means.copy() if which is None else means[which]
-
-    @cached_property
-    def _block_means(self) -> Luma:
-        height, width = (side // THUMBNAIL_STEP_PX for side in self.luma.shape[1:])
-        means = np.empty((len(self.luma), height, width), np.uint8)
-        for row, picture in enumerate(self.luma):
-            for scale in (4, 2, 1):  # OpenCV halves much faster than it divides by 8
-                size = (scale * width, scale * height)
-                picture = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
-            means[row] = picture
-        return means
-
-    def tiles(self, which: Ints, columns: Ints, rows: Ints) -> tuple[Luma, Bools]:
-        count, height, width = self.luma.shape
-        grid = self.luma.reshape(count, height // TILE_PX, TILE_PX, width // TILE_PX, TILE_PX)
-        return grid[which, rows, :, columns], np.zeros(len(which), bool)
-
-    def picture(self, which: int) -> Luma:
-        width, height = self.size_px
-        return self.luma[which, :height, :width].copy()
-
-
-class _KeptPictures:
-    """Decoded pictures in a nameless temporary file, which is faster to read than the video."""
-
-    def __init__(self, size_px: tuple[int, int], most_bytes: int) -> None:
-        self.offsets: dict[int, int] = {}  # by frame
-        self._size_px, self._most_bytes = size_px, most_bytes
-
-    @cached_property
-    def _file(self) -> IO[bytes]:
-        file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, file.close)
-        return file
-
-    def add(self, number: int, luma: Luma) -> None:
-        """If there is room."""
-        room = min(self._most_bytes, KEPT_SHARE * shutil.disk_usage(tempfile.gettempdir()).free)
-        if number not in self.offsets and (len(self.offsets) + 1) * luma.size <= room:
-            self.offsets[number] = self._file.seek(0, os.SEEK_END)
-            self._file.write(np.ascontiguousarray(luma).data)
-
-    def read(self, number: int) -> Luma:
-        width, height = self._size_px
-        self._file.seek(self.offsets[number])
-        return np.frombuffer(self._file.read(width * height), np.uint8).reshape(height, width)
-
-
 class DecodingReader:
     """Reads one stream, and notes how each frame that it decodes differs from the one before."""
 
     has_fixed_rate = False
 
     def __init__(
-        self, pieces: list[Path], container: InputContainer, threads: int, kept_bytes: int
+        self, pieces: list[Path], container: InputContainer, threads: int, most_excerpts: int
     ) -> None:
         path, stream = pieces[0], video_stream(container)
         check_size(path, (stream.codec_context.width, stream.codec_context.height))
         self._pieces, self._threads = pieces, threads
         self._index = index_packets(path, container)
         every = np.arange(len(self._index.stamps_s))
-        decoded = dict(islice(decode_frames(pieces, self._index, every), _FLAG_VOTERS))
+        with open_container(*pieces) as anew:
+            decoded = dict(islice(Decoder(anew, self._index).frames(every), _FLAG_VOTERS))
         if not decoded:
             raise PollexError(f"{path.name} holds no frame that decodes. Copy it again.")
         if set(np.diff(list(decoded))) == {2}:  # AVCHD camcorders code each field by itself
@@ -149,41 +79,31 @@ class DecodingReader:
             frame_count=len(stamps_s),
             widescreen=is_widescreen(stream),
         )
-        self._kept = _KeptPictures((width, height), kept_bytes)
+        self._excerpts: dict[tuple[int, ...], Excerpt] = {}  # by the frames that were asked for
+        self._most_excerpts, self._liveliness = most_excerpts, np.zeros(self.info.size_tiles[::-1])
+        self._last: tuple[int, Luma, Luma] | None = None  # number, picture and thumbnail
 
-    def batches(self, frames: Ints, first_number: int, *, again: bool) -> Iterator[DecodedBatch]:
-        width, height = self.info.size_px
+    def batches(self, frames: Ints, first_number: int, *, again: bool) -> Iterator[Batch]:
         columns, rows = self.info.size_tiles
         capacity = np.clip(BATCH_BYTES // (rows * columns * TILE_PX**2), 1, MAX_BATCH_FRAMES)
         store = np.empty((min(capacity, len(frames)), rows * TILE_PX, columns * TILE_PX), np.uint8)
-        pictures = self._noted(frames, self._recalled(frames, keep=again))
-        last_number, last_means = -2, np.zeros((1, 2 * rows, 2 * columns), np.uint8)
-        while True:
-            numbers = []
-            for slot, (number, luma) in zip(store, pictures, strict=False):
-                slot[:height, :width] = luma
-                numbers.append(number)
-            if not numbers:
-                return
-            filled = store[: len(numbers)]
-            filled[:, :height, width:] = filled[:, :height, width - 1 : width]
-            filled[:, height:] = filled[:, height - 1 : height]
-            batch = DecodedBatch(np.array(numbers) + first_number, filled, (width, height))
-            means = np.concatenate([last_means, batch.thumbnails()]).reshape(len(numbers) + 1, -1)
-            follows = np.diff(numbers, prepend=last_number) == 1
-            motion_luma = cv2.absdiff(means[1:], means[:-1]).max(axis=1)
-            self._evidence.motion_luma[np.array(numbers)[follows]] = motion_luma[follows]
-            last_number, last_means = numbers[-1], batch.thumbnails(np.array([-1]))
-            yield batch
+        with open_container(*self._pieces) as container:
+            decoder = Decoder(container, self._index, self._threads)
+            decode = partial(self._decode, decoder, store, first_number)
+            for group in self._groups(frames, len(store)):
+                key = tuple(group.tolist())
+                if key in self._excerpts:
+                    yield self._recall(self._excerpts[key], decode, first_number)
+                elif len((batch := decode(group + first_number)).frames):
+                    if again and len(self._excerpts) < self._most_excerpts:
+                        self._liveliness += batch.liveliness()
+                        count = EXCERPT_BYTES // (len(store) * TILE_PX**2)
+                        self._excerpts[key] = batch.excerpt(self._liveliness, count)
+                    yield batch
 
     def pictures(self, frames: Ints, within: Box | None = None) -> Iterator[tuple[int, Luma]]:
-        for number, frame in decode_frames(self._pieces, self._index, frames, self._threads):
-            if (frame.width, frame.height) != self._stored_px:
-                raise PollexError(
-                    f"{self.info.name} changes its picture size at frame {number}. "
-                    "Cut it there: each size needs its own run and calibration."
-                )
-            yield number, _upright(luma_of(frame), self._orientation)
+        with open_container(*self._pieces) as container:
+            yield from self._pictures(Decoder(container, self._index, self._threads), frames)
 
     def key_frames(self) -> Ints:
         return self._index.key_frames
@@ -191,32 +111,64 @@ class DecodingReader:
     def evidence(self) -> Evidence:
         return self._evidence
 
-    def _recalled(self, frames: Ints, *, keep: bool) -> Iterator[tuple[int, Luma]]:
-        """The pictures, of which those that were kept are not decoded again."""
-        is_kept = np.isin(frames, list(self._kept.offsets))
-        kept = ((number, self._kept.read(number)) for number in frames[is_kept].tolist())
-        for number, luma in heapq.merge(kept, self.pictures(frames[~is_kept]), key=itemgetter(0)):
-            if keep:
-                self._kept.add(number, luma)
-            yield number, luma
+    def _groups(self, frames: Ints, most: int) -> Iterator[Ints]:
+        """The frames in batches, which begin and end where the excerpts do."""
+        edges = sorted(edge for key in self._excerpts for edge in (key[0], key[-1] + 1))
+        for between in np.split(frames, np.searchsorted(frames, edges)):
+            if len(between):
+                yield from np.array_split(between, -(-len(between) // most))
 
-    def _noted(
-        self, frames: Ints, pictures: Iterator[tuple[int, Luma]]
-    ) -> Iterator[tuple[int, Luma]]:
-        width, height = self.info.size_px
-        grid = np.s_[:: -(-height // _SAMPLES_EACH_WAY), :: -(-width // _SAMPLES_EACH_WAY)]
-        delivered = np.zeros(self.info.frame_count, bool)
-        last_number, last = None, np.empty((height, width), np.uint8)
-        for number, luma in pictures:
-            if last_number == number - 1:
-                differs = luma[grid] != last[grid]
-                change = np.count_nonzero(differs) / differs.size
-                if change == 0 and not np.array_equal(luma, last):
-                    change = BARELY_CHANGED
-                self._evidence.change[number] = change
-            delivered[number], last_number, last = True, number, luma
-            yield number, luma
-        self._evidence.readable[frames] = delivered[frames]
+    def _pictures(self, decoder: Decoder, frames: Ints) -> Iterator[tuple[int, Luma]]:
+        for number, frame in decoder.frames(frames):
+            if (frame.width, frame.height) != self._stored_px:
+                raise PollexError(
+                    f"{self.info.name} changes its picture size at frame {number}. "
+                    "Cut it there: each size needs its own run and calibration."
+                )
+            yield number, _upright(luma_of(frame), self._orientation)
+
+    def _decode(self, decoder: Decoder, store: Luma, first: int, frames: Ints) -> DecodedBatch:
+        """Into `store`. The recording's numbers, as in `frames`, are `first` more than ours."""
+        (width, height), wanted, numbers = self.info.size_px, frames - first, []
+        columns, rows = (BLOCKS_PER_TILE * count for count in self.info.size_tiles)
+        means = np.empty((len(frames), rows, columns), np.uint8)
+        for row, (number, luma) in enumerate(self._pictures(decoder, wanted)):
+            store[row, :height, :width] = luma
+            store[row, :height, width:] = luma[:, -1:]
+            store[row, height:] = store[row, height - 1]
+            means[row] = block_means(store[row])  # now, while it is in the processor's cache
+            self._note(number, luma, means[row])
+            numbers.append(number + first)
+        self._evidence.readable[wanted] = np.isin(frames, numbers)
+        count = len(numbers)
+        return DecodedBatch(np.array(numbers), means[:count], store[:count], (width, height))
+
+    def _recall(
+        self, excerpt: Excerpt, decode: Callable[[Ints], DecodedBatch], first: int
+    ) -> Batch:
+        def decode_again() -> DecodedBatch:
+            if len((batch := decode(excerpt.frames)).frames) < len(excerpt.frames):
+                raise PollexError(
+                    f"{self.info.name} decodes differently the second time. Check that it is not "
+                    "still being written, and copy it again."
+                )
+            return batch
+
+        for end, number in enumerate(excerpt.ends.frames - first):
+            self._note(number, excerpt.ends.picture(end), excerpt.ends.means[end])
+        return RecalledBatch(**vars(excerpt), decode=decode_again)
+
+    def _note(self, number: int, luma: Luma, means: Luma) -> None:
+        if self._last and self._last[0] == number - 1:
+            _, last, last_means = self._last
+            grid = tuple(np.s_[:: -(-side // _SAMPLES_EACH_WAY)] for side in luma.shape)
+            differs = luma[grid] != last[grid]
+            change = np.count_nonzero(differs) / differs.size
+            if change == 0 and not np.array_equal(luma, last):
+                change = BARELY_CHANGED
+            self._evidence.change[number] = change
+            self._evidence.motion_luma[number] = cv2.norm(means, last_means, cv2.NORM_INF)
+        self._last = number, luma, means
 
 
 def _upright(luma: Luma, orientation: Orientation) -> Luma:

@@ -14,7 +14,6 @@ from pollex.arrays import Floats, Ints
 from pollex.video.container import (
     MAX_FRAMES,
     check_frame_count,
-    open_container,
     packets_of,
     tick_s,
     video_stream,
@@ -69,34 +68,45 @@ def _or_none(stamp: int | None) -> int:
     return _NO_STAMP if stamp is None else stamp
 
 
-def decode_frames(
-    pieces: list[Path], index: PacketIndex, wanted: Ints, threads: int = 1
-) -> Iterator[tuple[int, av.VideoFrame]]:
-    """Each of the `wanted` frames (rising) that decodes without an error, with its number."""
-    keys = np.searchsorted(index.key_frames, wanted, side="right") - 1
-    with open_container(*pieces) as container:
-        decoder = video_stream(container).codec_context
-        decoder.thread_count, decoder.thread_type = min(threads, MAX_THREADS), "AUTO"
-        decoded = _decode_onward(container, index)
-        number, frame = -1, None
+class Decoder:
+    """Goes forwards through one stream, and leaps to a key frame where that is less work."""
+
+    def __init__(self, container: InputContainer, index: PacketIndex, threads: int = 1) -> None:
+        codec = video_stream(container).codec_context
+        codec.thread_count, codec.thread_type = min(threads, MAX_THREADS), "AUTO"
+        self._container, self._index = container, index
+        self._decoded = _decode_onward(container, index)
+        self._number = -1
+        self._frame: av.VideoFrame | None = None
+
+    def frames(self, wanted: Ints) -> Iterator[tuple[int, av.VideoFrame]]:
+        """Each wanted frame that decodes without an error, with its number.
+
+        The numbers must rise, also from one call to the next.
+        """
+        index = self._index
+        keys = np.searchsorted(index.key_frames, wanted, side="right") - 1
         for target, key in zip(wanted.tolist(), keys.tolist(), strict=True):
-            if key > 0 and index.key_frames[key] > number + _SEEK_COST_FRAMES:
-                decoded = _decode_from_key(container, index, key)
-            while number < target:
-                number, frame = next(decoded, (len(index.stamps_s), None))
-            if number == target and frame is not None:
-                yield number, frame
+            if key > 0 and index.key_frames[key] > self._number + _SEEK_COST_FRAMES:
+                self._decoded = _decode_from_key(self._container, index, key)
+            while self._number < target:
+                self._number, self._frame = next(self._decoded, (len(index.stamps_s), None))
+            if self._number == target and self._frame is not None:
+                yield target, self._frame
 
 
 def _decode_from_key(
     container: InputContainer, index: PacketIndex, key: int
 ) -> Iterator[tuple[int, av.VideoFrame | None]]:
-    """A seek may fall short, which costs only reading, or overshoot; then aim earlier."""
-    for earlier in (key, key - 1, 0):
-        container.seek(int(index.key_stamps[earlier, 1]), stream=video_stream(container))
-        decoded = _decode_onward(container, index, from_pts=index.key_stamps[key, 0])
+    """A seek may fall short, which costs only reading, or overshoot; then aim earlier.
+
+    A stream that is refreshed by degrees shows no whole picture until the next key: begin earlier.
+    """
+    for aim, start in ((key, key), (key - 1, key), (key - 1, key - 1), (0, 0)):
+        container.seek(int(index.key_stamps[aim, 1]), stream=video_stream(container))
+        decoded = _decode_onward(container, index, from_pts=index.key_stamps[start, 0])
         first = next(decoded, None)
-        if first is not None and (first[0] <= index.key_frames[key] or earlier == 0):
+        if first is not None and (first[0] <= index.key_frames[key] or start == 0):
             yield first
             yield from decoded
             return

@@ -85,9 +85,9 @@ def _open_stream(pieces: list[Path], threads: int, streams: int) -> Reader:
         is_dv25 = codec.name == "dvvideo" and codec.pix_fmt in _DV25_FORMATS
         if is_dv25 and (container.format.name == "avi" or not is_turned(path)):
             return DvReader(path, container)
-        from pollex.video.decode import KEPT_BYTES, DecodingReader  # DV needs no OpenCV
+        from pollex.video.decode import MOST_EXCERPTS, DecodingReader  # DV needs no OpenCV
 
-        return DecodingReader(pieces, container, threads, KEPT_BYTES // streams)
+        return DecodingReader(pieces, container, threads, -(-MOST_EXCERPTS // streams))
 
 
 class Recording:
