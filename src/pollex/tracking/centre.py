@@ -47,7 +47,7 @@ _NO_SPOT = np.full(1, np.nan, SPOT.descr).view(SPOT)
 FOOT, SHOULDER = 0.05, 0.8
 LEAN_LEVELS = FOOT, 0.43, SHOULDER  # between which its lower and its upper levels lie
 MARGIN_PX = 3.2  # of ground around a spot: a camcorder's edge is about that wide
-MOST_AT_ONCE, CALL_COST_PX = 1024, 50_000  # crops, to stay in the cache; a call's own cost
+MOST_AT_ONCE, CALL_COST_PX = 2048, 50_000  # crops, to stay in the cache; a call's own cost
 CORE_RADII = 0.75  # what lies within is part of the spot, such as the middle of printed rings
 MAX_TAPER = 1.35  # of a half-sphere: its whole width, to that of its upper levels
 GOOD_FIT, LOOSE_FIT = 0.3, 0.6  # of the margin, by which a spot is off: done, or else usable
@@ -79,6 +79,8 @@ def measure(
     radius_px: Floats,
     extent_px: Floats,
     min_contrast: float,
+    *,
+    by_symmetry: bool,
 ) -> Spots:
     """The spot at each guess, in a crop that is moved and sized until it fits.
 
@@ -94,29 +96,30 @@ def measure(
         (n,) and (n, 2): what the spots are expected to measure, as in `SPOT`.
     min_contrast
         Below this, a guess is given up.
+    by_symmetry
+        Whether to give lopsided spots their `shift`, which is slow for large ones.
     """
     spots, pending = no_spots(len(fields)), np.arange(len(fields))
     for _ in range(MOST_STEPS):
         found, rim_px = np.empty(len(pending), SPOT), extent_px + MARGIN_PX
         for own in _by_size(rim_px):
             crops = pixels.crop(fields[pending[own]], guesses_px[own], rim_px[own])
-            seen = _describe(
-                crops.luma, guesses_px[own] - crops.middle_px, radius_px[own], rim_px[own]
-            )
+            within_px = guesses_px[own] - crops.middle_px
+            seen = _describe(crops.luma, within_px, radius_px[own], rim_px[own], by_symmetry)
             seen["xy"] += np.where(crops.damaged[:, None], np.nan, crops.middle_px)
             found[own] = seen
         clear_px = np.minimum(found["xy"], pixels.size_px - 1 - found["xy"])
-        inside = (clear_px > found["extent"]).all(axis=1)  # and so not NaN
+        inside = np.logical_and(*(clear_px > found["extent"]).T)  # and so not NaN
         inside &= found["contrast"] >= min_contrast
         # The rim must clear the spot, yet lie so close that it cuts off what touches the spot.
         off_px = np.abs(found["xy"] - guesses_px)
         misfit_px = off_px + np.abs(found["extent"] - extent_px)
-        misfit = misfit_px.max(axis=1) / (MARGIN_PX + FIT_SHARE * found["radius"])
-        spots[pending[inside & (misfit < LOOSE_FIT)]] = found[inside & (misfit < LOOSE_FIT)]
-        again = inside & (misfit > GOOD_FIT)
+        misfit = _larger(misfit_px) / (MARGIN_PX + FIT_SHARE * found["radius"])
+        usable, again = inside & (misfit < LOOSE_FIT), inside & (misfit > GOOD_FIT)
+        spots[pending[usable]] = found[usable]
         pending, radius_px = pending[again], radius_px[again]
         # A rim that was off the centre cut the spot, which then seemed smaller than it is.
-        cut = off_px.max(axis=1, keepdims=True) > GOOD_FIT * MARGIN_PX
+        cut = _larger(off_px)[:, None] > GOOD_FIT * MARGIN_PX
         guesses_px, extent_px = (
             found["xy"][again],
             np.maximum(found["extent"], cut * extent_px)[again],
@@ -151,9 +154,14 @@ def _pooled(values: Floats) -> Floats:
     return np.column_stack([np.convolve(column, POOLED_FIELDS, "valid") for column in padded.T])
 
 
+def _larger(pairs: Floats) -> Floats:
+    """Of each of (n, 2). NumPy's `max` is twenty times slower along so short an axis."""
+    return np.maximum(pairs[:, 0], pairs[:, 1])
+
+
 def _by_size(rim_px: Floats) -> Iterator[Ints]:
     """Groups of crops that cost little more when all are as large as the largest of them."""
-    area = rim_px.max(axis=1) ** 2 * 2
+    area = _larger(rim_px) ** 2 * 2
     order = np.argsort(area)
     while len(order):
         sizes = area[order[:MOST_AT_ONCE]]
@@ -163,7 +171,9 @@ def _by_size(rim_px: Floats) -> Iterator[Ints]:
         order = order[count:]
 
 
-def _describe(crops: Luma, guesses_px: Floats, radius_px: Floats, rim_px: Floats) -> Spots:
+def _describe(
+    crops: Luma, guesses_px: Floats, radius_px: Floats, rim_px: Floats, by_symmetry: bool
+) -> Spots:
     """The spot in each (n, rows, columns) crop. Places count from the crop's middle.
 
     The (n, 2) `rim_px` are half the width and height of a box around the guess.
@@ -177,7 +187,7 @@ def _describe(crops: Luma, guesses_px: Floats, radius_px: Floats, rim_px: Floats
     ]
     # The rim is the last column and row within the box. Nothing is joined to what lies outside.
     luma *= (beyond[0] <= 0.5).view(np.uint8) * (beyond[1] <= 1).view(np.uint8)[:, None]
-    steps = int((rim_px.max(axis=1) - core_px / np.sqrt(2)).max()) + 3  # to the corners
+    steps = int((_larger(rim_px) - core_px / np.sqrt(2)).max()) + 3  # to the corners
     joined = _reconstruct(luma * (distance_px <= core_px), luma, steps)
     saddle = np.maximum(
         (joined.max(axis=0) * (beyond[0] > -0.5)).max(axis=0),
@@ -185,9 +195,8 @@ def _describe(crops: Luma, guesses_px: Floats, radius_px: Floats, rim_px: Floats
     )
     level = joined.max(axis=(0, 1))
 
-    def moments(picture: np.ndarray, low: np.ndarray, high: np.ndarray) -> Floats:
-        band = np.minimum(np.maximum(picture, low), high) - low
-        return powers @ band.reshape(-1, len(crops)).astype(np.float32)
+    def moments(picture: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        return powers @ _band(picture, low, high).reshape(-1, len(crops))
 
     foot, shoulder = _levels(saddle, level, (FOOT, SHOULDER))
     whole = moments(joined, foot, shoulder)
@@ -213,8 +222,8 @@ def _describe(crops: Luma, guesses_px: Floats, radius_px: Floats, rim_px: Floats
     spots["lobes"], spots["shift"] = np.column_stack([lobes.real, lobes.imag]), 0
     lopsided = np.abs(lobes) > LEAST_LOBES_PX + LEAST_LOBES_RADII * spots["radius"]
     lopsided &= np.hypot(*(spots["xy"] - guesses_px).T) < MARGIN_PX  # or it is measured again
-    if lopsided.any():
-        cover = (joined.clip(foot, shoulder) - foot)[..., lopsided].astype(np.float32)
+    if by_symmetry and lopsided.any():
+        cover = _band(joined[..., lopsided], foot[lopsided], shoulder[lopsided])
         spots["shift"][lopsided] = _symmetric_centre(cover) - spots["xy"][lopsided]
         spots["lean"][lopsided] = 0
     return spots
@@ -244,6 +253,15 @@ def _symmetric_centre(cover: NDArray[np.float32]) -> Floats:
     return (np.column_stack(peak) - (cover.shape[1] - 1, cover.shape[0] - 1)) * (0.5, 1)
 
 
+def _band(pictures: np.ndarray, low: np.ndarray, high: np.ndarray) -> NDArray[np.float32]:
+    """How far (rows, columns, n) pictures rise above each one's low level, up to its high one."""
+    low, high = (level[None].repeat(pictures.shape[1], axis=0) for level in (low, high))  # faster
+    band = np.maximum(pictures, low)
+    np.minimum(band, high, out=band)
+    band -= low
+    return np.asarray(band, np.float32)
+
+
 def _levels(saddle: np.ndarray, peak: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:
     """(shares, n) the levels at those shares of the contrast, in the pictures' whole numbers."""
     contrast = np.maximum(peak, saddle) - saddle
@@ -258,14 +276,19 @@ def _extent(moments: Floats) -> Floats:
 
 def _reconstruct(seed: Luma, luma: Luma, steps: int) -> Luma:
     """Morphological reconstruction: each pixel's level, or the lowest on its way from the seed."""
+    # With a black border, all crops are one flat line, in which each neighbour is a fixed way off.
+    rows, columns, count = luma.shape
+    limit, level = np.zeros((2, rows + 2, columns + 1, count), np.uint8)
+    limit[1:-1, 1:], level[1:-1, 1:] = luma, seed
+    line, row = level.ravel(), (columns + 1) * count
+    inner, limit, grown = line[row:-row], limit.ravel()[row:-row], np.empty(rows * row, np.uint8)
     for step in range(steps):
-        for axis in (1, 0)[: 2 - step % 2]:  # rows are two pixels apart
-            grown = seed.copy()
-            lines, old = grown.swapaxes(0, axis), seed.swapaxes(0, axis)
-            np.maximum(lines[1:], old[:-1], out=lines[1:])
-            np.maximum(lines[:-1], old[1:], out=lines[:-1])
-            seed = np.minimum(grown, luma, out=grown)
-    return seed
+        for apart in (count, row)[: 2 - step % 2]:  # rows are two pixels apart
+            np.maximum(
+                line[row - apart :][: len(grown)], line[row + apart :][: len(grown)], out=grown
+            )
+            np.minimum(np.maximum(grown, inner, out=grown), limit, out=inner)
+    return level[1:-1, 1:]
 
 
 @cache

@@ -77,7 +77,7 @@ class Background:
         count = np.zeros_like(highest)
         for response in seen:
             count += response.contrast > highest // 2
-            np.copyto(level, response.level, where=response.contrast == highest)
+            cv2.copyTo(response.level, (response.contrast == highest).view(np.uint8), level)
         fixed = highest * (count > max(len(fields) // 3, 1))
         clear = ((fixed >= ENOUGH_SHARE * look[1]) & (level > luma - look[1] / 2)).astype(np.uint8)
         places_px = cv2.connectedComponentsWithStats(clear)[3][1:] * FIELD_STEP_PX

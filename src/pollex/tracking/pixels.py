@@ -97,8 +97,8 @@ class Pixels:
             _tiles_under(left, width, TILE_PX, first[:, 0], last[:, 0]),
         )
         # A tile's row moves as one 16-byte item, which is many times faster than by bytes.
-        lines = self._tiles.view("V16").reshape(-1, TILE_ROWS, 2)
-        joined = lines[slots, :, parity[:, None, None]].transpose(0, 1, 3, 2).copy()
+        own_rows = (2 * np.arange(TILE_ROWS) + parity[:, None])[:, None, :, None]
+        joined = self._tiles.view("V16").take(TILE_PX * slots[:, :, None] + own_rows)
         line = slots.shape[2] * TILE_PX
         size = slots.shape[1] * TILE_ROWS * line
         starts = size * np.arange(len(fields)) + top % TILE_ROWS * line + left % TILE_PX

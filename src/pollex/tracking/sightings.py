@@ -43,6 +43,7 @@ class Spotter:
 
     view: Hints
     background: Background | None = None
+    is_final: bool = True  # its sightings may become the track, so their centres must be exact
 
     def allowed(self, points_px: Floats) -> Bools:
         """Whether the settings let the marker be at each of the (..., 2) points."""
@@ -111,11 +112,11 @@ class Spotter:
                 own, reach_px = radii_px == radius_px, np.full(2, reach_radii * radius_px)
                 look = np.array([radius_px, guesses["contrast"][own].max()])
                 [xy[own]] = search(pixels, fields[own], xy[own], reach_px, look, self.background)
-        least = self.view.min_contrast or MIN_CONTRAST
+        least = min(self.view.min_contrast or MIN_CONTRAST, MIN_CONTRAST)
         # Printed rings reach further out than their area says. A rough spot has no extent yet.
         outline_px = np.minimum(*guesses["extent"].T) * (guesses["look"][:, 0] > 0)
         solid_px = np.maximum(guesses["radius"], outline_px)
-        spots = measure(pixels, fields, xy, solid_px, extent_px, min(least, MIN_CONTRAST))
+        spots = measure(pixels, fields, xy, solid_px, extent_px, least, by_symmetry=self.is_final)
         spots[~self._is_as_expected(spots, guesses, around_px[wanted])] = no_spots(1)
         return spots
 

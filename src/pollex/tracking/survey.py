@@ -151,7 +151,8 @@ def _read_stretch(
     view, (columns, rows) = target.view, source.info.size_tiles
     pictured = frames[np.linspace(0, len(frames) - 1, PICTURES_PER_STRETCH).astype(int)]
     numbers, thumbnails = [frames[:0]], [np.zeros((0, 2 * rows, 2 * columns), np.uint8)]
-    spotter, follower = Spotter(view), Follower(Spotter(view))
+    spotter = Spotter(view, is_final=False)
+    follower = Follower(spotter)
     before: list[Response] = []
     for batch in source.batches(frames):
         numbers.append(batch.frames)

@@ -101,15 +101,6 @@ class RecalledBatch(Excerpt):
     def tiles(self, which: Ints, columns: Ints, rows: Ints) -> tuple[Luma, Bools]:
         slots, at_end = self.slots[rows, columns], np.isin(self.frames[which], self.ends.frames)
         if (slots[~at_end] < 0).any():
-            print(
-                "MISS",
-                self.frames[0],
-                self.frames[which[slots < 0]][:3],
-                columns[slots < 0][:3],
-                rows[slots < 0][:3],
-                len(slots),
-                (slots < 0).sum(),
-            )
             return self._whole.tiles(which, columns, rows)
         luma, damaged = self.ends.tiles(which.clip(max=1), columns, rows)
         luma[~at_end] = self.held[which[~at_end], slots[~at_end]]
