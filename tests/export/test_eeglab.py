@@ -45,11 +45,16 @@ def test_another_reader_gets_the_samples_and_each_trials_row(tmp_path):
     assert "Simulated" in eeg["comments"]
 
 
-def test_mne_reads_the_set_back(tmp_path):
+@pytest.mark.parametrize("most_bytes", [2e9, 1000])
+def test_mne_reads_the_set_back(tmp_path, monkeypatch, most_bytes):
+    monkeypatch.setattr("pollex.export.eeglab.MAX_VARIABLE_BYTES", most_bytes)
     _, trials, folder = export(tmp_path, 10)
+    assert (folder / "pulse.fdt").exists() == (most_bytes == 1000)
     epochs = mne.read_epochs_eeglab(folder / "pulse.set", verbose="error")
     names = {code: name for name, code in epochs.event_id.items()}
     assert [names[code] for code in epochs.events[:, 2]] == trials["move"].tolist()
+    written = mne.read_epochs(tmp_path / "pulse-epo.fif", verbose="error")
+    np.testing.assert_allclose(epochs.get_data(), written.get_data(), atol=1e-10)
 
 
 @pytest.mark.parametrize(("count", "sets"), [(0, 0), (1, 2)])

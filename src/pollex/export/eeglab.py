@@ -1,8 +1,9 @@
 """Epochs as an EEGLAB set, with each trial's row of trials.csv as fields of its event."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import mne
 import numpy as np
@@ -10,10 +11,9 @@ import pandas as pd
 from scipy.io import loadmat, savemat
 
 from pollex.eeg.epochs import SPEED, event_names
-from pollex.errors import PollexError
 from pollex.export.runs import SIMULATED
 
-MAX_SAMPLES = 500_000_000  # of four bytes each; a MATLAB variable holds 2 GB
+MAX_VARIABLE_BYTES = 2e9  # in a MAT file; EEGLAB reads more samples from an .fdt beside the set
 EEGLAB_FIELDS = ("type", "latency", "duration", "epoch", "urevent")
 
 
@@ -32,28 +32,31 @@ def write_sets(folder: Path, epochs_files: Iterable[Path], *, simulated: bool) -
 
 def write_eeglab(path: Path, epochs: mne.BaseEpochs, *, simulated: bool) -> None:
     """The events' types are the moves. Trigger channels hold no voltage, and are left out."""
-    if len(epochs) * len(epochs.ch_names) * len(epochs.times) > MAX_SAMPLES:
-        raise PollexError(
-            f"{path.name} would be over the 2 GB that an EEGLAB set can hold. "
-            "Shorten epochs.tmin_s and epochs.tmax_s, or switch off export.eeglab."
-        )
-    kinds = epochs.get_channel_types()
+    kinds = np.array(epochs.get_channel_types())
+    picks, count, length = np.flatnonzero(kinds != "stim"), len(epochs), len(epochs.times)
+    # MNE's export holds six copies of the samples, so it gives only the header, from one epoch.
     with mne.use_log_level("error"):
-        signals = (
-            epochs.copy().load_data().pick([n for n, kind in enumerate(kinds) if kind != "stim"])
-        )
-    if speeds := [name for name in signals.ch_names if name.startswith(f"{SPEED}_")]:
-        signals.apply_function(lambda row: row / 1e6, speeds)  # MNE takes every channel for volts
-    # MNE would place the recording's annotations by their time in the continuous data.
-    signals.set_annotations(None).export(path, verbose="error")
-
+        epochs[0].load_data().pick(picks).set_annotations(None).export(path)
+        to_uv = [1 if epochs.ch_names[pick].startswith(f"{SPEED}_") else 1e6 for pick in picks]
+        samples = np.empty((count, length, len(picks)), "<f4")  # in MATLAB's order
+        for row, epoch in zip(samples, epochs, strict=True):
+            row[:] = epoch[picks].T * to_uv
     content = {key: value for key, value in loadmat(path).items() if not key.startswith("__")}
+    content |= {"data": samples.T, "trials": float(count)}
+    if samples.nbytes > MAX_VARIABLE_BYTES:
+        samples.tofile(beside := path.with_suffix(".fdt"))
+        content["data"] = beside.name
+
+    numbers = np.arange(1.0, count + 1)
+    latencies = content["event"]["latency"].item().item() + length * (numbers - 1)
     fields = {_field_name(name): _cells(column) for name, column in epochs.metadata.items()}
     # In its own letters, which the FIF's event names may not be.
     fields["type"] = event_names(epochs.metadata)
-    content["event"] = _with_fields(content["event"], fields)
-    content["epoch"] = _with_fields(content["epoch"], {f"event{k}": v for k, v in fields.items()})
-    types = [kind.upper() for kind in signals.get_channel_types()]
+    event, epoch = (content[key].ravel().repeat(count) for key in ("event", "epoch"))
+    content["event"] = _with_fields(event, fields | {"latency": latencies, "epoch": numbers})
+    of_epoch = {f"event{name}": cells for name, cells in fields.items()}
+    content["epoch"] = _with_fields(epoch, of_epoch | {"event": numbers})
+    types = [kind.upper() for kind in kinds[picks].tolist()]
     content["chanlocs"] = _with_fields(content["chanlocs"], {"type": types})
     content["comments"] = SIMULATED if simulated else "Written by pollex."
     savemat(path, content, long_field_names=True)
@@ -72,9 +75,9 @@ def _cells(column: pd.Series) -> list[float] | list[str]:
     return ["" if pd.isna(cell) else str(cell) for cell in column]
 
 
-def _with_fields(structs: np.ndarray, fields: dict[str, list]) -> np.ndarray:
+def _with_fields(structs: np.ndarray, fields: Mapping[str, Any]) -> np.ndarray:
     """A 1 × n MATLAB struct array with these fields added."""
-    columns = {name: structs[name].ravel() for name in structs.dtype.names or ()} | fields
+    columns = {name: structs[name].ravel() for name in structs.dtype.names or ()} | dict(fields)
     joined = np.empty(structs.size, [(name, object) for name in columns])
     for name, cells in columns.items():
         joined[name] = cells
