@@ -19,16 +19,25 @@ def eeg_sidecars_of(wildcards):
     return plan.raw(file for run in plan.runs(wildcards) for file in run.eeg_sidecars)
 
 
-def memory_for_eeg(times, of=sum):
-    """MB for a job that holds so many times the bytes of all the EEG files, or of the largest."""
+def memory_for(files_of, times, of=sum, base_mb=700):
+    """MB for a job that holds so many times the bytes of all these files, or of the largest."""
 
     def mem_mb(wildcards):
-        runs = plan.runs(wildcards)
-        files = {file for run in runs for file in (*run.eeg_files, *run.eeg_sidecars)}
-        parts = [part for file in files for part in (file, *file.glob("*")) if part.is_file()]
-        return 700 + round(times * of([0, *(part.stat().st_size for part in parts)]) / 1e6)
+        sizes = [file.stat().st_size for file in files_of(wildcards) if file.is_file()]
+        return base_mb + round(times * of([0, *sizes]) / 1e6)
 
     return mem_mb
+
+
+def recorded_eeg(wildcards):
+    """The subject's EEG files, and those inside a recording that is a folder."""
+    files = {file for run in plan.runs(wildcards) for file in (*run.eeg_files, *run.eeg_sidecars)}
+    return [part for file in files for part in (file, *file.glob("*"))]
+
+
+def epochs_named(name):
+    """That file with its later parts. Snakemake asks again when the job is ready to run."""
+    return lambda wildcards: (RESULTS / wildcards.subject).glob(f"{name}-epo*.fif")
 
 
 def table_of(role):

@@ -23,7 +23,7 @@ rule clean_eeg:
     log:
         RESULTS / "{subject}/logs/clean_eeg.log",
     resources:
-        mem_mb=memory_for_eeg(10, of=max),
+        mem_mb=memory_for(recorded_eeg, 10, of=max),
         runtime=10,
     script:
         "../scripts/clean_eeg.py"
@@ -57,7 +57,7 @@ rule cut_epochs:
     log:
         RESULTS / "{subject}/logs/cut_epochs.log",
     resources:
-        mem_mb=memory_for_eeg(8),
+        mem_mb=memory_for(recorded_eeg, 8),
         runtime=10,
     script:
         "../scripts/cut_epochs.py"

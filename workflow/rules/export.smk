@@ -61,7 +61,7 @@ rule export_paths:
     log:
         RESULTS / "{subject}/logs/export_{kind}.log",
     resources:
-        mem_mb=600,
+        mem_mb=1000,
         runtime=5,
     script:
         "../scripts/export_paths.py"
@@ -85,7 +85,7 @@ rule export_eeglab:
     log:
         RESULTS / "{subject}/logs/export_eeglab.log",
     resources:
-        mem_mb=memory_for_eeg(12),
+        mem_mb=memory_for(epochs_named("pulse"), 2.2),
         runtime=10,
     script:
         "../scripts/export_eeglab.py"

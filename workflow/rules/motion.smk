@@ -21,7 +21,7 @@ rule train:
     log:
         RESULTS / "{subject}/logs/train.log",
     resources:
-        mem_mb=600,
+        mem_mb=1200,
         runtime=10,
     script:
         "../scripts/train.py"
@@ -54,7 +54,7 @@ rule segment:
     log:
         RESULTS / "{subject}/{run}/logs/segment.log",
     resources:
-        mem_mb=500,
+        mem_mb=700,
         runtime=5,
     script:
         "../scripts/segment.py"

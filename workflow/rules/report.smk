@@ -70,7 +70,7 @@ rule report_subject:
     log:
         RESULTS / "{subject}/logs/report_subject.log",
     resources:
-        mem_mb=3000,
+        mem_mb=memory_for(epochs_named("pulse-clean"), 8, base_mb=1500),
         runtime=20,
     script:
         "../scripts/report_subject.py"

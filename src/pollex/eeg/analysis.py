@@ -132,6 +132,9 @@ def analyse_trials(
         steps.append(methods.LATERALISED)
     power = rhythms.power_changes(movement, rest, settings)
     steps += methods.rhythm_steps(power, settings)
+    features = list(decoding.features(movement, rest, settings))
+    del movement, rest  # the largest arrays, before decoding makes its own
+    scores = _decode(features, recorded, table, designs, settings, steps)
 
     questions = list(_against_baseline(of_mean, of_mean is not series, power, settings, steps))
     for model in designs:
@@ -142,7 +145,6 @@ def analyse_trials(
         ]
     tests, claims = effects.answer(questions, scalp, settings, "trials")
     reactions = list(_reaction_times(table, designs, settings))
-    scores = _decode(movement, rest, recorded, designs, settings, steps)
     steps += methods.trial_test_steps(tests, designs, table, scalp, series.eyes, settings)
     steps += methods.decoding_steps(scores, table, settings)
 
@@ -327,20 +329,17 @@ def _estimate(question: Question, eyes: tuple[str, ...]) -> Estimate:
 
 
 def _decode(
-    movement: mne.BaseEpochs,
-    rest: mne.BaseEpochs,
+    features: list[decoding.Features],
     recorded: list[decoding.Features],
+    trials: pd.DataFrame,
     designs: list[stats.Design],
     settings: AnalysisSettings,
     steps: list[Step],
 ) -> tuple[Score, ...]:
     """Against rest the flash stays in, since the error of its fit would mark every move alike."""
-    trials, scores = design.trial_table(movement), []
+    scores = []
     moves = {found.kind: found.move for found in recorded}
-    features = [
-        replace(found, move=moves.get(found.kind, found.move))
-        for found in decoding.features(movement, rest, settings)
-    ]
+    features = [replace(found, move=moves.get(found.kind, found.move)) for found in features]
     tasks = [AGAINST_REST, *(model.contrast for model in designs if model.levels)]
     for task, found in product(tasks, features):
         with left_out_as("Decoding", steps):

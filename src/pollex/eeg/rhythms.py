@@ -144,8 +144,10 @@ def percent_change(power: Series, baseline: Floats, contrasts: Sequence[str]) ->
 
 def _ratio(during: Floats, before: Floats, rows: Bools) -> tuple[Floats, Floats]:
     """The mean power over the mean baseline, and the latter. Single ratios rise even in noise."""
-    baseline = np.where(before[rows].any(axis=0), before[rows].mean(axis=0), np.nan)
-    return during[rows].mean(axis=0) / baseline, baseline
+    shares = (rows / rows.sum()).astype(during.dtype)  # `during[rows]` would be a large copy
+    mean, baseline = (np.einsum("i,i...->...", shares, power) for power in (during, before))
+    baseline[baseline == 0] = np.nan
+    return mean / baseline, baseline
 
 
 def _percent(during: Floats, before: Floats, rows: Bools) -> Floats:
