@@ -82,7 +82,7 @@ class Anchors:
     half_width_s: Floats  # the error is even within this bound,
     sigma_s: Floats  # and normal beyond it
     tolerance_s: Floats  # a larger error means that a clock has stepped
-    is_move: Bools  # otherwise it is a flash
+    view: Ints  # of a move, the run's camera that timed it; -1 for a flash
 
     @classmethod
     def of(cls, run: Edges, own: Edges) -> "Anchors":
@@ -90,13 +90,23 @@ class Anchors:
         narrow_s, wide_s = np.sort([run.half_width_s, own.half_width_s], axis=0)
         sigma_s = np.hypot(narrow_s / np.sqrt(3), EDGE_NOISE_S)
         tolerance_s = wide_s + narrow_s + 2 * EDGE_NOISE_S
-        offset_s, is_move = own.time_s - run.time_s, np.zeros(len(run), bool)
-        return cls(run.early_s, run.late_s, offset_s, wide_s, sigma_s, tolerance_s, is_move)
+        offset_s, view = own.time_s - run.time_s, np.full(len(run), -1)
+        return cls(run.early_s, run.late_s, offset_s, wide_s, sigma_s, tolerance_s, view)
+
+    @property
+    def is_move(self) -> Bools:
+        """Otherwise it is a flash."""
+        return self.view >= 0
 
     @property
     def time_s(self) -> Floats:
         """The middle of each event on the run's clock."""
         return (self.start_s + self.end_s) / 2
+
+    @property
+    def spans_s(self) -> Floats:
+        """(n, 2) the time that each vouches for."""
+        return np.c_[self.start_s, self.end_s]
 
     def __len__(self) -> int:
         return len(self.start_s)

@@ -138,6 +138,25 @@ def nearest(sorted_s: Floats, wanted_s: Floats) -> Ints:
     return np.searchsorted((sorted_s[1:] + sorted_s[:-1]) / 2, wanted_s)
 
 
+def coinciding(first: Edges, second: Edges, within_s: float) -> tuple[Ints, Ints]:
+    """The indices of the edges whose bounds come within `within_s`, each with its closest.
+
+    A flash beside a drop has wide bounds and lies at one of them, so bounds are compared.
+    """
+    if not len(first) or not len(second):
+        return np.empty(0, int), np.empty(0, int)
+    order = np.argsort(first.time_s)
+    i = order[nearest(first.time_s[order], np.r_[second.early_s, second.time_s, second.late_s])]
+    j = np.tile(np.arange(len(second)), 3)
+    a, b = first[i], second[j]
+    near = np.flatnonzero(np.abs(a.time_s - b.time_s) - a.half_width_s - b.half_width_s < within_s)
+    apart_s = np.minimum(np.abs(a.early_s - b.early_s), np.abs(a.late_s - b.late_s))
+    for index in (i, j):
+        near = near[np.argsort(apart_s[near], kind="stable")]
+        near = near[np.unique(index[near], return_index=True)[1]]
+    return i[near], j[near]
+
+
 @dataclass(frozen=True)
 class _Aligner:
     a: Floats  # the times of the first train
