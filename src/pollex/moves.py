@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from pollex.arrays import Bools, Floats, Ints, true_spans
 
@@ -119,7 +119,10 @@ def _under_way(path: Floats, known: Bools, period_s: float) -> Bools:
     """(n,) from a path in units of the least move."""
 
     def blurred_speed(blur_s: float, bounds: tuple[float, float]) -> tuple[Floats, float]:
-        own = speed(gaussian_filter1d(path, blur_s / period_s, axis=0, mode="nearest"), period_s)
+        own = speed(
+            scipy.ndimage.gaussian_filter1d(path, blur_s / period_s, axis=0, mode="nearest"),
+            period_s,
+        )
         resting = np.quantile(own[known], 0.3) if known.any() else 0.0
         return own, float(np.clip(OVER_RESTING * resting, *bounds))
 

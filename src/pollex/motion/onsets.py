@@ -12,8 +12,7 @@ autocovariance of the run's own rests, so a tremor is carried through the move a
 """
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from pollex.arrays import Bools, Floats, Ints
 from pollex.motion.track import is_known, smooth
@@ -77,7 +76,8 @@ def fit_path(fields: Ints, points: Floats, autocovariance: Floats) -> tuple[Floa
 
     noise = np.linalg.cholesky(autocovariance[np.abs(fields[:, None] - fields)])
     quadratic, steps, data = (
-        solve_triangular(noise, each, lower=True) for each in (*bases(at), points - points[0])
+        scipy.linalg.solve_triangular(noise, each, lower=True)
+        for each in (*bases(at), points - points[0])
     )
     # The quadratic is free, so only what it cannot explain says anything about the steps.
     contrasts = np.linalg.qr(quadratic, mode="complete")[0][:, 3:].T
@@ -97,6 +97,6 @@ def _sparse_weights(design: Floats, data: Floats, variance: float, pooled: float
         gain = variances * np.linalg.solve(covariance, design)
         weights = gain.T @ data
         shares = [np.mean(weights**2, axis=1), np.sum(design * gain, axis=0)]
-        power, determined = gaussian_filter1d(shares, pooled)
+        power, determined = scipy.ndimage.gaussian_filter1d(shares, pooled)
         variances = power / determined.clip(min=1e-12)
     return np.asarray(weights)

@@ -8,6 +8,7 @@ that: its error falls with the number of anchors, not with its square root as in
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from pollex import intervals
@@ -203,9 +204,6 @@ def negative_log_likelihood(error_s: Floats, half_width_s: Floats, sigma_s: Floa
 
 
 def _fit(anchors: Anchors, segment: Ints) -> Fit:
-    from scipy.optimize import minimize
-    from scipy.special import expit
-
     time_s, count = anchors.time_s, int(segment.max()) + 1
     inner_s = np.linspace(time_s[0], time_s[-1], int(np.ptp(time_s) / KNOT_SPACING_S) + 2)[1:-1]
     knots_s = np.r_[time_s.mean(), inner_s]
@@ -226,12 +224,16 @@ def _fit(anchors: Anchors, segment: Ints) -> Fit:
         error_s = anchors.offset_s - design @ values
         misfit = negative_log_likelihood(error_s, anchors.half_width_s, anchors.sigma_s).sum()
         above, below = (
-            expit((side * error_s - anchors.half_width_s) / scale_s) for side in (1, -1)
+            scipy.special.expit((side * error_s - anchors.half_width_s) / scale_s)
+            for side in (1, -1)
         )
         gradient = precision * values - design.T @ ((above - below) / scale_s)
         return misfit + precision @ values**2 / 2, gradient @ unit
 
-    values = start + unit @ minimize(cost, np.zeros_like(start), jac=True, method="L-BFGS-B").x
+    values = (
+        start
+        + unit @ scipy.optimize.minimize(cost, np.zeros_like(start), jac=True, method="L-BFGS-B").x
+    )
     variance = np.einsum("ij,ij->i", design[:, :-1] @ covariance[:-1, :-1], design[:, :-1])
     errors_s = np.sqrt(np.bincount(segment, variance) / np.bincount(segment))
     residuals_s = anchors.offset_s - design @ values

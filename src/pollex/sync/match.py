@@ -9,6 +9,7 @@ Long trains are aligned block by block near seeds, as in BLAST, so that time gro
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
@@ -188,7 +189,6 @@ class _Aligner:
 
     def by_blocks(self) -> Match:
         """Each block of the first train against the parts of the second that share its seeds."""
-        from scipy.spatial import KDTree
 
         def seeds(time_s: Floats, stride: int = 1) -> Floats:
             return np.diff(sliding_window_view(time_s, SEED * stride + 1)[:, ::stride])
@@ -196,7 +196,7 @@ class _Aligner:
         # The second train may have one or two other events in every trial.
         known = [seeds(self.b, stride) for stride in (1, 2, 3)]
         known_s = np.concatenate([self.b[: len(each)] for each in known])
-        tree, found = KDTree(np.concatenate(known)), []
+        tree, found = scipy.spatial.KDTree(np.concatenate(known)), []
         for i in np.array_split(np.arange(len(self.a)), -(-len(self.a) // BLOCK)):
             error_s, hit = tree.query(seeds(self.a[i]), k=2, p=np.inf)
             offsets_s = (known_s[hit] - self.a[i[:-SEED], None])[error_s < self.tolerance_s]

@@ -33,26 +33,20 @@ def join(views: Sequence[Recorder], new: Recorder, aligned: Alignment) -> list[R
     views = [view.on(aligned.mended) for view in views]
     views[0] = replace(views[0], breaks_s=aligned.breaks_s)
     apart_s = _out_of_step(together(views), new.on(aligned.clock), aligned)
-    ends_s = intervals.difference(apart_s, aligned.segments_s)
-    clock = aligned.clock.without(intervals.difference(ends_s, aligned.segments_s - INWARDS_S / 2))
-    own = replace(new.on(clock), clock=clock)
-    for reason, signs_s in own.signs_s.items():  # and all that they part from the anchors
-        clear_s = intervals.difference(aligned.limits_s, signs_s)
-        clear_s = clear_s[intervals.overlaps(aligned.segments_s, *clear_s.T)]
-        own = own.showing(reason, intervals.difference(aligned.limits_s, clear_s))
-    *views, own = (each.showing(OUT_OF_STEP, apart_s) for each in (*views, own))
-    recorders = [_vouched(view, own, _had_s(view, n, aligned)) for n, view in enumerate(views)]
-    own = _vouched(own, views[0], aligned.segments_s)
-    recorders.append(_unreliable(own) if len(ends_s) else own)
-    moves_s = np.vstack([each.moves_s for each in recorders])
+    views = [view.showing(OUT_OF_STEP, apart_s) for view in views]
+    own = _placed(new, aligned, apart_s)
+    views, own = (
+        [_vouched(view, own, _had_s(view, n, aligned)) for n, view in enumerate(views)],
+        _vouched(own, views[0], aligned.segments_s),
+    )
+    if len(intervals.difference(apart_s, aligned.segments_s)):
+        own = _unreliable(own)
+    moves_s = np.vstack([each.moves_s for each in (*views, own)])
     for step in (step for step in aligned.steps if step.kind != "break"):
         finding = _describe(step, views, own, moves_s)
-        recorders = [
-            _after(step, finding, each, is_loser=(each is recorders[-1]) == (step.loser == OWN))
-            for each in recorders
-        ]
-        recorders[-1] = recorders[-1].noting(finding)
-    return recorders
+        views = [_after(step, finding, view, step.loser == RUN) for view in views]
+        own = _after(step, finding, own, step.loser == OWN).noting(finding)
+    return [*views, own]
 
 
 def judge(recorders: Sequence[Recorder]) -> tuple[list[Recorder], Floats]:
@@ -68,6 +62,7 @@ def judge(recorders: Sequence[Recorder]) -> tuple[list[Recorder], Floats]:
 
 
 def _judged(recorder: Recorder, moves_s: Floats, flash_s: Floats) -> Recorder:
+    """Left out at those of the events that lie under a sign which nothing overrules."""
     events_s = np.r_[moves_s, flash_s[:, None].repeat(2, axis=1)]
     kind = "unconfirmed" if recorder.is_camera else "eeg_step"
     signs_s = {} if recorder.has_timecode else recorder.signs_s
@@ -80,13 +75,22 @@ def _judged(recorder: Recorder, moves_s: Floats, flash_s: Floats) -> Recorder:
     return recorder
 
 
+def _placed(new: Recorder, aligned: Alignment, apart_s: Floats) -> Recorder:
+    """On the run's clock until it falls out of step. A sign covers all beyond it, too."""
+    clock = aligned.clock.without(intervals.difference(apart_s, aligned.segments_s - INWARDS_S / 2))
+    own = replace(new.on(clock), clock=clock)
+    for reason, signs_s in own.signs_s.items():
+        clear_s = intervals.difference(aligned.limits_s, signs_s)
+        anchored_s = clear_s[intervals.overlaps(aligned.segments_s, *clear_s.T)]
+        own = own.showing(reason, intervals.difference(aligned.limits_s, anchored_s))
+    return own.showing(OUT_OF_STEP, apart_s)
+
+
 def _had_s(view: Recorder, number: int, aligned: Alignment) -> Floats:
     """(m, 2) the parts of the segments between anchors that this camera has itself."""
     anchors = aligned.anchors[np.isin(aligned.anchors.view, [-1, number])]
-    near_s = anchors.start_s - LEAST_LOSS_S, anchors.end_s + LEAST_LOSS_S
-    has = anchors.is_move | intervals.overlaps(
-        np.c_[view.dated.early_s, view.dated.late_s], *near_s
-    )
+    flashes_s = np.c_[view.dated.early_s - LEAST_LOSS_S, view.dated.late_s + LEAST_LOSS_S]
+    has = anchors.is_move | intervals.overlaps(flashes_s, anchors.start_s, anchors.end_s)
     between_s = np.c_[anchors.start_s[:-1], anchors.end_s[1:]][has[:-1] & has[1:]]
     return intervals.intersection(aligned.segments_s, np.r_[between_s, anchors.spans_s[has]])
 
@@ -98,6 +102,7 @@ def _vouched(one: Recorder, other: Recorder, agreed_s: Floats) -> Recorder:
 
 
 def _unreliable(recorder: Recorder) -> Recorder:
+    """What lost time unmarked once may do so anywhere."""
     return recorder.showing(LOST_ELSEWHERE, np.r_[recorder.watched_s, recorder.seen_s])
 
 
@@ -147,11 +152,8 @@ def _out_of_step(run: Recorder, own: Recorder, aligned: Alignment) -> Floats:
     after it. An EEG's lost samples take a trigger with them, or bring it nearer.
     """
     known_s = [step.between_s for step in aligned.steps if step.kind in ("drop", "padding")]
-    spans_s = intervals.difference(
-        aligned.limits_s, intervals.union(aligned.anchors.spans_s, known_s)
-    )
+    spans_s = intervals.difference(aligned.limits_s, [*aligned.anchors.spans_s, *known_s])
     outer = ~intervals.contains(aligned.segments_s, spans_s.mean(axis=1))
-
     sides = (run, own), (own, run)
     flashes = [_count(_unmatched_s(a, b), b.watched_s, spans_s) for a, b in sides]
     if own.is_camera:
@@ -196,10 +198,10 @@ def _leaps_s(view: Recorder) -> Floats:
 
 
 def _hull_s(events_s: Floats, span_s: Floats) -> Floats:
-    """(2,) the part of an interval from its first event to its last; empty if it has none."""
+    """(2,) from the first event that reaches into an interval to the last; empty if none does."""
     first_s, last_s = span_s + INWARDS_S
     inside_s = events_s[(events_s[:, 1] > first_s) & (events_s[:, 0] < last_s)]
-    inside_s = (inside_s - INWARDS_S).clip(
-        span_s[0] - MOVE_S, span_s[1] + MOVE_S
-    )  # a hidden move may last long
-    return np.sort(inside_s, axis=None)[[0, -1]] if len(inside_s) else np.empty(0)
+    if not len(inside_s):
+        return np.empty(0)
+    hull_s = np.array([inside_s.min(), inside_s.max()]) - INWARDS_S
+    return hull_s.clip(span_s[0] - MOVE_S, span_s[1] + MOVE_S)  # a hidden move may last long
