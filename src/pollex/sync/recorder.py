@@ -1,7 +1,6 @@
 """What one camera or amplifier recorded, on its own clock or on the run's."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,6 +21,7 @@ LEAST_LOSS_S = 0.014  # a smaller step in a clock is taken for jitter
 # lie to one side, where so high an order magnifies the noise.
 POINTS, POINTS_BESIDE_GAP = 6, 4
 SAME_INSTANT_S = 1e-6
+NO_MOVES = find_moves(np.empty(0), np.empty((0, 2)))
 SAME_CLOCK = Clock(np.array([[-np.inf, np.inf, 0, 1]]))
 
 
@@ -44,6 +44,7 @@ class Recorder:
     field_index: Ints = field(default_factory=lambda: np.empty(0, int))  # (n,)
     # (n, k, 2) each moving spot, the marker first
     spots_px: Floats = field(default_factory=lambda: np.empty((0, 1, 2)))
+    moves: Moves = NO_MOVES  # the marker's
     findings: tuple[Finding, ...] = ()
     # For the rule of trust, each as (m, 2) intervals:
     signs_s: dict[str, Floats] = field(default_factory=dict)  # by the reason: it may have lost time
@@ -73,12 +74,11 @@ class Recorder:
             frame_s=period_s * (1 if scan.scene.field_order == "progressive" else 2),
             time_s=time_s,
             field_index=scan.field_index,
-            spots_px=scan.candidates_px.astype(float),
             findings=tuple(
                 replace(f, message=f"{_title(camera)}: {f.message.removeprefix(f'{scan.name}: ')}")
                 for f in scan.findings
             ),
-        )
+        ).with_spots(scan.candidates_px.astype(float))
 
     @property
     def is_camera(self) -> bool:
@@ -94,13 +94,6 @@ class Recorder:
     def least_loss_s(self) -> float:
         """The least step in its clock that can be lost time: over half a frame."""
         return max(0.55 * self.frame_s, LEAST_LOSS_S)
-
-    @cached_property
-    def moves(self) -> Moves:
-        """The marker's moves. One across a break was not seen whole."""
-        moves = find_moves(self.time_s, self.spots_px[:, 0])
-        broken = intervals.overlaps(self.breaks_s.repeat(2), moves.start_s, moves.end_s)
-        return replace(moves, whole=moves.whole & ~broken)
 
     @property
     def moves_s(self) -> Floats:
@@ -122,9 +115,14 @@ class Recorder:
         """The flashes whose edge it saw."""
         return self.flashes[2 * self.flashes.half_width_s <= self.sharp_s]
 
+    def with_spots(self, spots_px: Floats) -> "Recorder":
+        """And with the first one's moves. One across a break was not seen whole."""
+        moves = _cut(find_moves(self.time_s, spots_px[:, 0]), self.breaks_s.repeat(2))
+        return replace(self, spots_px=spots_px, moves=moves)
+
     def following(self, spot: int) -> "Recorder":
         """With another spot as the marker."""
-        return replace(self, spots_px=np.roll(self.spots_px, -spot, axis=1))
+        return self.with_spots(np.roll(self.spots_px, -spot, axis=1)) if spot else self
 
     def without_lamp(self) -> "Recorder":
         """As a camera that does not see the lamp."""
@@ -134,7 +132,8 @@ class Recorder:
     def blanked(self, spans_s: Floats) -> "Recorder":
         """Without the marker in the (m, 2) intervals."""
         hidden = intervals.contains(spans_s, self.time_s)[:, None, None]
-        return replace(self, spots_px=np.where(hidden, np.nan, self.spots_px))
+        spots_px = np.where(hidden, np.nan, self.spots_px)
+        return replace(self, spots_px=spots_px, moves=_cut(self.moves, spans_s))
 
     def left_out(self, span_s: Floats) -> "Recorder":
         """With no trusted time in an interval. A camera keeps its flashes there, to be outvoted."""
@@ -171,6 +170,9 @@ class Recorder:
         time_s, breaks_s = clock.to_run(self.time_s), clock.to_run(self.breaks_s)
         placed = time_s > np.fmax.accumulate(np.r_[-np.inf, time_s[:-1]])  # known, and in order
         flashes = self.flashes.later(clock.to_run(self.flashes.late_s) - self.flashes.late_s)
+        old = self.moves
+        start_s, end_s, middle_s = clock.to_run([old.start_s, old.end_s, old.middle_s])
+        kept = np.isfinite(start_s + end_s + middle_s)
         return replace(
             self,
             span_s=clock.intervals_to_run(self.span_s).ravel()[[0, -1]],
@@ -180,6 +182,9 @@ class Recorder:
             time_s=time_s[placed],
             field_index=self.field_index[placed],
             spots_px=self.spots_px[placed],
+            moves=Moves(
+                start_s[kept], end_s[kept], middle_s[kept], old.extent[kept], old.whole[kept]
+            ),
             signs_s={why: clock.intervals_to_run(each_s) for why, each_s in self.signs_s.items()},
             settled_s=clock.intervals_to_run(self.settled_s),
             untimed_s=clock.intervals_to_run(self.untimed_s),
@@ -197,6 +202,12 @@ class Recorder:
     def points_at(self, time_s: Floats) -> Floats:
         """(m, 2) the marker between fields."""
         return resample(self.time_s, self.spots_px[:, 0], self.period_s, time_s)
+
+
+def _cut(moves: Moves, spans_s: Floats) -> Moves:
+    return replace(
+        moves, whole=moves.whole & ~intervals.overlaps(spans_s, moves.start_s, moves.end_s)
+    )
 
 
 def _title(camera: str) -> str:

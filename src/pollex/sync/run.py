@@ -131,7 +131,7 @@ def _agreeing(view: Recorder, other: Recorder, rough: Anchors, epipolar: Epipola
         return view
     other_px = other.points_at(view.time_s + rough.offset_s[nearest(rough.time_s, view.time_s)])
     errors_px = np.abs([epipolar(np.stack([px, other_px])) for px in view.spots_px.swapaxes(0, 1)])
-    return replace(view, spots_px=with_agreeing_first(view.spots_px, errors_px, view.period_s))
+    return view.with_spots(with_agreeing_first(view.spots_px, errors_px, view.period_s))
 
 
 def _reaction_s(camera: Recorder) -> float:
