@@ -126,3 +126,21 @@ def test_text_stays_text_and_comes_back_as_it_was(tmp_path):
     write_table(pd.DataFrame({"start_s": [-1, 2, 3, 4, np.nan], "position": names}), path)
     assert path.read_text().split()[1:] == ["-1.0,'=1+1", "2.0,'@A", "3.0,'-", "4.0,'+x", ",A-C"]
     assert list(read_table(path, COLUMNS)["position"]) == names
+
+
+def test_a_table_is_written_as_pandas_would(tmp_path):
+    table = pd.DataFrame(
+        {
+            "float": [0.0, -0.0, np.nan, 1e-7, 1e22, np.inf],
+            "single": np.float32([0.1, 0.1, np.nan, 2, 3, 4]),
+            "count": pd.array([1, None, 1, 3, 4, 5], "Int64"),
+            "share": pd.array([0.5, None, 1, 3, 4, 5], "Float64"),
+            "flag": [True, False] * 3,
+            "text": ["a,b", None, 'é "x"', "", "two\nlines", "a,b"],
+            "mixed": [1, True, 1.0, None, "x", np.nan],
+        }
+    )
+    for rows in (table, table[:0]):
+        write_table(rows, tmp_path / "out.csv")
+        expected = rows.to_csv(index=False, lineterminator="\n")
+        assert (tmp_path / "out.csv").read_bytes() == expected.encode()

@@ -12,8 +12,6 @@ _FORMULA_START = r"^(?=\s*[=+\-@]|[\t\r])"
 
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     """The text of a file in UTF-8, or as Windows saves it. Pasted no-break spaces become plain."""
-    from bs4.dammit import UnicodeDammit  # most jobs read no text, and need not wait for it
-
     try:
         with path.open("rb") as file:
             content = file.read(max_bytes + 1)
@@ -24,9 +22,12 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
             f"{path.name} is larger than the limit of {max_bytes / 1e6:g} MB. "
             "Check that it is the right file."
         )
-    if not content:
-        return ""
-    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    try:
+        text: str | None = content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        from bs4.dammit import UnicodeDammit  # slow to import
+
+        text = UnicodeDammit(content, user_encodings=["cp1252"]).unicode_markup
     if text is None or "\0" in text:
         raise PollexError(f"{path.name} is not a text file. Save it as plain text in UTF-8.")
     return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
-from scipy import ndimage
 
 from pollex.arrays import Bools, Floats
 from pollex.config.eeg import AnalysisSettings
@@ -136,8 +135,9 @@ def _peaks(design: Design, test: ClusterTest, values: Floats) -> Iterator[tuple[
     for index in np.flatnonzero(test.p_values < ALPHA):
         inside = test.clusters == index
         # A cluster may leave a channel and come back to it, with another sign if it is of F.
-        stretches, count = ndimage.label(inside, [[0, 0, 0], [1, 1, 1], [0, 0, 0]])
-        sums = ndimage.sum_labels(energy, stretches, np.arange(count) + 1)
+        enters = np.diff(inside, prepend=False) & inside
+        stretches = enters.cumsum().reshape(inside.shape) * inside
+        sums = np.bincount(stretches.ravel(), energy.ravel())[1:]
         peaks.append((sums.max(), stretches == sums.argmax() + 1, index))
     taken = np.zeros(len(test.times_s), dtype=bool)
     for _, points, index in sorted(peaks, key=lambda peak: -peak[0]):

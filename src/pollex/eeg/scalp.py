@@ -6,7 +6,7 @@ from functools import cache
 
 import mne
 import numpy as np
-from scipy.spatial import ConvexHull
+import scipy
 
 from pollex.arrays import Floats, Ints
 from pollex.eeg.names import electrode_key
@@ -104,7 +104,8 @@ def neighbours(scalp: Scalp) -> Ints:
     joined = np.ones((count, count), dtype=bool)
     if count >= MIN_SPLINE_CHANNELS:
         # On a sphere the hull is the Delaunay triangulation. A point at the neck closes it.
-        hull = ConvexHull(np.vstack([scalp.directions, (0, 0, -1)]), qhull_options="QJ").simplices
+        points = np.vstack([scalp.directions, (0, 0, -1)])
+        hull = scipy.spatial.ConvexHull(points, qhull_options="QJ").simplices
         edges = np.zeros((count + 1, count + 1), dtype=bool)
         edges[hull, np.roll(hull, 1, axis=1)] = True
         joined = (edges | edges.T)[:count, :count]
