@@ -16,6 +16,7 @@ from pollex.geometry.triangulate import Rig
 from pollex.motion.positions import classify_rests, learn_positions
 from pollex.motion.registration import Recorded
 from pollex.motion.trials import cut_trials, tabulate
+from pollex.report.drawings import Drawings
 from pollex.report.results import RunResults, SubjectResults
 from pollex.report.subject import write_subject_report
 from pollex.simulate.dv import HEIGHT, WIDTH
@@ -78,7 +79,7 @@ def make_subject(video, truth=TRUTH):
 
 
 def with_run(subject, **changes):
-    return replace(subject, runs=(replace(subject.runs[0], **changes),))
+    return replace(subject, runs=(replace(subject.runs[0], **changes),), drawings=Drawings())
 
 
 def write_report(subject, folder):

@@ -10,6 +10,7 @@ from pollex.config.motion import TrialSettings
 from pollex.motion.kinematics import move_windows_s
 from pollex.motion.results import STATUSES
 from pollex.motion.trials import move_names
+from pollex.report.drawings import Drawings
 from pollex.report.parts import Section, Widget, plain
 from pollex.report.pictures import Crop
 from pollex.report.results import RunResults, SubjectResults
@@ -56,7 +57,10 @@ def _trials(subject: SubjectResults, run: RunResults, most_bytes: float) -> list
     before_s = table["onset_s"].fillna(table["pulse_s"]) - SETTLED_S
     after_s = (table["offset_s"] + SETTLED_S).fillna(pd.Series(spans_s[:, 1]))
     instants_s = np.c_[before_s, after_s].ravel()
-    views = [_views(run, camera, instants_s, most_bytes) for camera in range(len(run.scans))]
+    views = [
+        _views(run, camera, instants_s, most_bytes, subject.drawings)
+        for camera in range(len(run.scans))
+    ]
     around_s = {
         "previous_pulse_s": table["pulse_s"].shift(),
         "next_pulse_s": table["pulse_s"].shift(-1),
@@ -126,7 +130,7 @@ def _why(trial: dict[str, Any], span_s: Floats, run: RunResults, rules: TrialSet
 
 
 def _views(
-    run: RunResults, number: int, instants_s: Floats, most_bytes: float
+    run: RunResults, number: int, instants_s: Floats, most_bytes: float, drawings: Drawings
 ) -> list[dict[str, Any] | None]:
     """One camera's close-up at each instant, with the marker and the classes placed in it."""
     timeline = run.timeline
@@ -135,10 +139,17 @@ def _views(
     source, fields = open_video(run.videos[number]), timeline.field_index[number]
     is_key = np.isin(frame_of(fields), source.key_frames())
     rows = _cheaper_rows(run, _filmed_rows(run, number, instants_s), is_key)
-    pictures = {
-        field: crop.encode(picture, CLOSE_UP_WIDTH_PX, most_bytes)
-        for field, picture in field_pictures(source, fields[rows[rows >= 0]], crop.source_px)
+    files = [
+        (str(part), part.stat().st_size, part.stat().st_mtime_ns) for part in run.videos[number]
+    ]
+    keys = {
+        field: drawings.key(files, field, crop, most_bytes)
+        for field in fields[rows[rows >= 0]].tolist()
     }
+    new = [field for field, key in keys.items() if not drawings.get(key)]
+    for field, picture in field_pictures(source, new, crop.source_px):
+        drawings[keys[field]] = crop.encode(picture, CLOSE_UP_WIDTH_PX, most_bytes)
+    pictures = {field: drawings.get(key) for field, key in keys.items()}
 
     def view(row: int) -> dict[str, Any]:
         return {
@@ -149,7 +160,7 @@ def _views(
             "positions": crop.place(run.positions.places_px[number, rest[row]]).round(1),
         }
 
-    return [view(row) if row >= 0 and fields[row] in pictures else None for row in rows]
+    return [view(row) if row >= 0 and pictures[fields[row]] else None for row in rows]
 
 
 def _filmed_rows(run: RunResults, number: int, instants_s: Floats) -> Ints:

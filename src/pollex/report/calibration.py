@@ -1,7 +1,10 @@
 """The report's section on the calibration."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from pollex.geometry.calibration import Quality
 from pollex.geometry.triangulate import Rig
@@ -87,6 +90,19 @@ def _chart(name: str, quality: Quality, rig: Rig) -> Chart:
             "held_out_mm": quality.view_held_out_mm,
         }
     )
+    corners = [
+        pd.DataFrame(corners_px, columns=["x_px", "y_px"]).assign(camera=camera.name)
+        for camera, corners_px in zip(rig.cameras, quality.corners_px, strict=True)
+    ]
+    caption = (
+        "Left: the 3-D error of each view, by a fit that left it out; crosses are rejected views. "
+        "Right: where the corners lay in each picture. They should surround the thumb."
+    )
+    drawing = partial(_draw, views, quality, rig)
+    return Chart(name, caption, drawing, pd.concat([views, *corners]).convert_dtypes())
+
+
+def _draw(views: pd.DataFrame, quality: Quality, rig: Rig) -> Figure:
     figure, count = new_figure(2.6), len(rig.cameras)
     errors, *pictures = figure.subplots(1, 1 + count, width_ratios=[1.5, *[1] * count])
     errors.plot(views["view"], views["held_out_mm"], "o", color=INK, ms=4, clip_on=False)
@@ -95,16 +111,10 @@ def _chart(name: str, quality: Quality, rig: Rig) -> Chart:
     errors.set(xlabel="View", ylabel="Held-out error (mm)")
     errors.set_ylim(0, 1.15 * max(views["held_out_mm"].fillna(0).max(), 0.01))
     errors.locator_params(axis="x", integer=True)
-    tables = [views]
     for panel, camera, corners_px in zip(pictures, rig.cameras, quality.corners_px, strict=True):
         width, height = camera.size_px
         panel.plot(*corners_px.T, ".", color=GREY, ms=2, mew=0, rasterized=True)
         panel.set(xlim=(0, width), ylim=(height, 0), xlabel="x (px)", ylabel="y (px)")
         panel.set_title(camera.name)
         panel.spines[:].set_visible(True)
-        tables.append(pd.DataFrame(corners_px, columns=["x_px", "y_px"]).assign(camera=camera.name))
-    caption = (
-        "Left: the 3-D error of each view, by a fit that left it out; crosses are rejected views. "
-        "Right: where the corners lay in each picture. They should surround the thumb."
-    )
-    return Chart(name, caption, figure, pd.concat(tables).convert_dtypes())
+    return figure

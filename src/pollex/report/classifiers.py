@@ -1,9 +1,12 @@
 """The report's section on the classifiers."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pollex.arrays import Floats, Ints
@@ -133,6 +136,16 @@ def _separations(comparison: Comparison) -> Table:
 
 
 def _regions(plane: Plane, classes: tuple[str, ...], colours: list[str], unit: str) -> Chart:
+    caption = (
+        "Decision regions in the plane of the positions, from the side of camera 1. Dots are "
+        "rests. Only the strong colours give a label: pale is unlike any class, and grey is left "
+        "undecided by the scheme."
+    )
+    drawing = partial(_draw_regions, plane, classes, colours, unit)
+    return Chart("decision-regions", caption, drawing, _region_table(plane, classes, unit))
+
+
+def _draw_regions(plane: Plane, classes: tuple[str, ...], colours: list[str], unit: str) -> Figure:
     rows = len(plane.methods) // PANEL_COLUMNS + 1  # a panel is left for the legend
     aspect = np.clip(np.ptp(plane.up) / np.ptp(plane.across), 0.3, 1.2)
     margins = {"gap_in": 0.35, "right_in": 0.15, "bottom_in": 0.6}
@@ -153,12 +166,7 @@ def _regions(plane: Plane, classes: tuple[str, ...], colours: list[str], unit: s
     panels[-1].legend(dots, classes, loc="center", markerscale=2)
     figure.supxlabel(f"Right, in the plane of the positions ({unit})", fontsize="medium")
     figure.supylabel(f"Up ({unit})", fontsize="medium")
-    caption = (
-        "Decision regions in the plane of the positions, from the side of camera 1. Dots are "
-        "rests. Only the strong colours give a label: pale is unlike any class, and grey is left "
-        "undecided by the scheme."
-    )
-    return Chart("decision-regions", caption, figure, _region_table(plane, classes, unit))
+    return figure
 
 
 def _region_table(plane: Plane, classes: tuple[str, ...], unit: str) -> pd.DataFrame:
@@ -174,6 +182,16 @@ def _region_table(plane: Plane, classes: tuple[str, ...], unit: str) -> pd.DataF
 def _projection(projection: Projection, classes: tuple[str, ...], colours: list[str]) -> Chart:
     data = pd.DataFrame(projection.groups).rename(columns=lambda axis: f"axis_{axis + 1}_sd")
     data.insert(0, "position", np.array(classes)[projection.targets])
+    caption = "Fisher's projection of the rests, in standard deviations within a position."
+    caption += " The dashed line is the threshold." * (projection.groups.shape[1] == 1)
+    return Chart(
+        "fisher-projection", caption, partial(_draw_projection, projection, classes, colours), data
+    )
+
+
+def _draw_projection(
+    projection: Projection, classes: tuple[str, ...], colours: list[str]
+) -> Figure:
     figure = new_figure(3.6)
     panels = figure.subplots(1, projection.groups.shape[1], squeeze=False)[0]
     first = projection.groups[:, 0]
@@ -185,16 +203,14 @@ def _projection(projection: Projection, classes: tuple[str, ...], colours: list[
     ]
     panels[0].set(xlabel="Fisher's first axis (SD)", ylabel="Rests")
     panels[0].locator_params(axis="y", integer=True)
-    caption = "Fisher's projection of the rests, in standard deviations within a position."
     if len(panels) == 1:
         panels[0].axvline(0, color=GREY, linestyle="--")
-        caption += " The dashed line is the threshold."
     else:
         _draw_rests(panels[1], projection.groups, projection.targets, colours)
         panels[1].set(xlabel="Fisher's first axis (SD)", ylabel="Second axis (SD)")
         panels[1].set_aspect("equal", adjustable="datalim")
     figure.legend(bars, classes, loc="outside right upper")
-    return Chart("fisher-projection", caption, figure, data)
+    return figure
 
 
 def _draw_rests(panel: Axes, points: Floats, targets: Ints, colours: list[str]) -> list[Line2D]:

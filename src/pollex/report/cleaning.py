@@ -1,11 +1,12 @@
 """The report's section on the cleaning of the EEG."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
+import scipy
 from matplotlib.figure import Figure
-from scipy.interpolate import RBFInterpolator
 
 from pollex.arrays import Floats
 from pollex.eeg.record import Cleaning
@@ -32,7 +33,8 @@ def _parts(cleaning: Cleaning) -> Iterator[Part]:
     notable = channels[(channels["type"] != "eeg") | (spelt != channels["name"].str.casefold())]
     if len(notable):
         yield Table("Channels that were renamed, or are not on the scalp.", _headed(notable))
-    yield _spectrum_chart(cleaning.spectra)
+    caption = "The spectrum of the first recording: the median over the scalp channels."
+    yield Chart("eeg-spectrum", caption, partial(_draw_spectra, cleaning.spectra), cleaning.spectra)
     if len(components := cleaning.components):
         sessions = components.get("session", pd.Series("", components.index))
         for session, own in components.groupby(sessions, sort=False):
@@ -43,7 +45,7 @@ def _headed(table: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns=lambda name: name.replace("_", " ").capitalize())
 
 
-def _spectrum_chart(spectra: pd.DataFrame) -> Chart:
+def _draw_spectra(spectra: pd.DataFrame) -> Figure:
     figure, axes = panels.panel_grid(1, 1, 1.8, top_in=0.1)
     panel = axes[0, 0]
     lines = [
@@ -53,8 +55,7 @@ def _spectrum_chart(spectra: pd.DataFrame) -> Chart:
     panel.set(xlabel="Frequency (Hz)", ylabel="Power (dB of µV²/Hz)", xlim=(0, None))
     panel.set_ylim(bottom=np.quantile(spectra["cleaned_db"], 0.1) - 10)
     panels.add_key(panel, lines, ["as recorded", "cleaned"])
-    caption = "The spectrum of the first recording: the median over the scalp channels."
-    return Chart("eeg-spectrum", caption, figure, spectra)
+    return figure
 
 
 def _components(table: pd.DataFrame, session: str) -> Chart | Table:
@@ -68,7 +69,13 @@ def _components(table: pd.DataFrame, session: str) -> Chart | Table:
     if table["x"].isna().any():
         rows = each[["component", "eye_correlation", "removed", "channel"]]
         return Table(caption, _headed(rows.rename(columns={"channel": "strongest_at"})))
+    caption += " Seen from above with the nose up; sign and scale are arbitrary."
+    name = "-".join(filter(None, ("eeg-components", session)))
+    drawing = partial(_draw_components, table, each)
+    return Chart(name, caption, drawing, table.drop(columns=["x", "y", "z"]))
 
+
+def _draw_components(table: pd.DataFrame, each: pd.DataFrame) -> Figure:
     rows = -(-len(each) // MAPS_IN_A_ROW)
     width, height = TILE[0] * MAPS_IN_A_ROW, TILE[1] * rows
     figure = Figure(figsize=(PAGE_WIDTH_IN, PAGE_WIDTH_IN * height / width))
@@ -83,9 +90,7 @@ def _components(table: pd.DataFrame, session: str) -> Chart | Table:
         panel.text(x, y - 1.08, label, ha="center", va="bottom", size="small", weight=weight)
     panel.set(xlim=(0, width), ylim=(height, 0))
     panel.set_axis_off()
-    caption += " Seen from above with the nose up; sign and scale are arbitrary."
-    name = "-".join(filter(None, ("eeg-components", session)))
-    return Chart(name, caption, figure, table.drop(columns=["x", "y", "z"]))
+    return figure
 
 
 def _scalp_maps(table: pd.DataFrame) -> Floats:
@@ -95,6 +100,6 @@ def _scalp_maps(table: pd.DataFrame) -> Floats:
     polar, azimuth = np.arccos(z.clip(-1, 1)), np.arctan2(y, x)
     places = np.column_stack([np.cos(azimuth), -np.sin(azimuth)]) * (polar / polar.max())[:, None]
     grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, MAP_PX)] * 2), axis=2).reshape(-1, 2)
-    maps = RBFInterpolator(places, weights.to_numpy(), smoothing=1e-6)(grid)
+    maps = scipy.interpolate.RBFInterpolator(places, weights.to_numpy(), smoothing=1e-6)(grid)
     maps[np.hypot(*grid.T) > 1] = np.nan
     return maps.T.reshape(-1, MAP_PX, MAP_PX)

@@ -1,10 +1,12 @@
 """The report's section on time: each run's timeline, and how well its clocks agree."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -127,31 +129,44 @@ def _spans(run: RunResults) -> Iterator[tuple[str, str, float, float]]:
 
 
 def _residuals(runs: tuple[RunResults, ...]) -> Chart:
-    data = pd.concat([run.timeline.residuals.assign(run=run.name) for run in runs])
-    figure, panels = titled_panels([run.name for run in runs], 2.0)
-    for panel, run in zip(panels, runs, strict=True):
+    tables = {run.name: run.timeline.residuals for run in runs}
+    data = pd.concat(tables, names=["run", None]).reset_index("run")
+    caption = (
+        "When each recorder saw each pulse, less the joint estimate. A fast shutter spreads a "
+        "camera's over half a field either way. A step or a slope would be a fault."
+    )
+    return Chart("clock-residuals", caption, partial(_draw_residuals, tables), data)
+
+
+def _draw_residuals(tables: dict[str, pd.DataFrame]) -> Figure:
+    figure, panels = titled_panels(list(tables), 2.0)
+    for panel, table in zip(panels, tables.values(), strict=True):
         panel.axhline(0, color=PALE, linewidth=0.8)
-        for recorder, own in run.timeline.residuals.groupby("recorder"):
+        for recorder, own in table.groupby("recorder"):
             panel.plot(own["pulse_s"], own["residual_ms"], ls="", ms=5, **recorder_mark(recorder))
         panel.set(xlabel=TIME_LABEL)
     for panel in panels[::2]:
         panel.set(ylabel="Residual (ms)")
     keys = [
         Line2D([], [], ls="", label=recorder_name(recorder), **recorder_mark(recorder))
-        for recorder in sorted(set(data["recorder"]))
+        for recorder in sorted(set(pd.concat(tables)["recorder"]))
     ]
     figure.legend(handles=keys, loc="outside upper right", ncols=len(keys))
-    caption = (
-        "When each recorder saw each pulse, less the joint estimate. A fast shutter spreads a "
-        "camera's over half a field either way. A step or a slope would be a fault."
-    )
-    return Chart("clock-residuals", caption, figure, data[["run", *data.columns[:-1]]])
+    return figure
 
 
 def _epipolar(runs: tuple[RunResults, ...]) -> Chart:
-    figure, panels = titled_panels([run.name for run in runs], 1.8)
-    tables = [_epipolar_table(run) for run in runs]
-    for panel, table in zip(panels, tables, strict=True):
+    tables = {run.name: _epipolar_table(run) for run in runs}
+    caption = (
+        "Epipolar error: how far the two views disagree. At rest it tests the calibration; "
+        "what a move adds to that comes from blur, or from an error between the cameras' clocks."
+    )
+    return Chart("epipolar-error", caption, partial(_draw_epipolar, tables), pd.concat(tables))
+
+
+def _draw_epipolar(tables: dict[str, pd.DataFrame]) -> Figure:
+    figure, panels = titled_panels(list(tables), 1.8)
+    for panel, table in zip(panels, tables.values(), strict=True):
         for during, mark in EPIPOLAR_MARKS.items():
             own = table[table["during"] == during]
             panel.plot(own["start_s"], own["epipolar_rms_px"], ls="", **mark)
@@ -161,11 +176,7 @@ def _epipolar(runs: tuple[RunResults, ...]) -> Chart:
     panels[0].set_ylim(bottom=0)
     keys = [Line2D([], [], ls="", label=during, **mark) for during, mark in EPIPOLAR_MARKS.items()]
     figure.legend(handles=keys, loc="outside upper right", ncols=2)
-    caption = (
-        "Epipolar error: how far the two views disagree. At rest it tests the calibration; "
-        "what a move adds to that comes from blur, or from an error between the cameras' clocks."
-    )
-    return Chart("epipolar-error", caption, figure, pd.concat(tables))
+    return figure
 
 
 def _epipolar_table(run: RunResults) -> pd.DataFrame:

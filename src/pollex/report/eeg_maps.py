@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.interpolate import RBFInterpolator
+import scipy
 
 from pollex.arrays import Floats
 from pollex.eeg.results import BANDS, Averages, Responses, covered, span_text
@@ -142,7 +142,10 @@ def _tiles(places: Floats, values: Floats) -> Floats:
     """One image of (rows, columns, channels) values, blank outside the heads."""
     steps = ((np.arange(MAP_PX) + 0.5) / MAP_PX - 0.5) * 2 / HEAD_SHARE
     pixels = np.stack(np.meshgrid(steps, -steps), axis=-1).reshape(-1, 2)
-    weights = RBFInterpolator(places, np.eye(len(places)), kernel="linear", smoothing=1e-9)(pixels)
+    unit = np.eye(len(places))
+    weights = scipy.interpolate.RBFInterpolator(places, unit, kernel="linear", smoothing=1e-9)(
+        pixels
+    )
     weights[np.hypot(*pixels.T) > 1] = np.nan
     return np.block(
         [[(weights @ np.nan_to_num(one)).reshape(MAP_PX, MAP_PX) for one in row] for row in values]

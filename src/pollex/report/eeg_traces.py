@@ -173,13 +173,13 @@ def _draw_row(
         handles.append(lines[0])
         tables.append(panels.tidy(own, [index], sites, value))
         tables[-1].insert(0, "measure", kind)
-    for panel in axes:
-        _frame(panel, averages.times_s)
     axes[0].set_ylabel(row.label)
     # The bands of a class with few trials would flatten every trace.
     shown = pd.concat(tables)[value].dropna()
     if len(shown) and (spread := shown.max() - shown.min()):
         axes[0].set_ylim(shown.min() - 0.3 * spread, shown.max() + 0.3 * spread)
+    for panel in axes:
+        _frame(panel, averages.times_s)
     panels.add_key(axes[-1], handles, [label for *_, label in traces])
     return tables
 
@@ -196,9 +196,9 @@ def _draw(
 
 
 def _frame(panel: Any, times_s: np.ndarray) -> None:
+    panel.set_xlim(times_s[[0, -1]])  # first, or each line rescales all panels that share the axis
     panel.axhline(0, color=GREY, linewidth=0.5)
     panel.axvline(0, color=GREY, linewidth=0.5)
-    panel.set_xlim(times_s[[0, -1]])
 
 
 def _colours(averages: Averages, rows: Sequence[int]) -> dict[int, str]:

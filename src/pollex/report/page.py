@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pollex.privacy import without_folders
+from pollex.report.drawings import Drawings
 from pollex.report.parts import (
     Chart,
     Part,
@@ -34,26 +36,35 @@ _SIGNED = re.compile(r"[-+−]\d+(\.\d+)?")
 _NUMBER = re.compile(r"([<>≤≥] ?)?[-+−]?\d[\d.]*(e[-+]?\d+)?( ?%)?")
 
 
-def write_page(path: Path, title: str, sections: Sequence[Section], simulated: bool) -> None:
+def write_page(
+    path: Path,
+    title: str,
+    sections: Sequence[Section],
+    simulated: bool,
+    drawings: Drawings | None = None,
+) -> None:
     """Write the page, and its figures and tables into figures/ beside it."""
-    saved = _save_parts(sections, path.parent / "figures", simulated)
+    saved = _save_parts(sections, path.parent / "figures", simulated, drawings or Drawings())
     path.write_text(render_page(title, sections, saved, simulated), encoding="utf-8")
 
 
-def _save_parts(sections: Sequence[Section], folder: Path, simulated: bool) -> dict[str, str]:
+def _save_parts(
+    sections: Sequence[Section], folder: Path, simulated: bool, drawings: Drawings
+) -> dict[str, Any]:
     """Write each chart's SVG, and each chart's and table's CSV.
 
-    Returns every name that was written, a chart's with its SVG as a data address.
+    Returns every name that was written, a chart's with its image for the page.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    saved: dict[str, str] = {}
+    saved: dict[str, Any] = {}
     for name, part in (each for section in sections for each in _named_parts(section)):
         if name in saved:
             raise ValueError(f"two parts are named {name}")
         if isinstance(part, Chart):
-            (folder / f"{name}.svg").write_bytes(drawing := _svg(part.figure, simulated))
+            image = _image(part, simulated, drawings)
+            (folder / f"{name}.svg").write_bytes(svg := image["svg"].encode())
             write_table(part.data, folder / f"{name}.csv", DATA_DECIMALS)
-            saved[name] = data_address("image/svg+xml", drawing)
+            saved[name] = image | {"address": data_address("image/svg+xml", svg)}
         elif not isinstance(part, str) and part.rows is not None:
             write_table(_as_numbers(part.rows), folder / f"{name}.csv", DATA_DECIMALS)
             saved[name] = ""
@@ -63,7 +74,7 @@ def _save_parts(sections: Sequence[Section], folder: Path, simulated: bool) -> d
 def render_page(
     title: str,
     sections: Sequence[Section],
-    saved: Mapping[str, str],
+    saved: Mapping[str, Any],
     simulated: bool,
     head: Widget | None = None,
 ) -> str:
@@ -109,6 +120,17 @@ def _named_parts(section: Section) -> Iterator[tuple[str, Part]]:
         else:
             tables += 1
             yield f"{anchor(section.title)}-table-{tables}", part
+
+
+def _image(chart: Chart, simulated: bool, drawings: Drawings) -> dict[str, Any]:
+    key = drawings.key(chart.drawing, simulated) if isinstance(chart.drawing, partial) else ""
+    if not (image := drawings.get(key)):
+        width_px, height_px = (round(96 * side) for side in chart.figure.get_size_inches())
+        svg = _svg(chart.figure, simulated).decode()
+        image = {"svg": svg, "width_px": width_px, "height_px": height_px}
+    if key:
+        drawings[key] = image
+    return image
 
 
 def _svg(figure: "Figure", simulated: bool) -> bytes:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
@@ -19,12 +20,19 @@ SIGNIFICANT_DIGITS = 6
 
 @dataclass(frozen=True)
 class Chart:
-    """A figure for the page, also saved as <name>.svg beside its data, <name>.csv."""
+    """A figure for the page, also saved as <name>.svg beside its data, <name>.csv.
+
+    One that outlasts a correction is given as a `partial`, which is called only if it is new.
+    """
 
     name: str
     caption: str
-    figure: "Figure"
+    drawing: "Figure | partial[Figure]"
     data: pd.DataFrame
+
+    @cached_property
+    def figure(self) -> "Figure":
+        return self.drawing() if isinstance(self.drawing, partial) else self.drawing
 
 
 @dataclass(frozen=True)

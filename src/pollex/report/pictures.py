@@ -38,7 +38,9 @@ class Crop:
     def around(cls, scan: "Scan", points_px: Floats, least_share: float = LEAST_SHARE) -> "Crop":
         """A close-up of (n, 2) points, which a few stray ones do not widen."""
         picture_px, aspect = np.array(scan.size_px, float), scan.pixel_aspect
-        low_px, high_px = np.nanquantile(points_px, [STRAY_SHARE, 1 - STRAY_SHARE], axis=0)
+        # Not interpolated, so that one trial fewer seldom moves the crop of all the others.
+        shares = [STRAY_SHARE, 1 - STRAY_SHARE]
+        low_px, high_px = np.nanquantile(points_px, shares, axis=0, method="nearest")
         unit_px = np.array([SHAPE / aspect, 1])
         rows = CLOSE_UP_MARGIN * ((high_px - low_px) / unit_px).max()
         size_px = np.minimum(max(rows, least_share * picture_px.min()) * unit_px, picture_px)

@@ -224,7 +224,10 @@ def _chart(subject: SubjectResults, rests: pd.DataFrame, paths: list[dict[str, A
         panel.set_aspect("equal", adjustable="datalim")
     keys = [Line2D([], [], ls="", marker="o", color=c, label=name) for name, c in colours.items()]
     figure.legend(handles=keys, loc="outside upper right", ncols=len(keys))
-    tables = [pd.DataFrame(p["points"], columns=columns).assign(**p["names"]) for p in paths]
-    data = pd.concat([rests.assign(what="rest"), *(way.assign(what="path") for way in tables)])
+    points = pd.DataFrame(
+        np.vstack([pen_up[:0], *(path["points"] for path in paths)]), columns=columns
+    )
+    owners = pd.DataFrame([path["names"] for path in paths for _ in path["points"]])
+    data = pd.concat([rests.assign(what="rest"), points.join(owners).assign(what="path")])
     caption = f"Rests (dots), paths (lines) and the classes' ellipses at {ELLIPSOID_SD} SD."
     return Chart("positions", caption, figure, data.convert_dtypes())

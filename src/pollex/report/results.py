@@ -16,6 +16,7 @@ from pollex.findings import Finding
 from pollex.geometry.calibration import Calibration
 from pollex.geometry.checks import Agreement
 from pollex.motion.results import Layout, Motion, Positions, Trials
+from pollex.report.drawings import Drawings
 from pollex.sync.timeline import Timeline
 
 if TYPE_CHECKING:  # the dataset's report need not wait for the readers of EEG and video
@@ -72,6 +73,7 @@ class SubjectResults:
     analysis: SubjectAnalysis | None  # None without EEG
     findings: tuple[Finding, ...] = ()  # about its files, and its runs that failed
     muscle: "Muscle | None" = None  # None without EMG
+    drawings: Drawings = field(default_factory=Drawings)
 
     @cached_property
     def trials(self) -> pd.DataFrame:

@@ -28,7 +28,8 @@ def write_subject_report(subject: SubjectResults, page: Path, metrics_file: Path
     metrics = subject_metrics(subject)
     write_metrics(metrics, metrics_file)
     with report_style():
-        write_page(page, subject.name, _sections(subject, metrics), subject.simulated)
+        sections = _sections(subject, metrics)
+        write_page(page, subject.name, sections, subject.simulated, subject.drawings)
 
 
 def subject_metrics(subject: SubjectResults) -> Metrics:

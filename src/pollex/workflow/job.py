@@ -43,6 +43,8 @@ class Job:
         place, with any other file that was written beside them or under `folder`.
     folder
         The draft of the job's own folder: its run's, its subject's or the dataset's.
+    earlier
+        That folder itself, whose work/ still holds what the job wrote there the last time.
     settings, run_settings
         The sections that the rule names in the params `settings`, and `run_settings` (by run).
     params, wildcards, threads
@@ -67,7 +69,7 @@ class Job:
         self._inputs = input_names((file for file in snakemake.input if file != marker), root)
         self._user_files = [file for name, file in self._inputs.items() if f"{root}/{name}" != file]
         self._drafts = (root / self._record.name).with_suffix(".partial")
-        self.folder = self._drafts / self.place
+        self.folder, self.earlier = self._drafts / self.place, root / self.place
         self._outputs = [self._drafts / Path(file).relative_to(root) for file in snakemake.output]
         self.output = SimpleNamespace(
             **{
