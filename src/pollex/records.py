@@ -159,7 +159,8 @@ def drop_replaced(root: Path) -> None:
     for aside in read_records(root / OUTDATED):
         successor = read_record(root, aside.name)
         replaced = [name for name in aside.outputs if (root / name).exists()]
-        aside.delete(aside.outputs if successor and successor.key and replaced else replaced)
+        has_rerun = successor and successor.key and successor.outputs.keys() & replaced
+        aside.delete(aside.outputs if has_rerun else replaced)
         if not any(map(aside.owns, aside.outputs)):
             (aside.root / aside.name).unlink()
             prune((aside.root / aside.name).parent, root)

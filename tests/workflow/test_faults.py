@@ -152,7 +152,7 @@ def test_a_failed_group_analysis_costs_only_itself(lab):
     study = pollex.load(lab.results)
     assert study.metrics["effects"] is None
     assert len(study.trials) == len(study.single_trials) == 20
-    assert lab.planned("analyse_group", "analyse") >= {("report_dataset", "")}
+    assert lab.planned("analyse_group", "analyse", "cut_epochs") >= {("report_dataset", "")}
 
 
 def test_files_in_the_way_stop_the_run_and_are_named(lab):

@@ -27,7 +27,7 @@ def test_an_override_or_a_new_subject_reruns_only_its_own_stages(lab, recordings
     lab.configure(overrides={WITH_EEG: {"epochs": {"tmin_s": -2.2}}})
     link_subject(recordings[0], lab.data / "sub-03")
     jobs = lab.planned()
-    assert rules_of(jobs, WITH_EEG) == {"cut_epochs", "export_eeglab", "report_subject"}
+    assert rules_of(jobs, WITH_EEG) == {"export_eeglab", "report_subject"}
     assert {subject for _, subject in jobs} == {WITH_EEG, "sub-03", ""}
 
 
@@ -39,6 +39,17 @@ def test_corrections_and_removed_labels_rerun_only_what_follows(lab):
     assert not {"track", "synchronise", "train", "clean_eeg"} & rules_of(jobs, WITH_EEG)
     assert "train" in rules_of(jobs, AWKWARD)
     assert not {"track", "synchronise"} & rules_of(jobs, AWKWARD)
+
+
+def test_a_subject_that_loses_its_eeg_is_reported_without_it(lab):
+    assert "an EEG of" in lab.run("-n", f"results/{AWKWARD}/movement-epo.fif", fails=True)
+    for file in (lab.data / WITH_EEG / "run-1").glob("eeg*"):
+        file.unlink()
+    lab.run()
+    assert pollex.load(lab.results)[WITH_EEG].metrics["eeg"] is None
+    assert not list((lab.results / WITH_EEG).glob("*.fif"))
+    assert (lab.results / "outdated" / WITH_EEG / "movement-epo.fif").exists()
+    assert not lab.planned()
 
 
 def test_by_mtime_alone_an_input_counts_as_changed_even_if_it_is_older(lab):

@@ -56,9 +56,13 @@ def calibration_of(wildcards):
     return f"{RESULTS}/{owner}/work/calibration.json" if owner else []
 
 
+def has_eeg(wildcards):
+    return any(run.eeg_files for run in plan.runs(wildcards))
+
+
 def if_eeg(file):
     """That file, if the run or the subject has an EEG."""
-    return lambda w: plan.find(file, w) if any(run.eeg_files for run in plan.runs(w)) else []
+    return lambda wildcards: plan.find(file, wildcards) if has_eeg(wildcards) else []
 
 
 def is_simulated(wildcards):

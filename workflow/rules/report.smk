@@ -30,50 +30,82 @@ def subject_findings(wildcards):
     return found + [["run_failed", f"A run is left out. {text}"] for text in texts]
 
 
+of_cameras = each(
+    "run", "camera", videos=videos_of, scans=RESULTS / "{subject}/{run}/work/scan-{camera}.parquet"
+)
+of_runs = each(
+    "run",
+    calibration=calibration_of,
+    agreement=RESULTS / "{subject}/{run}/work/agreement.json",
+    timeline=RESULTS / "{subject}/{run}/work/timeline.parquet",
+    motion=RESULTS / "{subject}/{run}/work/motion.parquet",
+    positions=RESULTS / "{subject}/{run}/work/positions.parquet",
+    trials=RESULTS / "{subject}/{run}/work/trials.json",
+    eeg=eeg_of,
+)
+of_subject = {
+    "layout": RESULTS / "{subject}/work/layout.json",
+    "comparison": RESULTS / "{subject}/work/comparison.json",
+}
+reported = {
+    "report": report(
+        RESULTS / "{subject}/report.html", category="Subjects", labels={"subject": "{subject}"}
+    ),
+    "metrics": RESULTS / "{subject}/metrics.json",
+    "config": RESULTS / "{subject}/config.yaml",
+}
+
+
 rule report_subject:
-    """Analyse the subject's EEG, and write its page, with the figures and averages beside it."""
+    """All that follows from a subject's trials: its epochs, analyses, averages, page and figures."""
     input:
-        each(
-            "run",
-            "camera",
-            videos=videos_of,
-            scans=RESULTS / "{subject}/{run}/work/scan-{camera}.parquet",
-        ),
-        each(
-            "run",
-            calibration=calibration_of,
-            agreement=RESULTS / "{subject}/{run}/work/agreement.json",
-            timeline=RESULTS / "{subject}/{run}/work/timeline.parquet",
-            motion=RESULTS / "{subject}/{run}/work/motion.parquet",
-            positions=RESULTS / "{subject}/{run}/work/positions.parquet",
-            trials=RESULTS / "{subject}/{run}/work/trials.json",
-        ),
-        layout=RESULTS / "{subject}/work/layout.json",
-        comparison=RESULTS / "{subject}/work/comparison.json",
-        epochs=if_eeg(RESULTS / "{subject}/epochs.csv"),
-        muscle=if_eeg(RESULTS / "{subject}/work/muscle.json"),
-        cleaning=if_eeg(RESULTS / "{subject}/cleaned/cleaning.json"),
+        of_cameras,
+        of_runs,
+        **of_subject,
+        sidecars=eeg_sidecars_of,
+        cleaning=RESULTS / "{subject}/cleaned/cleaning.json",
+        applies=lambda w: [] if has_eeg(w) else f"an EEG of {w.subject}",
         changed=changed("report_subject"),
     output:
-        report=report(
-            RESULTS / "{subject}/report.html", category="Subjects", labels={"subject": "{subject}"}
-        ),
-        metrics=RESULTS / "{subject}/metrics.json",
-        config=RESULTS / "{subject}/config.yaml",
+        **reported,
+        movement=RESULTS / "{subject}/movement-epo.fif",
+        pulse=RESULTS / "{subject}/pulse-epo.fif",
+        movement_clean=RESULTS / "{subject}/movement-clean-epo.fif",
+        pulse_clean=RESULTS / "{subject}/pulse-clean-epo.fif",
+        fates=RESULTS / "{subject}/epochs.csv",
         analysis=RESULTS / "{subject}/work/analysis.json",
     params:
         settings=settings_of(*REPORTED),
         run_settings=settings_of(*REPORTED, each_run=True),
+        participant=lambda wildcards: plan.subject(wildcards).participant,
         simulated=is_simulated,
         findings=subject_findings,
         code=code_hash("report_subject"),
     log:
         RESULTS / "{subject}/logs/report_subject.log",
     resources:
-        mem_mb=memory_for(epochs_named("pulse-clean"), 8, base_mb=1500),
-        runtime=20,
+        mem_mb=memory_for(recorded_eeg, 11, base_mb=1500),
+        runtime=30,
     script:
         "../scripts/report_subject.py"
+
+
+# Snakemake passes over the rule whose input `applies` is a file that nothing makes.
+use rule report_subject as report_subject_without_eeg with:
+    input:
+        of_cameras,
+        of_runs,
+        **of_subject,
+        applies=lambda w: f"a lack of EEG in {w.subject}" if has_eeg(w) else [],
+        changed=changed("report_subject_without_eeg"),
+    output:
+        **reported,
+    resources:
+        mem_mb=1500,
+        runtime=10,
+
+
+ruleorder: report_subject > report_subject_without_eeg
 
 
 rule report_dataset:
@@ -108,12 +140,17 @@ rule report_dataset:
         "../scripts/report_dataset.py"
 
 
-# Targets for parts of those two jobs, which always rerun together.
+# Targets for parts of those jobs.
+
+
+rule cut_epochs:
+    input:
+        lambda _: for_each(if_eeg(RESULTS / "{subject}/epochs.csv"), "subject"),
 
 
 rule analyse:
     input:
-        lambda _: for_each(RESULTS / "{subject}/work/analysis.json", "subject"),
+        lambda _: for_each(if_eeg(RESULTS / "{subject}/work/analysis.json"), "subject"),
 
 
 rule analyse_group:

@@ -1,4 +1,4 @@
-"""The analyses for further work: averages as MNE's files, and tables for a mixed model."""
+"""Results for further work: epochs and averages as MNE's files, and tables for a mixed model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,13 +10,43 @@ import numpy as np
 import pandas as pd
 
 from pollex import work
+from pollex.config.eeg import EpochSettings, RejectionSettings
+from pollex.eeg import emg, epochs
 from pollex.eeg.names import fif_channel, fif_text
+from pollex.eeg.rejection import select_trials
 from pollex.eeg.results import MEASURES, Averages, Responses, SubjectAnalysis
 from pollex.eeg.scalp import HEAD_RADIUS_M, mirrored, nearest
 from pollex.motion.results import COLUMNS
 
 EVOKED_FILES = {"movement": "movement-ave.fif", "flash": "pulse-ave.fif"}
 POWER_FILE = "movement-tfr.h5"
+
+
+def write_all_epochs(
+    folder: Path,
+    recorded: epochs.Recordings,
+    cleaned: epochs.Recordings,
+    trials: pd.DataFrame,
+    speed: epochs.Speed,
+    settings: EpochSettings,
+    rejection: RejectionSettings,
+) -> tuple[pd.DataFrame, emg.Muscle | None]:
+    """Write the EEG around each onset, pulse and burst of the EMG, as recorded and cleaned.
+
+    `trials` is from `epochs.trial_table`. Returns the rows of epochs.csv, and the EMG's analysis.
+    """
+    others, muscle = settings.other_statuses, None
+    fates = select_trials(cleaned, trials, settings, rejection, others).fates
+    wanted, kept = trials[trials["status"].isin(["ok", *others])], trials[fates["epoch"].notna()]
+    for lock in (lock for lock, anchor in epochs.ANCHORS.items() if anchor in trials):
+        epochs.write_epochs(folder / f"{lock}-epo.fif", recorded, wanted, lock, settings)
+        clean_file = folder / f"{lock}-clean-epo.fif"
+        clean = epochs.write_epochs(clean_file, cleaned, kept, lock, settings, speed)
+        if lock == "emg" and (found := emg.analyse_muscle(clean)):
+            muscle, averages = found
+            mne.write_evokeds(folder / "emg-ave.fif", averages, verbose="error")
+        del clean  # before the next set is cut: each can take a gigabyte
+    return fates, muscle
 
 
 def write_analysis(analysis: SubjectAnalysis, file: Path, folder: Path) -> None:
