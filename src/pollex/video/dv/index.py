@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import islice
 from math import nan
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
 from av.container import InputContainer
@@ -53,12 +53,8 @@ _MAX_CHUNK_BYTES = 1 << 26
 _TRAILER_BYTES, _TRAILER_BYTES_PER_FRAME = 1 << 16, 48  # the last sound, and the index itself
 
 
-class Entry(NamedTuple):
-    """A frame, or a piece of one."""
-
-    offset: int
-    size: int
-    stamp_s: float  # by the container; NaN where it has lost count
+# A frame, or a piece of one: offset, size, and time by the container; NaN where it lost count.
+Entry = tuple[int, int, float]
 
 
 @dataclass
@@ -142,7 +138,7 @@ def _entries(file: DvFile, container: InputContainer | None) -> Iterator[Entry]:
     if "mov" in kinds:
         unit_s = tick_s(stream)
         shown = (entry for entry in stream.index_entries if not entry.is_discard)
-        return (Entry(entry.pos, entry.size, entry.timestamp * unit_s) for entry in shown)
+        return ((entry.pos, entry.size, entry.timestamp * unit_s) for entry in shown)
     return _demuxed_frames(file, container)
 
 
@@ -153,7 +149,7 @@ def _demuxed_frames(file: DvFile, container: InputContainer) -> Iterator[Entry]:
         start = packet.pos or 0
         skip = file.read(start, _MAX_WRAPPING_BYTES).find(memoryview(packet)[:HEADER_BYTES])
         stamp_s = np.nan if packet.pts is None else packet.pts * unit_s
-        yield Entry(start + skip, packet.size, stamp_s) if skip >= 0 else Entry(start, 0, stamp_s)
+        yield (start + skip, packet.size, stamp_s) if skip >= 0 else (start, 0, stamp_s)
 
 
 def is_raw_dv25(path: Path) -> bool:
@@ -184,7 +180,7 @@ def raw_frames(file: DvFile) -> Iterator[Entry]:
             if size == frame_bytes and not is_aligned and not _ends_in_place(file, start, layout):
                 size -= 1  # bytes are missing somewhere within it
             # A piece without a header may be the rest of any number of frames, or of none.
-            yield Entry(start, size, count * period_s if is_aligned or start == offset else nan)
+            yield (start, size, count * period_s if is_aligned or start == offset else nan)
             count += 1
         offset = end
 
@@ -201,12 +197,10 @@ def avi_frames(file: DvFile, index: IndexEntries) -> Iterator[Entry]:
         if tag in video_tags:
             if size and _is_complete(index, offset, file.size):
                 for entry in index:
-                    yield Entry(
-                        entry.pos + _CHUNK_HEADER.size, entry.size, entry.timestamp * tick_s
-                    )
+                    yield (entry.pos + _CHUNK_HEADER.size, entry.size, entry.timestamp * tick_s)
                 return
             if size:
-                yield Entry(offset, size, ticks * tick_s)
+                yield (offset, size, ticks * tick_s)
             ticks += 1
         elif tag == b"strh":
             header = file.read(offset, _STREAM_HEADER.size).ljust(_STREAM_HEADER.size)
@@ -216,7 +210,7 @@ def avi_frames(file: DvFile, index: IndexEntries) -> Iterator[Entry]:
                 tick_s = scale / rate if rate else nan
             streams += 1
         elif not tag and ticks:
-            yield Entry(offset, 0, nan)
+            yield (offset, 0, nan)
 
 
 def _is_complete(index: IndexEntries, first_offset: int, file_bytes: int) -> bool:
