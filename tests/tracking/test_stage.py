@@ -18,9 +18,11 @@ from pollex.simulate.filming import film
 from pollex.simulate.optics import aim
 from pollex.simulate.scenario import CAMERA_1, IDEAL, TINY
 from pollex.simulate.thumb import perform
-from pollex.tracking import read_scan, require_marker, track_to_csv, track_video, write_scan
+from pollex.tracking import read_scan, require_marker, survey, track_to_csv, track_video, write_scan
 from pollex.tracking.pixels import Hints, Pixels
+from pollex.video import decode, packets
 from tests.tracking.scenes import Disc, MemoryVideo, Set, beside
+from tests.video.captures import transcode
 
 DEFAULTS = {"video": VideoSettings(), "tracking": TrackingSettings()}
 MORSE = {
@@ -72,6 +74,18 @@ def test_the_table_has_a_row_for_each_field_and_empty_cells_for_gaps(tmp_path):
     assert len(seen) == 140
     np.testing.assert_allclose(seen[["x_px", "y_px"]], scene.marker.path(seen.time_s), atol=0.06)
     assert {path.name for path in tmp_path.iterdir()} == {"cam.mkv", "out.csv"}
+
+
+def test_a_compressed_video_is_decoded_once_though_part_of_it_is_surveyed(tmp_path, monkeypatch):
+    scene, decoded = Set(size_px=(384, 256)), []
+    path = transcode(tmp_path / "a.mp4", scene.frames(), "libx264", g="50", sc_threshold="0")
+    monkeypatch.setattr(survey, "STRETCH_S", 2.8)  # ends between two key frames
+    monkeypatch.setattr(decode, "EXCERPT_BYTES", 50 * 384 * 256 * 2 // 3)
+    monkeypatch.setattr(packets, "_is_damaged", decoded.append)  # asked once about each frame
+    scan = track_video([path])
+    assert np.sqrt(np.mean(scene.errors_px(scan) ** 2)) < 0.15
+    assert len(true_spans(scan.lamp > 0.5)) == len(scene.flashes_s)
+    assert 200 <= len(decoded) < 210  # with a few for the flags, and the report's picture
 
 
 def test_the_table_never_replaces_the_video(video, tmp_path):
