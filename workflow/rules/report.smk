@@ -57,7 +57,7 @@ reported = {
 
 
 rule report_subject:
-    """All that follows from a subject's trials: its epochs, analyses, averages, page and figures."""
+    """All that follows from a subject's trials: its epochs, averages, page and figures."""
     input:
         of_cameras,
         of_runs,

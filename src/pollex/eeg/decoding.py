@@ -236,9 +236,8 @@ def band_pass(data: Floats, band_hz: tuple[float, float], rate_hz: float) -> Non
     padded = fft.next_fast_len(2 * length, real=True)  # so that nothing wraps round
     gain = fft.rfft(impulse_response, padded)
     for trial in data:
-        trial[:] = fft.irfft(gain * fft.rfft((trial - trial[:, :1]).astype(float), padded), padded)[
-            :, :length
-        ]
+        spectrum = fft.rfft((trial - trial[:, :1]).astype(float), padded)
+        trial[:] = fft.irfft(gain * spectrum, padded)[:, :length]
 
 
 def _stretches(

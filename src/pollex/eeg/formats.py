@@ -76,8 +76,10 @@ def _open_edf(path: Path, whole_stim: bool) -> Opened:
     one_rate = len(set(np.diff(bounds)[is_signal])) == 1
     # MNE resamples slower channels rightly only if it reads them whole, and codes only as stim.
     stim = "auto" if whole_stim or not one_rate else None
+    # Not `read_raw`, which imports the readers of all formats.
+    reader = mne.io.read_raw_bdf if _sample_bytes(path) == 3 else mne.io.read_raw_edf
     # Latin-1 takes any byte; many recorders ignore that the standard asks for UTF-8.
-    raw = mne.io.read_raw(path, preload=not one_rate, stim_channel=stim, encoding="latin1")
+    raw = reader(path, preload=not one_rate, stim_channel=stim, encoding="latin1")
 
     pauses_s = np.empty(0)
     if not is_continuous:
