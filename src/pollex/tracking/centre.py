@@ -155,7 +155,7 @@ def _pooled(values: Floats) -> Floats:
 
 
 def _larger(pairs: Floats) -> Floats:
-    """Of each of (n, 2). NumPy's `max` is twenty times slower along so short an axis."""
+    """Of each of (n, 2). NumPy's `max` is far slower along so short an axis."""
     return np.maximum(pairs[:, 0], pairs[:, 1])
 
 
@@ -284,9 +284,8 @@ def _reconstruct(seed: Luma, luma: Luma, steps: int) -> Luma:
     inner, limit, grown = line[row:-row], limit.ravel()[row:-row], np.empty(rows * row, np.uint8)
     for step in range(steps):
         for apart in (count, row)[: 2 - step % 2]:  # rows are two pixels apart
-            np.maximum(
-                line[row - apart :][: len(grown)], line[row + apart :][: len(grown)], out=grown
-            )
+            before, after = (line[row + way :][: len(grown)] for way in (-apart, apart))
+            np.maximum(before, after, out=grown)
             np.minimum(np.maximum(grown, inner, out=grown), limit, out=inner)
     return level[1:-1, 1:]
 

@@ -12,7 +12,7 @@ from pollex.arrays import Floats, Ints
 from pollex.tracking.detect import Response, clearest, glimpse, search
 from pollex.tracking.follow import NEAR_RADII, Follower
 from pollex.tracking.pixels import Pixels
-from pollex.tracking.sightings import MIN_CONTRAST, NO_SIGHTINGS, Sightings, Spotter
+from pollex.tracking.sightings import MAX_GROWTH, MIN_CONTRAST, NO_SIGHTINGS, Sightings, Spotter
 from pollex.tracking.survey import Survey
 from pollex.video.source import Batch, VideoInfo
 
@@ -56,14 +56,15 @@ class MarkerSearch:
         return np.r_[known, self._spotter.sight(pixels, np.r_[searched, glimpsed], looks)]
 
     def _with_gaps_searched(self, pixels: Pixels, found: Sightings) -> Sightings:
-        looks, candidates = self._survey.looks, self._survey.candidates
-        frames = np.arange(len(pixels.frames))
+        looks, frames = self._survey.looks, np.arange(len(pixels.frames))
+        # A decoy of another size, such as the nail's glint, comes and goes: that is no gap.
+        ratios = np.abs(np.log(looks[:, :1] / looks[: self._survey.candidates, 0]))
+        needed_px = looks[ratios.min(axis=1) < np.log(MAX_GROWTH), 0]
 
         def gaps(found: Sightings, every: int) -> Ints:
-            """A decoy, such as the nail's glint, comes and goes: it is no gap, and fills none."""
-            counted = found["frame"][np.isin(found["look"][:, 0], looks[:candidates, 0])]
+            counted = found["frame"][np.isin(found["look"][:, 0], needed_px)]
             due = (pixels.frames % every == 0) | (frames == frames[-1])
-            return frames[due & (np.bincount(counted, minlength=len(frames)) < candidates)]
+            return frames[due & (np.bincount(counted, minlength=len(frames)) < len(needed_px))]
 
         def extended(found: Sightings, rough: Floats) -> Sightings:
             return self._follower.extend(pixels, found, self._spotter.sight(pixels, rough, looks))
