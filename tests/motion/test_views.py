@@ -41,9 +41,9 @@ CAMERAS = {
 MM = ["amplitude_mm", "path_mm", "peak_speed_mm_s"]
 
 
-def filmed(cameras, hidden=None, pulse_s=PULSE_S, **known):
+def filmed(cameras, hidden=None, pulse_s=PULSE_S, true_mm=TRUE_MM, **known):
     """`hidden` has, for some cameras, the fields in which they do not see the marker."""
-    points_px = np.array([each.project(TRUE_MM) for each in cameras.values()])
+    points_px = np.array([each.project(true_mm) for each in cameras.values()])
     points_px += np.random.default_rng(1).normal(0, 0.04, points_px.shape)
     for name, fields in (hidden or {}).items():
         points_px[list(cameras).index(name), fields] = np.nan
@@ -100,6 +100,17 @@ def test_a_position_that_one_camera_never_sees_costs_no_trial(blind, calibration
     assert_true(trials)
     assert list(trials["views"]) == [1 if "C" in move else 2 for move in MOVES]
     assert trials.loc[trials["views"] == 1, MM].isna().all(axis=None)
+
+
+def test_a_bent_move_in_one_view_is_timed_as_that_camera_alone_would_time_it():
+    bend_mm = np.array([0, 3.0, 0])
+    bends = [(t + 0.25 + 0.3 * n, 0.25, (-1) ** n * bend_mm) for t in PULSE_S for n in (0, 1)]
+    true_mm = TRUE_MM + path_mm(TIME_S, 0, bends)
+    true_mm[:, 2] += 0.8 * true_mm[:, 1]  # depth, which a regression on one view would add
+    hidden = {"cam2": during(3, -1, 2) | during(6, -1, 2)}
+    both = pollex.find_trials(filmed(first(2), hidden, true_mm=true_mm), rig(2))
+    alone = pollex.find_trials(filmed(first(1), true_mm=true_mm))
+    assert list(both["onset_s"][[3, 6]]) == pytest.approx(alone["onset_s"][[3, 6]], abs=0.0011)
 
 
 def test_a_short_gap_over_an_onset_costs_no_millimetres_if_another_camera_saw_it():

@@ -64,8 +64,10 @@ def find_motion(
     spans_s = np.c_[rough.start_s, rough.end_s]
     resting = ~intervals.overlaps(spans_s, track.time_s - NEAR_S, track.time_s + NEAR_S)
     longest_gap = max(fields_in(gaps.max_fill_s, track.period_s), 1)
+    pictures_px = None, None, *track.views_px.values()
     joined, measured, *cameras = (
-        _Source(points, motion, resting, longest_gap) for points in (seen_path, *sources)
+        _Source(points, picture_px, motion, resting, longest_gap)
+        for points, picture_px in zip((seen_path, *sources), pictures_px, strict=True)
     )
     timer = _Timer(motion, bridged(path), joined, measured, cameras, moves.onset_share)
     spans = np.rint((spans_s - track.time_s[0]) / track.period_s).astype(int) + np.array([0, 1])
@@ -110,6 +112,7 @@ class _Source:
     """The path as it was measured, as one camera tells it, or joined from those."""
 
     points: Floats  # (n, d) NaN where this source has none
+    picture_px: Floats | None  # (n, 2) what it is made from, if that is one camera's view
     motion: Motion
     resting: Bools  # (n,) well away from any move
     longest_gap: int  # in fields, that does not hide a move
@@ -122,6 +125,14 @@ class _Source:
     def autocovariance(self) -> Floats:
         floor = NOISE_FLOOR_SHARE * self.motion.least
         return rest_autocovariance(self.points, self.resting, self.motion.track.period_s, floor)
+
+    @cached_property
+    def as_seen(self) -> Floats:
+        """The matrix back to one camera's pixels: the depth that was added to them is a guess."""
+        if self.picture_px is None:
+            return np.eye(self.points.shape[1])
+        steps = np.diff(self.points[self.known], axis=0)
+        return np.linalg.lstsq(steps, np.diff(self.picture_px[self.known], axis=0))[0]
 
     def sees(self, onset_s: float, offset_s: float) -> bool:
         """Whether it saw both ends of a move, and missed no more than a short gap of the rest."""
@@ -211,7 +222,7 @@ class _Timer:
             return None
         fine, path = fit_path(fields, points, source.autocovariance)
         time_s, core = track.time_s[0] + fine * track.period_s, (fine >= start - 1) & (fine <= stop)
-        speeds = speed(path, time_s[1] - time_s[0])
+        speeds = speed(path @ source.as_seen, time_s[1] - time_s[0])
         peak = float(speeds[core].max())
         # The move is all of the fast parts that reach into its core, but for mere glitches.
         spans = true_spans(speeds >= self.onset_share * peak) - np.array([0, 1])
@@ -226,7 +237,7 @@ class _Timer:
             away_s=float(time_s[away.argmax()]),
             amplitude_mm=float(np.linalg.norm(path[-1] - path[0])),
             path_mm=float(np.linalg.norm(np.diff(way, axis=0), axis=1).sum()),
-            peak_speed_mm_s=peak,
+            peak_speed_mm_s=float(speed(path, time_s[1] - time_s[0])[core].max()),
         )
 
     def _loses(self, source: _Source, start: int, stop: int) -> bool:
