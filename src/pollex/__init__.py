@@ -10,7 +10,7 @@ _HOMES = {
     "load": "pollex.results",
     "PollexError": "pollex.errors",
     "read_triggers": "pollex.eeg.triggers",
-    "synchronise": "pollex.sync",
+    "synchronise": "pollex.sync.run",
     "track_video": "pollex.tracking",
     "triangulate": "pollex.geometry.triangulate",
 }

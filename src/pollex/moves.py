@@ -119,8 +119,10 @@ def _under_way(path: Floats, known: Bools, period_s: float) -> Bools:
     """(n,) from a path in units of the least move."""
 
     def blurred_speed(blur_s: float, bounds: tuple[float, float]) -> tuple[Floats, float]:
-        blurred = scipy.ndimage.gaussian_filter1d(path, blur_s / period_s, axis=0, mode="nearest")
-        own = speed(blurred, period_s)
+        own = speed(
+            scipy.ndimage.gaussian_filter1d(path, blur_s / period_s, axis=0, mode="nearest"),
+            period_s,
+        )
         resting = np.quantile(own[known], 0.3) if known.any() else 0.0
         return own, float(np.clip(OVER_RESTING * resting, *bounds))
 

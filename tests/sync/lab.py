@@ -7,8 +7,8 @@ import numpy as np
 from pollex.config.sync import EegSettings, SyncSettings
 from pollex.geometry.camera import Camera
 from pollex.geometry.triangulate import Rig
-from pollex.sync import synchronise
 from pollex.sync.match import Edges
+from pollex.sync.run import synchronise
 from pollex.sync.triggers import Train, Triggers
 from pollex.tracking.scan import Scan, Scene
 

@@ -102,7 +102,8 @@ def test_a_break_does_not_hide_a_drop_in_the_move_before_it():
     in_move_s = lab.onset_s[8] + 0.4 * lab.duration_s[8]
     losses = (in_move_s, 0.08, "nothing"), (lab.pulse_s[9] - 0.1, 1.3, "break")
     timeline = changed(lab, "cam2", losses=losses).timeline(triggers=None)
-    assert lab.errors(timeline).marked[8]
+    assert_right(lab, timeline, fewer_views=[8, 9], clock_ms=10)
+    assert lab.errors(timeline).views[8] == 1  # camera 1's timecode covers it
 
 
 def test_a_leap_in_both_views_marks_its_move():
@@ -349,3 +350,26 @@ def test_equal_drops_in_two_cameras_do_not_hide_the_trials_between_them(between,
     errors = lab.errors(lab.timeline("usual" if with_eeg else None))
     assert errors.worst_px[~errors.marked].max() < 1
     assert set(np.flatnonzero(errors.marked)) <= {6, *between}  # the first drop may lie in trial 6
+
+
+def test_one_flash_that_fits_by_luck_does_not_measure_a_pause():
+    lab = Lab(8)
+    pause = lab.pulse_s[0] + 0.25, lab.pulse_s[2] - lab.pulse_s[0], "break"
+    timeline = changed(lab, "cam1", losses=(pause,)).timeline(None)
+    assert kinds(timeline) == ["pause"]
+    assert timeline.uncertain_s.tolist() == [
+        [pytest.approx(timeline.pulse_s[0] + 0.25, abs=0.03)] * 2
+    ]
+
+
+def test_frames_lost_with_the_start_of_the_last_flash_put_its_trial_in_doubt():
+    lab = changed(Lab(26), "cam1", losses=((Lab(26).pulse_s[19] - 0.2, 0.28, "nothing"),))
+    triggers = lab.triggers(lab.train(np.delete(lab.pulse_s, 4)))  # so that one more may be lost
+    assert lab.errors(lab.timeline(triggers, [lab.scan(0)])).marked[19]
+
+
+def test_an_eeg_that_lost_samples_casts_no_doubt_on_the_trials_before_it_started():
+    lab = Lab(3)
+    loss = lab.pulse_s[12] + 2, 0.3, "nothing"
+    errors = lab.errors(changed(lab, "eeg", start_s=lab.pulse_s[4] - 2, losses=(loss,)).timeline())
+    assert np.flatnonzero(errors.marked).tolist() == [12, 13, 19]

@@ -6,8 +6,7 @@ import pytest
 
 from pollex.errors import PollexError
 from pollex.intervals import overlaps
-from pollex.sync import compare_runs
-from pollex.sync.timeline import read_timeline, write_timeline
+from pollex.sync.timeline import compare_runs, read_timeline, write_timeline
 from tests.sync.lab import RIG, Lab
 
 MISREAD = [0, 0.02, 0.1, 0.9, 0.98, 1], [0, 0.02, 0.4, 0.6, 0.98, 1]

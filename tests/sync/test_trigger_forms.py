@@ -164,3 +164,15 @@ def test_a_splice_is_found_and_a_muscle_or_a_trigger_is_none(tmp_path, lost_s):
     raw.save(tmp_path / "eeg_raw.fif", verbose=False)
     splices_s = read_triggers(tmp_path / "eeg_raw.fif").splices_s
     assert splices_s == pytest.approx([128] if lost_s else [], abs=0.01)
+
+
+@pytest.mark.parametrize("lost", [8, 48])
+def test_splices_in_a_real_recording(real, tmp_path, lost):
+    raw = mne.io.read_raw(real / "eeg" / "S001R03.edf", verbose=False)
+    at = np.arange(900, 19_000, 1111)
+    spliced = np.delete(raw.get_data(), at[:, None] + range(lost), axis=1)
+    mne.io.RawArray(spliced, raw.info, verbose=False).save(tmp_path / "eeg_raw.fif", verbose=False)
+    found_s = read_triggers(tmp_path / "eeg_raw.fif").splices_s
+    apart_s = np.abs(found_s - (at - lost * np.arange(len(at)))[:, None] / 160)
+    assert (apart_s.min(axis=1) < 0.05).mean() > 0.85
+    assert len(found_s) < 2 * len(at)

@@ -6,7 +6,7 @@ from pollex.geometry.checks import Agreement, check_calibration, read_footage
 from pollex.geometry.triangulate import triangulate
 from pollex.motion.results import write_motion
 from pollex.motion.steps import track_motion
-from pollex.sync import synchronise
+from pollex.sync.run import synchronise
 from pollex.sync.timeline import write_timeline
 from pollex.tracking.scan import read_scan
 from pollex.work import read_json, write_json

@@ -1,47 +1,75 @@
 """Where samples may be missing from a recording that does not say so.
 
-The last few samples of all channels predict the next one (a vector autoregression). Across a splice
-that fails in many channels at once, and for an instant. A trigger is in one channel alone, and a
-muscle goes on for longer. A large pop of an electrode can pass for a splice.
+The recording itself teaches what a splice looks like. Its windows of a few samples are compared
+with windows whose halves were taken from different times, and the filters that tell the two apart
+best give the likelihood ratio (a quadratic discriminant). They use whatever carries on across an
+instant: slow waves, rhythms, and the phase of the mains. A large pop of an electrode can pass for
+a splice; a muscle goes on for longer.
 """
 
 import numpy as np
+from scipy.linalg import eigh
 
 from pollex.arrays import Floats
 
-ORDER = 2
-MOST_CHANNELS = 32  # the work grows as their square
-LARGEST_SD = 5.0  # that one channel counts for
-OVER_USUAL = 1.3  # times a usual second's largest error; at 1.2, plain noise sometimes passes
+SIDE = 5  # samples of a window, on each side of the splice
+MOST_CHANNELS, MOST_WINDOWS, FILTERS = 32, 8000, 16
+LOSSES_S = np.geomspace(0.02, 1, 7)  # of the splices that are made to learn from
+LARGEST_SD = 7.0  # that one filter counts for
+OVER_USUAL = 2.0  # times a usual second's largest score, which plain noise hardly ever reaches
 
 
-def prediction_errors(samples: Floats) -> Floats:
-    """(n,) how far each of the (channels, n) samples lies from its prediction, in SD."""
-    change = np.diff(samples[:: -(-len(samples) // MOST_CHANNELS)])
-    count = change.shape[1] - ORDER
-    if count < 10 * ORDER * len(change):  # too few to learn from
-        return np.zeros(samples.shape[1])
-    change /= change.std(axis=1, keepdims=True) + 1e-30
-    past, present = np.vstack([change[:, n : n + count] for n in range(ORDER)]), change[:, ORDER:]
-    weights = np.linalg.solve(past @ past.T + np.eye(len(past)), past @ present.T)
-    errors = present - weights.T @ past
-    # Whitened symmetrically, so that what happens in one channel stays in one row.
-    variances, axes = np.linalg.eigh(errors @ errors.T / count)
-    errors = axes / np.sqrt(variances + 1e-4) @ axes.T @ errors
-    return np.r_[np.zeros(ORDER + 1), np.linalg.norm(errors.clip(-LARGEST_SD, LARGEST_SD), axis=0)]
+def learn_filters(samples: Floats, rate_hz: float) -> Floats:
+    """(taps, channels, filters) for the changes of (channels, n) samples; zero if n is too few."""
+    change = np.diff(samples)
+    power, taps = np.mean(change**2, axis=1), 2 * SIDE - 1
+    kurtosis = np.mean(np.square(change**2), axis=1) / (power**2 + 1e-300)
+    # Neither a flat channel, nor one that steps by itself, as a trigger does.
+    used = np.flatnonzero((power > 0) & (kurtosis < 3 * np.median(kurtosis)))
+    used = used[:: max(-(-len(used) // MOST_CHANNELS), 1)]
+    filters = np.zeros((taps, len(samples), FILTERS))
+    count = len(change.T) - int(rate_hz * LOSSES_S[-1]) - taps
+    if not len(used) or count < 10 * taps * len(used):
+        return filters
+    scaled = samples[used].T / np.sqrt(power[used])
+    rows = np.linspace(0, count - 1, min(count, MOST_WINDOWS)).astype(int)[:, None] + range(
+        2 * SIDE
+    )
+    lost = np.resize(np.ceil(rate_hz * LOSSES_S).astype(int), len(rows))[:, None]
+    spliced, whole = (
+        np.diff(scaled[taken], axis=1).reshape(len(rows), -1)
+        for taken in (rows + lost * (np.arange(2 * SIDE) >= SIDE), rows)
+    )
+    covariances = []
+    for windows in (spliced, whole):
+        size = np.linalg.norm(windows, axis=1, keepdims=True)
+        windows /= np.maximum(size / np.median(size), 1)  # so that no artefact prevails
+        covariances.append(windows.T @ windows / len(rows) + 1e-4 * np.eye(len(windows.T)))
+    ratios, axes = eigh(*covariances)
+    best = (axes * np.sqrt((1 - 1 / ratios).clip(0)))[:, -FILTERS:].reshape(taps, len(used), -1)
+    filters[:, used, : best.shape[-1]] = best / np.sqrt(power[used, None])
+    return filters
 
 
-def peaks(errors: Floats, rate_hz: float) -> Floats:
-    """(seconds, 3) the time and size of each second's largest error, and the level around it."""
-    width = max(round(rate_hz), 2 * ORDER)
-    seconds = np.pad(errors, (0, -len(errors) % width)).reshape(-1, width)
+def splice_scores(samples: Floats, filters: Floats) -> Floats:
+    """(n,) the evidence that samples are missing before each of the (channels, n)."""
+    used = filters.any(axis=(0, 2))
+    change = np.pad(np.diff(samples[used]), [(0, 0), (SIDE, SIDE - 1)])
+    count = samples.shape[1]
+    output = sum(tap.T @ change[:, n : n + count] for n, tap in enumerate(filters[:, used]))
+    return np.square(output).clip(max=LARGEST_SD**2).sum(axis=0)
+
+
+def peaks(scores: Floats, rate_hz: float) -> Floats:
+    """(seconds, 3) the time and size of each second's largest score, and the level around it."""
+    width = max(round(rate_hz), 2 * SIDE)
+    seconds = np.pad(scores, (0, -len(scores) % width)).reshape(-1, width)
     time_s = (width * np.arange(len(seconds)) + seconds.argmax(axis=1)) / rate_hz
-    # A splice spoils its own sample, and the next ones that are predicted from it.
-    around = np.partition(seconds, -ORDER - 2, axis=1)[:, -ORDER - 2]
+    around = np.partition(seconds, -2 * SIDE, axis=1)[:, -2 * SIDE]  # beyond the splice's windows
     return np.column_stack([time_s, seconds.max(axis=1), around])
 
 
 def find_splices(peaks: Floats) -> Floats:
     """The times of those of a whole recording's `peaks` that stand out."""
     time_s, size, around = peaks.T
-    return time_s[size > OVER_USUAL * np.maximum(np.quantile(size, 0.75), around)]
+    return time_s[size > OVER_USUAL * np.maximum(np.median(size), around)]

@@ -18,7 +18,7 @@ from mne.io import BaseRaw
 
 from pollex.arrays import Bools, Floats, Ints, true_spans
 from pollex.eeg.read import last_sample_s, pauses_s, read_eeg
-from pollex.eeg.splices import find_splices, peaks, prediction_errors
+from pollex.eeg.splices import find_splices, learn_filters, peaks, splice_scores
 from pollex.sync.match import Edges
 from pollex.sync.triggers import RETURN, Train, Triggers
 
@@ -105,12 +105,16 @@ def _channel_trains(raw: BaseRaw) -> tuple[list[Train], Floats, int]:
     longest = min(VALUES_IN_MEMORY / len(names), LONGEST_CHUNK_S * rate_hz)
     length = ceil(raw.n_times / ceil(raw.n_times / longest))  # the last chunk is no stub
     margin, checksum, trains, seconds = 4 * _lag_samples(rate_hz), 0, list[Train](), []
+    middle = (raw.n_times - length) // 2  # at the start, the cap may not be on yet
+    filters = learn_filters(
+        np.nan_to_num(raw.get_data(start=middle, stop=middle + length)), rate_hz
+    )
     for start in range(0, raw.n_times, length):
         first = max(start - margin, 0)
         chunk = np.nan_to_num(raw.get_data(start=first, stop=start + length + margin), copy=False)
         checksum = zlib.crc32(chunk[:, ::margin].tobytes(), checksum)
-        errors = prediction_errors(chunk)[start - first :][:length]
-        seconds.append(peaks(errors, rate_hz) + np.array([start / rate_hz, 0, 0]))
+        scores = splice_scores(chunk, filters)[start - first :][:length]
+        seconds.append(peaks(scores, rate_hz) + np.array([start / rate_hz, 0, 0]))
         for found, signal in zip(steps, chunk, strict=True):
             samples, heights = _find_steps(signal, rate_hz)
             own = (samples + first >= start) & (samples + first < start + length)

@@ -52,7 +52,7 @@ class CameraLook:
 
     @property
     def flash_s(self) -> Floats:
-        return self.lamp.flashes.time_s if self.lamp else np.empty(0)
+        return self.lamp.dated.time_s if self.lamp else np.empty(0)
 
 
 @dataclass
@@ -111,7 +111,7 @@ def _check_camera(look: RunLook, camera: CameraLook, threads: int) -> None:
             threads,
             keypoints=run.tracks.get(camera.name),
         )
-        camera.scan, camera.lamp = scan, Recorder.of(camera.name, scan).sharp()
+        camera.scan, camera.lamp = scan, Recorder.of(camera.name, scan)
         moves = find_moves(scan.time_s, scan.candidates_px[:, 0])
         camera.move_s = moves.start_s
         if np.isfinite(scan.candidates_px[:, 0]).any():

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from itertools import combinations, pairwise, permutations
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.spatial.distance import cdist, pdist
 
 from pollex.arrays import Bools, Floats, Ints
 
@@ -81,7 +81,7 @@ def find_clusters(rests: Floats, run: Ints, expected: int, least: float) -> Clus
 
 def _one_cluster(rests: Floats) -> Clusters:
     centre = np.median(rests, axis=0, keepdims=True)
-    near = cdist(rests, centre)[:, 0] < 1
+    near = scipy.spatial.distance.cdist(rests, centre)[:, 0] < 1
     return Clusters(centre, np.where(near, 0, STRAY), np.zeros_like(rests), np.zeros_like(near))
 
 
@@ -125,10 +125,12 @@ def _fit(rests: Floats, run: Ints, guesses: Floats) -> Clusters:
         drift = _running_drift(rests - centres[member], member != STRAY, segments)
         for cluster in np.unique(member[member != STRAY]):
             centres[cluster] = np.median((rests - drift)[member == cluster], axis=0)
-        distances = cdist(rests - drift, centres)
+        distances = scipy.spatial.distance.cdist(rests - drift, centres)
         off = distances.min(axis=1)
         radius = max(float(np.median(off)), MIN_RADIUS)
-        near = off <= max(STRAY_RADII * radius, NEAR_SHARE * pdist(centres).min())
+        near = off <= max(
+            STRAY_RADII * radius, NEAR_SHARE * scipy.spatial.distance.pdist(centres).min()
+        )
         member = np.where(near, distances.argmin(axis=1), STRAY)
     origin = drift[run == run[0]].mean(axis=0)
     # However many cameras look at it, a thumb has three ways to move.
@@ -192,7 +194,10 @@ def _on_either_side(rests: Floats, drift: Floats, run: Ints, centres: Floats, ne
     for before in np.flatnonzero(shift & (np.diff(run) == 0)):
         own = np.flatnonzero(run == run[before])
         for rows, across in ((own[own <= before][::-1], before + 1), (own[own > before], before)):
-            here, there = (cdist(rests[rows] - drift[at], centres) for at in (rows, across))
+            here, there = (
+                scipy.spatial.distance.cdist(rests[rows] - drift[at], centres)
+                for at in (rows, across)
+            )
             other = (there.min(axis=1) < near) & (there.argmin(axis=1) != here.argmin(axis=1))
             doubtful[rows[np.logical_and.accumulate(other)]] = True
     return doubtful
@@ -217,7 +222,7 @@ def _distinct(clusters: Clusters, rests: Floats, apart: float, visits: int) -> b
 
 def _has_halfway_stops(clusters: Clusters) -> bool:
     """Whether a seldom cluster lies between two others, where moves that broke off would end."""
-    ways = cdist(clusters.centres, clusters.centres)
+    ways = scipy.spatial.distance.cdist(clusters.centres, clusters.centres)
     return any(
         np.mean(clusters.member == stop) < EXTRA_SHARE
         and ways[start, stop] + ways[stop, end] < ON_THE_WAY_SHARE * ways[start, end]

@@ -132,7 +132,7 @@ class _Source:
         if self.picture_px is None:
             return np.eye(self.points.shape[1])
         steps = np.diff(self.points[self.known], axis=0)
-        return np.linalg.lstsq(steps, np.diff(self.picture_px[self.known], axis=0))[0]
+        return np.asarray(np.linalg.lstsq(steps, np.diff(self.picture_px[self.known], axis=0))[0])
 
     def sees(self, onset_s: float, offset_s: float) -> bool:
         """Whether it saw both ends of a move, and missed no more than a short gap of the rest."""

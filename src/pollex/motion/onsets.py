@@ -13,7 +13,6 @@ autocovariance of the run's own rests, so a tremor is carried through the move a
 
 import numpy as np
 import scipy
-from scipy.linalg import solve_triangular
 
 from pollex.arrays import Bools, Floats, Ints
 from pollex.motion.track import is_known, smooth
@@ -77,7 +76,8 @@ def fit_path(fields: Ints, points: Floats, autocovariance: Floats) -> tuple[Floa
 
     noise = np.linalg.cholesky(autocovariance[np.abs(fields[:, None] - fields)])
     quadratic, steps, data = (
-        solve_triangular(noise, each, lower=True) for each in (*bases(at), points - points[0])
+        scipy.linalg.solve_triangular(noise, each, lower=True)
+        for each in (*bases(at), points - points[0])
     )
     # The quadratic is free, so only what it cannot explain says anything about the steps.
     contrasts = np.linalg.qr(quadratic, mode="complete")[0][:, 3:].T

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import pdist
+import scipy
 
 from pollex.arrays import Floats, Ints
 from pollex.classify.examples import UNDECIDED, Examples
@@ -195,7 +195,10 @@ def _from_clusters(
         naming, names = "neutral", [f"P{number + 1}" for number in range(count)]
         message = f"Only {count} positions were seen twice or more. They have neutral names. "
         findings.append(Finding("position_not_visited", (message + _tracking_fault(runs)).strip()))
-    elif np.diff(centres_px[order, 0]).min() < LEFT_OF_SHARE * pdist(centres_px).max():
+    elif (
+        np.diff(centres_px[order, 0]).min()
+        < LEFT_OF_SHARE * scipy.spatial.distance.pdist(centres_px).max()
+    ):
         message = "Two positions lie one above or behind the other in camera 1: check their names."
         findings.append(Finding("order_unclear", message))
     member = np.where(clusters.member == STRAY, STRAY, np.argsort(order)[clusters.member])

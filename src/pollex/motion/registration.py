@@ -6,8 +6,7 @@ from functools import cached_property
 from itertools import permutations
 
 import numpy as np
-from scipy.spatial.distance import pdist
-from scipy.spatial.transform import Rotation
+import scipy
 
 from pollex.arrays import Bools, Floats, Ints
 from pollex.errors import PollexError
@@ -128,7 +127,7 @@ def _cluster(runs: Sequence[Recorded], places: Sequence[Floats], expected: int) 
 
 
 def _hand_shifts(runs: Sequence[Recorded], clusters: Clusters) -> list[Finding]:
-    risky = RISKY_SHARE * pdist(clusters.centres).min(initial=np.inf)
+    risky = RISKY_SHARE * scipy.spatial.distance.pdist(clusters.centres).min(initial=np.inf)
     rests = [(run, rest) for run in runs for rest in np.flatnonzero(run.task)]
     shifts = np.linalg.norm(np.diff(clusters.drift, axis=0), axis=1)
     return [
@@ -208,7 +207,7 @@ def _register(moving: _Constellation, fixed: _Constellation) -> Floats:
             f"{moving.run.name}: it has another set-up of the cameras than {fixed.run.name}, and "
             "visits too few positions to match them. Name its rests in labels.csv, or skip it."
         )
-    side = pdist(fixed.centres).min()
+    side = scipy.spatial.distance.pdist(fixed.centres).min()
     matches = [
         _lay(moving, fixed, list(order), side)
         for order in permutations(range(len(fixed.centres)), len(moving.centres))
@@ -253,11 +252,13 @@ def _lay(moving: _Constellation, fixed: _Constellation, order: list[int], side: 
     if moving.run.camera and fixed.run.camera and not fixed.run.motion.views:
         axes, fixed_axes = moving.run.camera.pose.matrix, fixed.run.camera.pose.matrix
         weight = VIEW_SHARE * side
-        rotation = Rotation.align_vectors(
+        rotation = scipy.spatial.transform.Rotation.align_vectors(
             [*target, *weight * fixed_axes], [*source, *weight * axes]
         )
         affine[:3, :3] = rotation[0].as_matrix()
-        turn = Rotation.from_matrix(fixed_axes @ affine[:3, :3] @ axes.T).magnitude()
+        turn = scipy.spatial.transform.Rotation.from_matrix(
+            fixed_axes @ affine[:3, :3] @ axes.T
+        ).magnitude()
     else:
         before, after = (xy[:, ::2] + 1j * xy[:, 1::2] for xy in (source, target))
         factors = np.sum(before.conj() * after, axis=0) / np.sum(np.abs(before) ** 2, axis=0)

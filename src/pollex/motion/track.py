@@ -8,7 +8,7 @@ That is good enough for labels and times, and is never reported as a measurement
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.linalg import solveh_banded
+import scipy
 
 from pollex.arrays import Bools, Floats, true_spans
 from pollex.errors import PollexError
@@ -154,7 +154,9 @@ def smooth(path: Floats, cutoff_hz: float, period_s: float) -> Floats:
     weights = np.where(is_known(path), 1.0, 1e-8)  # keeps the equations solvable in long gaps
     bands[0] += weights
     level = np.nanmean(path, axis=0)
-    return level + solveh_banded(bands, weights[:, None] * (bridged(path) - level), lower=True)
+    return level + scipy.linalg.solveh_banded(
+        bands, weights[:, None] * (bridged(path) - level), lower=True
+    )
 
 
 def bridged(path: Floats) -> Floats:

@@ -13,9 +13,9 @@ import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints
 from pollex.errors import PollexError
+from pollex.geometry.marker import SAME_POINT_PX
 from pollex.sync.clock import Anchors
-from pollex.sync.flashes import coinciding
-from pollex.sync.match import BLOCK, Edges, Match, is_periodic, match_trains, nearest
+from pollex.sync.match import BLOCK, Edges, Match, coinciding, is_periodic, match_trains, nearest
 from pollex.sync.recorder import Recorder
 
 # From (2, n, 2) points in two views to their (n,) signed distance from the epipolar lines.
@@ -28,7 +28,6 @@ SHARP_S = 0.005  # an offset this exact proves that two moves are one
 NOISE_PX = 0.02  # the least error of a whole move
 BIAS_PX = 0.1  # an error that varies along a path, and so mimics a lag
 MISFIT_PX = 0.6
-SAME_POINT_PX = 4.0  # epipolar error up to which two views may be of one point
 NAME_THE_START = "Give the moment at which it starts under sync.cam2_start_s."
 
 
@@ -41,7 +40,7 @@ def align_roughly(run: Recorder, camera: Recorder, start_s: float | None) -> Anc
         If no alignment fits, or more than one.
     """
     hint_s, breaks_s = None if start_s is None else -start_s, (run.breaks_s, camera.breaks_s)
-    first, second = run.sharp().flashes, camera.sharp().flashes
+    first, second = run.dated, camera.dated
     by_lamp = match_trains(first, second, breaks_s, hint_s)
     if by_lamp.sure:
         return Anchors.of(first[by_lamp.first], second[by_lamp.second])
@@ -51,7 +50,7 @@ def align_roughly(run: Recorder, camera: Recorder, start_s: float | None) -> Anc
         by_moves = match_trains(first, second, breaks_s, hint_s)
         if by_moves.sure:
             anchors = Anchors.of(first[by_moves.first], second[by_moves.second])
-            anchors = replace(anchors, is_move=~anchors.is_move)
+            anchors = replace(anchors, view=0 * anchors.view)
             shared = shared_flashes(run, camera, anchors)
             same_lamp = len(shared) > min(len(run.flashes), len(camera.flashes)) / 2
             return shared if same_lamp else anchors
@@ -75,8 +74,10 @@ def find_anchors(
     views
         Each camera so far, and its epipolar lines with the new one if they are calibrated.
     """
-    found = [_shared_moves(view, camera, run, rough, lines) for view, lines in views]
-    moves = sum(found[1:], found[0])
+    moves = rough[:0]
+    for n, (view, lines) in enumerate(views):
+        found = _shared_moves(view, camera, run, rough, lines)
+        moves += replace(found, view=np.full(len(found), n))
     if len(moves):  # a move counts once, in the view that times it best
         own = nearest(camera.moves.middle_s, moves.time_s + moves.offset_s)
         order = np.argsort(moves.sigma_s)
@@ -94,7 +95,7 @@ def _offsets_around(anchors: Anchors, time_s: Floats) -> Floats:
 
 def shared_flashes(run: Recorder, camera: Recorder, anchors: Anchors) -> Anchors:
     """The flashes of `run` and `camera` that one of the `anchors` beside them pairs, one to one."""
-    first, second = run.sharp().flashes, camera.sharp().flashes
+    first, second = run.dated, camera.dated
     offsets_s = _offsets_around(anchors, first.time_s)
     pairs = [coinciding(first.later(by_s), second, 3 * TIMING_SIGMA_S) for by_s in offsets_s]
     i, j = np.unique(np.concatenate(pairs, axis=1), axis=1)
@@ -106,58 +107,47 @@ def _shared_moves(
     view: Recorder, camera: Recorder, run: Recorder, rough: Anchors, epipolar: Epipolar | None
 ) -> Anchors:
     """The moves that two cameras saw alike."""
-    none = rough[:0]
     if not view.moves.whole.any() or not camera.moves.whole.any():
-        return none
-    whole = np.flatnonzero(view.moves.whole)
-    middle_s = view.moves.middle_s[whole]
-    i, expected_s = np.tile(whole, 2), (middle_s + _offsets_around(rough, middle_s)).ravel()
-    j = nearest(camera.moves.middle_s, expected_s)
-    near = camera.moves.whole[j] & (np.abs(camera.moves.middle_s[j] - expected_s) < SEARCH_S)
-    duration_s = (view.moves.end_s - view.moves.start_s)[i]
-    i, j = np.unique(np.c_[i, j][near & (duration_s < 5 * np.median(duration_s))], axis=0).T
-    if not len(i):
-        return none
+        return rough[:0]
+    # A move's partner is sought by the anchor before it, the one after, and its own flash.
+    middle_s, flashes = view.moves.middle_s, _cut_off_flashes(run, camera, rough)
+    i = np.r_[np.tile(np.arange(len(middle_s)), 2), np.searchsorted(middle_s[:-1], flashes.time_s)]
+    guess_s = np.r_[*_offsets_around(rough, middle_s), flashes.offset_s]
+    leeway_s = np.r_[np.full(2 * len(middle_s), np.inf), flashes.tolerance_s]
+    j = nearest(camera.moves.middle_s, middle_s[i] + guess_s)
+    apart_s = np.abs(camera.moves.middle_s[j] - middle_s[i] - guess_s)
+    near = apart_s < np.where(np.isinf(leeway_s), SEARCH_S, 4 * TIMING_SIGMA_S)
+    duration_s = np.ptp(view.moves_s, axis=1)
+    near &= duration_s[i] < 5 * np.median(duration_s[view.moves.whole])
+    pairs = np.flatnonzero(near & view.moves.whole[i] & camera.moves.whole[j])
+    pairs = pairs[np.unique(np.c_[i, j][pairs], axis=0, return_index=True)[1]]
+    i, j, guess_s, leeway_s = i[pairs], j[pairs], guess_s[pairs], leeway_s[pairs]
+    if not (usual := np.isinf(leeway_s)).any():
+        return rough[:0]
     rests_px = view.points_at(view.moves.start_s[i]), camera.points_at(camera.moves.start_s[j])
-    epipolar = _epipolar_lines(np.stack(rests_px), epipolar)
-
-    # The pairs of cut-off trials go last, and must pass stricter tests.
-    far_i, far_j, flashes = _cut_off_trials(view, camera, run, rough)
-    far = ~np.isin(far_i * len(camera.moves_s) + far_j, i * len(camera.moves_s) + j)
-    far_i, far_j, flashes = far_i[far], far_j[far], flashes[far]
-    count, i, j = len(i), np.r_[i, far_i], np.r_[j, far_j]
+    epipolar = _epipolar_lines(np.stack(rests_px)[:, usual], epipolar)
     anchors, alike, left_px = _time_moves(view, camera, i, j, epipolar)
     rms_px, worst_px = np.sqrt(np.nanmean(left_px**2, axis=1)), np.nanmax(np.abs(left_px), axis=1)
-    usual_px = np.median(rms_px[:count])
-    alike &= worst_px < max(MISFIT_PX, 6 * usual_px)
-    apart_s = np.abs(anchors.offset_s[count:] - flashes.offset_s)
-    alike[count:] &= apart_s < anchors.tolerance_s[count:] + flashes.tolerance_s
-    alike[count:] &= rms_px[count:] < 2 * usual_px
-    unrivalled = (np.bincount(i, alike)[i] == 1) & (np.bincount(j, alike)[j] == 1)
-    return none + anchors[alike & unrivalled]
+    usual_px = np.median(rms_px[usual])
+    alike &= (worst_px < max(MISFIT_PX, 6 * usual_px)) & (usual | (rms_px < 2 * usual_px))
+    alike &= np.abs(anchors.offset_s - guess_s) < anchors.tolerance_s + leeway_s
+    return anchors[alike & (np.bincount(i, alike)[i] == 1) & (np.bincount(j, alike)[j] == 1)]
 
 
-def _cut_off_trials(
-    view: Recorder, camera: Recorder, run: Recorder, rough: Anchors
-) -> tuple[Ints, Ints, Anchors]:
-    """Pairs of moves that may be one trial, and their flashes, which no anchor explains.
+def _cut_off_flashes(run: Recorder, camera: Recorder, rough: Anchors) -> Anchors:
+    """Every pairing of the flashes that are no anchors, between the same two that are.
 
     Between a pause and the end there may be too few flashes for their intervals to place them.
     One trial is enough if its move follows the flash as late, and takes the same path.
     """
     sides = []
-    for seen, lit, offset_s in ((view, run, 0), (camera, camera, rough.offset_s)):
-        anchor_s, flashes = np.sort(rough.time_s + offset_s), lit.sharp().flashes
-        move = np.searchsorted(seen.moves.middle_s, flashes.time_s).clip(max=len(seen.moves_s) - 1)
-        apart_s = np.abs(anchor_s[nearest(anchor_s, flashes.time_s)] - flashes.time_s)
-        unmatched = np.flatnonzero(seen.moves.whole[move] & (apart_s > SEARCH_S))[:BLOCK]
-        move, flashes = move[unmatched], flashes[unmatched]
-        reaction_s = seen.moves.middle_s[move] - flashes.time_s
-        sides.append((move, flashes, reaction_s, np.searchsorted(anchor_s, flashes.time_s)))
-    (i, first, reaction_s, place), (j, second, other_s, other_place) = sides
-    as_late = np.abs(reaction_s[:, None] - other_s) < 4 * TIMING_SIGMA_S
-    a, b = np.nonzero(as_late & (place[:, None] == other_place))
-    return i[a], j[b], Anchors.of(first[a], second[b])
+    for flashes, offset_s in ((run.dated, 0), (camera.dated, rough.offset_s)):
+        anchor_s, time_s = np.sort(rough.time_s + offset_s), flashes.time_s
+        lone = np.flatnonzero(np.abs(anchor_s[nearest(anchor_s, time_s)] - time_s) > SEARCH_S)
+        sides.append((flashes[lone[:BLOCK]], np.searchsorted(anchor_s, time_s[lone[:BLOCK]])))
+    (first, place), (second, other_place) = sides
+    i, j = np.nonzero(place[:, None] == other_place)
+    return Anchors.of(first[i], second[j])
 
 
 def _epipolar_lines(rests_px: Floats, calibrated: Epipolar | None) -> Epipolar:
@@ -233,8 +223,11 @@ def _time_moves(
     )
     middle_s = view.moves.middle_s[i]
     start_s, end_s = np.where([start_differs, end_differs], middle_s, [start_s, end_s])
-    exact, is_move = np.zeros(len(i)), np.ones(len(i), bool)
-    return Anchors(start_s, end_s, offset_s, exact, sigma_s, tolerance_s, is_move), alike, left_px
+    return (
+        Anchors(start_s, end_s, offset_s, 0 * sigma_s, sigma_s, tolerance_s, 0 * i),
+        alike,
+        left_px,
+    )
 
 
 def _progress(points_px: Floats) -> Floats:

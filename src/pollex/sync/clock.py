@@ -8,6 +8,7 @@ that: its error falls with the number of anchors, not with its square root as in
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from pollex import intervals
@@ -82,7 +83,7 @@ class Anchors:
     half_width_s: Floats  # the error is even within this bound,
     sigma_s: Floats  # and normal beyond it
     tolerance_s: Floats  # a larger error means that a clock has stepped
-    is_move: Bools  # otherwise it is a flash
+    view: Ints  # of a move, the run's camera that timed it; -1 for a flash
 
     @classmethod
     def of(cls, run: Edges, own: Edges) -> "Anchors":
@@ -90,13 +91,23 @@ class Anchors:
         narrow_s, wide_s = np.sort([run.half_width_s, own.half_width_s], axis=0)
         sigma_s = np.hypot(narrow_s / np.sqrt(3), EDGE_NOISE_S)
         tolerance_s = wide_s + narrow_s + 2 * EDGE_NOISE_S
-        offset_s, is_move = own.time_s - run.time_s, np.zeros(len(run), bool)
-        return cls(run.early_s, run.late_s, offset_s, wide_s, sigma_s, tolerance_s, is_move)
+        offset_s, view = own.time_s - run.time_s, np.full(len(run), -1)
+        return cls(run.early_s, run.late_s, offset_s, wide_s, sigma_s, tolerance_s, view)
+
+    @property
+    def is_move(self) -> Bools:
+        """Otherwise it is a flash."""
+        return self.view >= 0
 
     @property
     def time_s(self) -> Floats:
         """The middle of each event on the run's clock."""
         return (self.start_s + self.end_s) / 2
+
+    @property
+    def spans_s(self) -> Floats:
+        """(n, 2) the time that each vouches for."""
+        return np.c_[self.start_s, self.end_s]
 
     def __len__(self) -> int:
         return len(self.start_s)
@@ -193,9 +204,6 @@ def negative_log_likelihood(error_s: Floats, half_width_s: Floats, sigma_s: Floa
 
 
 def _fit(anchors: Anchors, segment: Ints) -> Fit:
-    from scipy.optimize import minimize
-    from scipy.special import expit
-
     time_s, count = anchors.time_s, int(segment.max()) + 1
     inner_s = np.linspace(time_s[0], time_s[-1], int(np.ptp(time_s) / KNOT_SPACING_S) + 2)[1:-1]
     knots_s = np.r_[time_s.mean(), inner_s]
@@ -216,12 +224,16 @@ def _fit(anchors: Anchors, segment: Ints) -> Fit:
         error_s = anchors.offset_s - design @ values
         misfit = negative_log_likelihood(error_s, anchors.half_width_s, anchors.sigma_s).sum()
         above, below = (
-            expit((side * error_s - anchors.half_width_s) / scale_s) for side in (1, -1)
+            scipy.special.expit((side * error_s - anchors.half_width_s) / scale_s)
+            for side in (1, -1)
         )
         gradient = precision * values - design.T @ ((above - below) / scale_s)
         return misfit + precision @ values**2 / 2, gradient @ unit
 
-    values = start + unit @ minimize(cost, np.zeros_like(start), jac=True, method="L-BFGS-B").x
+    values = (
+        start
+        + unit @ scipy.optimize.minimize(cost, np.zeros_like(start), jac=True, method="L-BFGS-B").x
+    )
     variance = np.einsum("ij,ij->i", design[:, :-1] @ covariance[:-1, :-1], design[:, :-1])
     errors_s = np.sqrt(np.bincount(segment, variance) / np.bincount(segment))
     residuals_s = anchors.offset_s - design @ values

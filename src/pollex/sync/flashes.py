@@ -1,18 +1,13 @@
-"""When the lamp lit: in one video, and by all recorders together.
+"""When the lamp lit in one video.
 
 A field that is partly lit dates the edge within its exposure. Between a dark and a wholly lit field
-the edge lies somewhere in the time that the shutter was closed. Each recorder thus bounds a flash,
-and the flash is where the bounds of most recorders overlap (Marzullo's algorithm).
+the edge lies somewhere in the time that the shutter was closed. Each edge is kept as such bounds.
 """
-
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from pollex.arrays import Bools, Floats, Ints
-from pollex.sync.clock import EDGE_NOISE_S, negative_log_likelihood
-from pollex.sync.match import Edges, nearest
+from pollex.sync.match import Edges
 
 LIT = 0.3  # of the full level
 PEAK = 0.45  # a flash of one field that is split over two still reaches half
@@ -21,106 +16,6 @@ NOISE_MARGIN = 2.0  # times the noise's outer quantile, and beyond it: hundreds 
 MARGINS = (0.08, 0.15)  # least and most; a codec leaks some of a lit field into a dark one
 LONGEST_FLASH_GAP_S = 1.0  # lit fields further apart belong to two flashes
 SAME_WIDTH_SHARE = 0.7  # of flashes within a field of the median, for the width to count as fixed
-LONGEST_DELAY_S = 0.5  # of a flash, by something that covers the lamp
-AGREE_SIGMAS = 4  # by which each recorder's bounds are widened before the vote
-
-
-@dataclass(frozen=True)
-class Flashes:
-    """The flashes of r recorders, in one list of n."""
-
-    edges: Edges
-    each: Edges  # (r, n) each recorder's own edge; NaN where it has none
-    agrees: Bools  # (r, n) that edge belongs to the majority
-
-    @property
-    def has(self) -> Bools:
-        """(r, n) whether each recorder has each flash."""
-        return np.isfinite(self.each.late_s)
-
-    def __getitem__(self, which: Bools | Ints) -> "Flashes":
-        return Flashes(self.edges[which], self.each[which], self.agrees[:, which])
-
-
-def combine(
-    trains: Sequence[Edges], errors_s: Sequence[float], lamps: int, sharp_s: float
-) -> Flashes:
-    """Every flash that any recorder has, from their edges on one clock.
-
-    `errors_s` are their standard errors beyond the bounds. The first `lamps` are cameras, and the
-    rest triggers. Of two cameras the earlier is right, since what covers a lamp can only delay it.
-    Between one camera and one trigger nothing decides, and the flash is that much in doubt.
-    Bounds more than `sharp_s` apart count for less than any others.
-    """
-    each, sigma_s = _grouped(trains), np.hypot(errors_s, EDGE_NOISE_S)[:, None]  # (r, n)
-    widened = Edges(each.early_s - AGREE_SIGMAS * sigma_s, each.late_s + AGREE_SIGMAS * sigma_s)
-    sharp = 2 * each.half_width_s <= sharp_s
-    votes = np.where(sharp, 1, 0.1)
-    votes[lamps:] = 0.9
-    agrees, overlap = _majority(widened, votes)
-    time_s, bound_s = _posterior(each, sigma_s, agrees, overlap)
-
-    apart_s = np.abs(each.time_s - time_s)
-    contested = sharp & ~agrees & ((sharp & agrees).sum(axis=0) == 1)
-    contested[:lamps] &= apart_s[:lamps] > LONGEST_DELAY_S
-    bound_s += np.max(apart_s, axis=0, where=contested, initial=0)
-    return Flashes(Edges(time_s - bound_s, time_s + bound_s), each, agrees)[
-        np.argsort(time_s, kind="stable")
-    ]
-
-
-def _majority(bounds: Edges, votes: Floats) -> tuple[Bools, Edges]:
-    """(r, n) the bounds that overlap with the most votes, or the earliest such; and the overlap."""
-    early_s, late_s = bounds.early_s, bounds.late_s
-    # An overlap ends at some recorder's late bound, so only those need be tried.
-    holds = (early_s <= late_s[:, None]) & (late_s[:, None] <= late_s)  # tried, recorder, flash
-    winner = np.lexsort((late_s, -(holds * votes).sum(axis=1)), axis=0)[0]
-    agrees = holds[winner, :, np.arange(len(winner))].T
-    first_s = np.max(early_s, axis=0, where=agrees, initial=-np.inf)
-    return agrees, Edges(first_s, np.min(late_s, axis=0, where=agrees, initial=np.inf))
-
-
-def _posterior(each: Edges, sigma_s: Floats, used: Bools, within: Edges) -> tuple[Floats, Floats]:
-    """(n,) each flash's mean time by its `used` edges, and an even error's bound of that spread."""
-    grid_s = np.linspace(within.early_s, within.late_s, 64)
-    error_s = np.nan_to_num(grid_s[:, None] - each.time_s)
-    costs = negative_log_likelihood(error_s, np.nan_to_num(each.half_width_s), sigma_s)
-    cost = costs.sum(axis=1, where=used)
-    weights = np.exp(cost.min(axis=0) - cost)
-    time_s = np.average(grid_s, axis=0, weights=weights)
-    return time_s, np.sqrt(3 * np.average((grid_s - time_s) ** 2, axis=0, weights=weights))
-
-
-def _grouped(trains: Sequence[Edges]) -> Edges:
-    """(r, n) each train's edge of each flash; NaN for none."""
-    intervals_s = np.diff(max(trains, key=len).late_s)
-    within_s = np.median(intervals_s) / 4 if len(intervals_s) else LONGEST_DELAY_S
-    known_s, each_s = np.empty((2, 0)), np.full((2, len(trains), sum(map(len, trains))), np.nan)
-    for n, train in enumerate(trains):
-        bounds_s = np.array([train.early_s, train.late_s])
-        i, j = coinciding(Edges(*known_s), train, float(within_s))
-        count, known_s = known_s.shape[1], np.c_[known_s, np.delete(bounds_s, j, axis=1)]
-        each_s[:, n, i], each_s[:, n, count : known_s.shape[1]] = bounds_s[:, j], known_s[:, count:]
-    return Edges(*each_s[..., : known_s.shape[1]])
-
-
-def coinciding(first: Edges, second: Edges, within_s: float) -> tuple[Ints, Ints]:
-    """The indices of the edges whose bounds come within `within_s`, each with its closest.
-
-    A flash beside a drop has wide bounds and lies at one of them, so bounds are compared.
-    """
-    if not len(first) or not len(second):
-        return np.empty(0, int), np.empty(0, int)
-    order = np.argsort(first.time_s)
-    i = order[nearest(first.time_s[order], np.r_[second.early_s, second.time_s, second.late_s])]
-    j = np.tile(np.arange(len(second)), 3)
-    a, b = first[i], second[j]
-    near = np.flatnonzero(np.abs(a.time_s - b.time_s) - a.half_width_s - b.half_width_s < within_s)
-    apart_s = np.minimum(np.abs(a.early_s - b.early_s), np.abs(a.late_s - b.late_s))
-    for index in (i, j):
-        near = near[np.argsort(apart_s[near], kind="stable")]
-        near = near[np.unique(index[near], return_index=True)[1]]
-    return i[near], j[near]
 
 
 def find_flashes(

@@ -9,6 +9,7 @@ Long trains are aligned block by block near seeds, as in BLAST, so that time gro
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
@@ -138,6 +139,25 @@ def nearest(sorted_s: Floats, wanted_s: Floats) -> Ints:
     return np.searchsorted((sorted_s[1:] + sorted_s[:-1]) / 2, wanted_s)
 
 
+def coinciding(first: Edges, second: Edges, within_s: float) -> tuple[Ints, Ints]:
+    """The indices of the edges whose bounds come within `within_s`, each with its closest.
+
+    A flash beside a drop has wide bounds and lies at one of them, so bounds are compared.
+    """
+    if not len(first) or not len(second):
+        return np.empty(0, int), np.empty(0, int)
+    order = np.argsort(first.time_s)
+    i = order[nearest(first.time_s[order], np.r_[second.early_s, second.time_s, second.late_s])]
+    j = np.tile(np.arange(len(second)), 3)
+    a, b = first[i], second[j]
+    near = np.flatnonzero(np.abs(a.time_s - b.time_s) - a.half_width_s - b.half_width_s < within_s)
+    apart_s = np.minimum(np.abs(a.early_s - b.early_s), np.abs(a.late_s - b.late_s))
+    for index in (i, j):
+        near = near[np.argsort(apart_s[near], kind="stable")]
+        near = near[np.unique(index[near], return_index=True)[1]]
+    return i[near], j[near]
+
+
 @dataclass(frozen=True)
 class _Aligner:
     a: Floats  # the times of the first train
@@ -169,7 +189,6 @@ class _Aligner:
 
     def by_blocks(self) -> Match:
         """Each block of the first train against the parts of the second that share its seeds."""
-        from scipy.spatial import KDTree
 
         def seeds(time_s: Floats, stride: int = 1) -> Floats:
             return np.diff(sliding_window_view(time_s, SEED * stride + 1)[:, ::stride])
@@ -177,7 +196,7 @@ class _Aligner:
         # The second train may have one or two other events in every trial.
         known = [seeds(self.b, stride) for stride in (1, 2, 3)]
         known_s = np.concatenate([self.b[: len(each)] for each in known])
-        tree, found = KDTree(np.concatenate(known)), []
+        tree, found = scipy.spatial.KDTree(np.concatenate(known)), []
         for i in np.array_split(np.arange(len(self.a)), -(-len(self.a) // BLOCK)):
             error_s, hit = tree.query(seeds(self.a[i]), k=2, p=np.inf)
             offsets_s = (known_s[hit] - self.a[i[:-SEED], None])[error_s < self.tolerance_s]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pollex import intervals
 from pollex.arrays import Bools, Floats, Ints
@@ -18,6 +19,7 @@ LONGEST_DROP_S = 2.0  # a longer loss may be a pause, after which the fields fal
 WHOLE_FRAME_S = 0.004  # by which a measured drop may miss a whole number of frames
 TOGETHER_S = 0.5  # breaks this close may be one pause of both recorders, which no offset shows
 RUN, OWN = 0, 1
+Kind = Literal["drop", "pause", "padding", "break"]
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,11 @@ class Step:
 
     # drop: no file shows it. pause: at the loser's break. padding: the file made time up.
     # break: both broke off, so that nothing tells for how long.
-    kind: Literal["drop", "pause", "padding", "break"]
+    kind: Kind
     loser: int  # RUN or OWN
     lost_s: float
-    in_phase: bool  # it is a whole number of frames, so the fields fall as before
-    cuts_s: Floats  # (2,) where it is put, on the run's old clock and on the recorder's
+    between_s: Floats  # (2,) from the anchor before it to the one after
+    gap_s: Floats  # (2,) where it is put
 
 
 @dataclass(frozen=True)
@@ -39,62 +41,61 @@ class Alignment:
 
     clock: Clock  # of the recorder, each segment extrapolated as far as the next break or step
     mended: Clock  # of the run as it was before
+    anchors: Anchors
     segments_s: Floats  # (k, 2) from each segment's first anchor to its last
     limits_s: Floats  # (k, 2) how far each is extrapolated
+    errors_s: Floats  # (k,) the standard error of each segment's offset
     steps: list[Step]  # (k - 1,)
     breaks_s: Floats  # those of the run's that are still of unknown length
-    errors_s: Floats  # (k,) the standard error of each segment's offset
-    anchors: Anchors
-    flash_error_s: float  # between the flashes of the two, beyond their bounds
-
-    def within(self, span_s: Floats) -> "Alignment":
-        """Extrapolated no further than an interval."""
-        clock = self.clock.without(intervals.complement(span_s))
-        return replace(self, clock=clock, limits_s=self.limits_s.clip(*span_s))
 
 
-def align(run: Recorder, own: Recorder, anchors: Anchors) -> Alignment:
-    """Fit a recorder's clock to the run's, and put back the time that either lost."""
+def align(run: Recorder, own: Recorder, anchors: Anchors, walls_s: ArrayLike = ()) -> Alignment:
+    """Fit a recorder's clock to the run's, and put back the time that either lost.
+
+    The clock is not extrapolated across a break, nor across one of `walls_s` on the run's clock.
+    """
     anchors, segment, fit = _segmented(run, own, anchors)
-    segments_s = _spans(anchors, segment)
-    own_s = np.array([fit.clock(n).to_own(span_s) for n, span_s in enumerate(segments_s)])
-    steps = []
+    run_s = _spans(anchors, segment)
+    own_s = np.array([fit.clock(n).to_own(span_s) for n, span_s in enumerate(run_s)])
+    steps, phase, cuts_s = [], [0], [np.full(2, -np.inf)]
+    lost_s = np.zeros((len(run_s), 2))  # by each side, before each segment
     for n, size_s in enumerate(np.diff(fit.offsets_s) / (1 + fit.slopes[0])):
-        between_s = np.array(
-            [(spans_s[n, 1], spans_s[n + 1, 0]) for spans_s in (segments_s, own_s)]
-        )
-        steps.append(_explain((run, own), between_s, size_s, np.hypot(*fit.errors_s[n : n + 2])))
-
-    # Of the recorder's own losses only whole frames are put back; the others shift its offset.
-    lost_s = np.zeros((len(steps) + 1, 2))
-    for n, step in enumerate(steps, 1):
-        lost_s[n:, step.loser] += step.lost_s * (step.loser == RUN or step.in_phase)
-    run_lost_s, own_lost_s = lost_s.T
-    cuts_s = np.array([(-np.inf,) * 2, *(step.cuts_s for step in steps), (np.inf,) * 2])
-    bounds_s = np.c_[cuts_s[:-1, RUN], cuts_s[1:, RUN]] + run_lost_s[:, None]
+        between_s = np.array([each_s.ravel()[2 * n + 1 : 2 * n + 3] for each_s in (run_s, own_s)])
+        error_s = np.hypot(*fit.errors_s[n : n + 2])
+        kind, loser, by_s, in_phase, cut_s = _explain((run, own), between_s, size_s, error_s)
+        lost_s[n + 1 :, loser] += by_s
+        gap_s = np.sort([0, by_s]) + cut_s[RUN] + lost_s[n, RUN]
+        steps.append(Step(kind, loser, by_s, between_s[RUN] + lost_s[n : n + 2, RUN], gap_s))
+        phase.append(phase[-1] + (not in_phase))
+        cuts_s.append(cut_s)
+    (run_lost_s, own_lost_s), (run_cuts_s, own_cuts_s) = lost_s.T, np.transpose(cuts_s)
+    bounds_s = np.c_[run_cuts_s, np.r_[run_cuts_s[1:], np.inf]] + run_lost_s[:, None]
     mended = Clock(np.c_[bounds_s, -run_lost_s, np.ones(len(lost_s))])
 
     # Segments that stay in phase share one offset, and so pool their anchors.
     anchors = replace(anchors, offset_s=anchors.offset_s + own_lost_s[segment])
     anchors = anchors.later(run_lost_s[segment])
-    phase = np.cumsum([0, *(not step.in_phase for step in steps)])
-    fit = fit_clock(anchors, phase[segment])
+    fit = fit_clock(anchors, np.take(phase, segment))
     fit = replace(fit, offsets_s=fit.offsets_s[phase] - own_lost_s, errors_s=fit.errors_s[phase])
 
     # A break of the run is measured if the recorder ran through it.
-    own_breaks_s = np.interp(own.breaks_s, np.sort(own_s, axis=None), segments_s.ravel())
-    through_s = intervals.difference(segments_s, own_breaks_s[:, None] + [-TOGETHER_S, TOGETHER_S])
-    paused_s = [step.cuts_s[RUN] for step in steps if (step.kind, step.loser) == ("pause", RUN)]
+    own_breaks_s = np.interp(own.breaks_s, np.sort(own_s, axis=None), run_s.ravel())
+    through_s = intervals.difference(run_s, own_breaks_s[:, None] + [-TOGETHER_S, TOGETHER_S])
+    paused_s = run_cuts_s[1:][[(step.kind, step.loser) == ("pause", RUN) for step in steps]]
     measured = intervals.contains(through_s, run.breaks_s) | np.isin(run.breaks_s, paused_s)
     breaks_s = mended.to_run(run.breaks_s[~measured])
 
-    segments_s = segments_s + run_lost_s[:, None]
-    walls_s = np.r_[own.span_s, own.breaks_s, cuts_s[1:-1, OWN]]
-    parts = [_extrapolated(fit.clock(n), s, walls_s, breaks_s) for n, s in enumerate(segments_s)]
-    limits_s, clock = np.array([s for s, _ in parts]), Clock(np.vstack([p for _, p in parts]))
-    error_s = excess_scatter_s(anchors[~anchors.is_move], fit.residuals_s[~anchors.is_move])
+    segments_s, limits_s, pieces = run_s + run_lost_s[:, None], [], []
+    for n, (first_s, last_s) in enumerate(segments_s):
+        own_walls_s = fit.clock(n).to_run(np.r_[own.span_s, own.breaks_s, own_cuts_s[1:]])
+        ends_s = np.r_[own_walls_s, breaks_s, mended.to_run(walls_s)]
+        margin_s = min(WHOLE_FRAME_S, (last_s - first_s) / 2)
+        start_s = max(ends_s[ends_s < first_s + margin_s], default=first_s)
+        limits_s.append([start_s, min(ends_s[ends_s > last_s - margin_s], default=last_s) - 1e-6])
+        pieces.append(fit.clock(n).without(intervals.complement(limits_s[-1])).pieces)
+    clock = Clock(np.vstack(pieces))
     return Alignment(
-        clock, mended, segments_s, limits_s, steps, breaks_s, fit.errors_s, anchors, error_s
+        clock, mended, anchors, segments_s, np.array(limits_s), fit.errors_s, steps, breaks_s
     )
 
 
@@ -131,6 +132,7 @@ def _unsupported(run: Recorder, own: Recorder, anchors: Anchors, segment: Ints, 
 
     One flash makes no segment, since its first fields may be what was dropped; nor do two, if the
     offset then returns. One move does, if it is clearly a frame away and a drop is possible.
+    Beyond a break any offset is possible, so one anchor there may be luck.
     """
     sizes = np.bincount(segment)
     offsets_s = np.r_[-np.inf, fit.offsets_s, np.inf]
@@ -140,13 +142,20 @@ def _unsupported(run: Recorder, own: Recorder, anchors: Anchors, segment: Ints, 
     proves = anchors.is_move & (np.minimum(steps_s[:-1], steps_s[1:])[segment] > least_s)
     if run.has_timecode and own.has_timecode:
         proves &= anchors.tolerance_s < WHOLE_FRAME_S
-    return ((sizes <= 1 + returns) & (np.bincount(segment, proves) == 0))[segment]
+    own_part = np.searchsorted(own.breaks_s, anchors.time_s + anchors.offset_s)
+    part = np.searchsorted(run.breaks_s, anchors.time_s) + own_part
+    lucky = np.bincount(part)[part] == 1
+    return lucky | ((sizes <= 1 + returns) & (np.bincount(segment, proves) == 0))[segment]
 
 
 def _explain(
     recorders: tuple[Recorder, Recorder], between_s: Floats, size_s: float, error_s: float
-) -> Step:
-    """A step of the offset by `size_s`, within an interval on each clock: (2, 2) `between_s`."""
+) -> tuple[Kind, int, float, bool, Floats]:
+    """A step of the offset by `size_s`, within an interval on each clock: (2, 2) `between_s`.
+
+    Returns its kind, the loser, the time lost, whether the fields fall as before, and where it is
+    put on each clock.
+    """
     breaks_s = [
         recorder.breaks_s[intervals.contains(span_s, recorder.breaks_s)]
         for recorder, span_s in zip(recorders, between_s, strict=True)
@@ -161,33 +170,22 @@ def _explain(
 
     if counts[RUN] and (counts != [1, 0] or loser == OWN):
         own_s = breaks_s[OWN][0] if counts[OWN] else cuts_s(RUN, breaks_s[RUN][0])[OWN]
-        return Step("break", OWN, 0.0, False, np.array([breaks_s[RUN][0], own_s]))
+        return "break", OWN, 0.0, False, np.array([breaks_s[RUN][0], own_s])
     period_s, frame_s = recorders[loser].period_s, recorders[loser].frame_s
     if counts[loser]:
         # Whole fields if it may be, so that the run's fields stay as they were taken.
         whole_s = round(lost_s / period_s) * period_s if loser == RUN else lost_s
         lost_s = whole_s if abs(whole_s - lost_s) < 2 * error_s else lost_s
-        return Step("pause", loser, lost_s, False, cuts_s(loser, breaks_s[loser][0]))
+        return "pause", loser, lost_s, False, cuts_s(loser, breaks_s[loser][0])
 
     # A capture program that keeps up with the sound adds frames where none was lost.
     winner = recorders[1 - loser]
     holes_s = intervals.intersection(winner.holes_s, between_s[1 - loser])
     holes_s = holes_s[np.abs(np.diff(holes_s)[:, 0] - lost_s) < allowed_s]
     if len(holes_s) == 1 and winner.is_camera and not winner.has_timecode:
-        return Step("padding", 1 - loser, -np.ptp(holes_s), True, cuts_s(1 - loser, holes_s.mean()))
+        return "padding", 1 - loser, -np.ptp(holes_s), True, cuts_s(1 - loser, holes_s.mean())
 
     whole_s = round(lost_s / frame_s) * frame_s if frame_s else 0.0
     in_phase = 0 < whole_s < LONGEST_DROP_S and abs(whole_s - lost_s) < allowed_s < 0.75 * frame_s
     lost_s = whole_s if in_phase else lost_s
-    return Step("drop", loser, lost_s, bool(in_phase), cuts_s(loser, between_s[loser].mean()))
-
-
-def _extrapolated(
-    clock: Clock, span_s: Floats, own_walls_s: Floats, run_walls_s: Floats
-) -> tuple[Floats, Floats]:
-    """The nearest cuts of either clock around a segment's anchors, and the pieces between them."""
-    walls_s = np.r_[clock.to_run(own_walls_s), run_walls_s]
-    margin_s = min(WHOLE_FRAME_S, np.ptp(span_s) / 2)
-    start_s = max(walls_s[walls_s < span_s[0] + margin_s], default=span_s[0])
-    limits_s = np.array([start_s, min(walls_s[walls_s > span_s[1] - margin_s], default=span_s[1])])
-    return limits_s, clock.without(intervals.complement(limits_s)).pieces
+    return "drop", loser, lost_s, bool(in_phase), cuts_s(loser, between_s[loser].mean())

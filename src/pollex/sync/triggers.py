@@ -79,12 +79,12 @@ def choose_trigger(
         If none matches, or if two alignments or two trains fit and disagree.
     """
     trains = [_debounced(train, lamp) for train in _eligible(triggers, wanted)]
-    hint_s = None if first_flash_s is None else first_flash_s - lamp.flashes.time_s[0]
+    hint_s = None if first_flash_s is None else first_flash_s - lamp.dated.time_s[0]
     breaks_s = lamp.breaks_s, triggers.pauses_s
     tried = []
     for train in (train for train in trains if len(train.edges) <= MOST_EVENTS):
-        match = match_trains(lamp.flashes, train.edges, breaks_s, hint_s)
-        anchors = Anchors.of(lamp.flashes[match.first], train.edges[match.second])
+        match = match_trains(lamp.dated, train.edges, breaks_s, hint_s)
+        anchors = Anchors.of(lamp.dated[match.first], train.edges[match.second])
         tried.append(Choice(train, match, anchors))
     tried.sort(key=lambda choice: -len(choice.anchors))
     sure = [choice for choice in tried if choice.match.sure]
@@ -110,13 +110,13 @@ def choose_trigger(
     return best
 
 
-def signs_of_loss_s(triggers: Triggers, chosen: Train) -> Floats:
-    """Where samples may be missing: the file's splices, and triggers that are cut short.
+def signs_of_loss_s(triggers: Triggers, chosen: Train) -> dict[str, Floats]:
+    """(m, 2) where samples may be missing, by the reason: a splice, or a trigger that is cut short.
 
     If some event nearly always follows the trigger after a fixed time, as its end does, then
     either of the two without the other is such a sign.
     """
-    signs_s, trigger_s = [triggers.splices_s], chosen.edges.time_s
+    cut_s, trigger_s = [np.empty((0, 2))], chosen.edges.time_s
     for train in triggers.trains:
         event_s = train.edges.time_s
         following = np.searchsorted(event_s, trigger_s + SAME_EVENT_S)
@@ -128,8 +128,9 @@ def signs_of_loss_s(triggers: Triggers, chosen: Train) -> Floats:
             alone = np.abs(other_s[nearest(other_s, own_s)] - own_s) > LEAST_LOSS_S
             if alone.sum() > 1 + len(alone) / 10:
                 break
-            signs_s.append(own_s[alone])
-    return np.concatenate(signs_s)
+            cut_s.append(own_s[alone, None] + [0, delay_s])
+    splices_s = triggers.splices_s[:, None] + [-SAME_EVENT_S, SAME_EVENT_S]
+    return {"all its channels jump": splices_s, "a trigger is cut short": np.vstack(cut_s)}
 
 
 def _eligible(triggers: Triggers, wanted: str | None) -> list[Train]:
@@ -175,12 +176,12 @@ def _why_not(triggers: Triggers, lamp: Recorder, tried: list[Choice], hinted: bo
         )
     for choice in tried:
         if (rival_s := choice.match.rival_offset_s) is not None:
-            first_s, second_s = sorted(lamp.flashes.time_s[0] + [choice.match.offset_s, rival_s])
+            first_s, second_s = sorted(lamp.dated.time_s[0] + [choice.match.offset_s, rival_s])
             return (
                 f"{triggers.name} fits the video in two ways: the first flash is at "
                 f"{first_s:.1f} s or at {second_s:.1f} s ({choice.train.name}). {NAME_THE_FLASH}"
             )
-    if is_periodic(lamp.flashes) and not hinted:
+    if is_periodic(lamp.dated) and not hinted:
         return (
             f"{triggers.name} cannot be aligned: the lamp flashes at even intervals, so that any "
             f"flash fits any trigger. {NAME_THE_FLASH}"
@@ -188,7 +189,7 @@ def _why_not(triggers: Triggers, lamp: Recorder, tried: list[Choice], hinted: bo
     lined_up = "no train of events lines up with the flashes"
     if tried:
         pairs, name = len(tried[0].anchors), tried[0].train.name
-        lined_up = f"at best {pairs} of {len(lamp.flashes)} pulses line up ({name})"
+        lined_up = f"at best {pairs} of {len(lamp.dated)} pulses line up ({name})"
     remedy = "check eeg.first_flash_s" if hinted else "name the trigger under eeg.trigger"
     return (
         f"{triggers.name} does not match the video: {lined_up}. Check that this EEG file belongs "
