@@ -4,7 +4,7 @@ usage: python benchmarks/ratios.py [--subject FOLDER] [--hd VIDEO] [--keep PROJE
 
 FOLDER holds calibration.toml and run-1 with cam1.dv, cam2.dv and an EEG. Without it, ten minutes
 are simulated (4.4 GB), and without VIDEO the first minute of cam1.dv is made 1080p H.264.
-Times are CPU seconds of whole processes, with their children.
+Times are CPU seconds of whole processes, with their children, and every video is read once before.
 """
 
 import argparse
@@ -47,6 +47,15 @@ def cpu_s(folder: Path, *arguments: str | Path) -> float:
             printed.seek(0)
             sys.exit(printed.read()[-3000:])
     return usage.ru_utime + usage.ru_stime
+
+
+def cached(video: Path) -> Path:
+    """Read it through, so that no timed process pays for the disk."""
+    with video.open("rb", buffering=0) as file:
+        chunk = bytearray(1 << 22)
+        while file.readinto(chunk):
+            pass
+    return video
 
 
 def time_workflow(project: Path) -> float:
@@ -107,11 +116,15 @@ def compare(scratch: Path, project: Path, subject: Path | None, hd: Path | None)
     if not hd:
         make_hd(videos[0], hd := scratch / "hd.mp4")
 
-    peer_s = [cpu_s(scratch, PEER, video, "--only", "contours") for video in videos]
+    peer_s = [cpu_s(scratch, PEER, cached(video), "--only", "contours") for video in videos]
+    for video in videos:
+        cached(video)
     whole_s = time_workflow(project)
     exclude_a_trial(project)
     corrected_s = time_workflow(project)
-    dv_s, hd_s = (cpu_s(scratch, *POLLEX, "track", v, "-o", "t.csv") for v in (videos[0], hd))
+    dv_s, hd_s = (
+        cpu_s(scratch, *POLLEX, "track", cached(v), "-o", "t.csv") for v in (videos[0], hd)
+    )
     decoding_s = cpu_s(scratch, PEER, hd, "--only", "decoding")
     rows = {
         "The whole workflow": (whole_s, f"{sum(peer_s) / whole_s:.1f} times as fast"),
