@@ -373,3 +373,17 @@ def test_an_eeg_that_lost_samples_casts_no_doubt_on_the_trials_before_it_started
     loss = lab.pulse_s[12] + 2, 0.3, "nothing"
     errors = lab.errors(changed(lab, "eeg", start_s=lab.pulse_s[4] - 2, losses=(loss,)).timeline())
     assert np.flatnonzero(errors.marked).tolist() == [12, 13, 19]
+
+
+def test_under_two_timecodes_a_move_that_looks_late_in_one_view_is_no_drop():
+    lab = Lab(15, places_mm=np.array([[-20.0, 0, 0], [20, 0, 0]]), bow_mm=0)
+    first = lab.scan(0)
+    lab.onset_s[19] += 0.045
+    assert set(kinds(lab.timeline(scans=(first, lab.scan(1))))) <= {"weak_sync"}
+
+
+def test_flashes_that_only_a_doubtful_camera_saw_keep_their_rows_and_are_in_doubt():
+    lab = changed(Lab(64, trials=16), "cam1", lamp=False)
+    changed(lab, "cam2", losses=((lab.pulse_s[0] + 0.45, 0.04, "nothing"),))
+    errors = lab.errors(lab.timeline(None))
+    assert errors.marked[0] and not errors.marked[2:].any()

@@ -363,3 +363,32 @@ def test_a_light_and_a_trigger_that_miss_each_other_date_no_flash():
     lab = Lab(16)
     triggers = lab.triggers(lab.train(lab.pulse_s + 0.72 * (np.arange(20) == 8)))
     assert np.flatnonzero(lab.errors(lab.timeline(triggers, [lab.scan(0)])).marked).tolist() == [8]
+
+
+def test_a_splice_between_agreeing_triggers_costs_nothing_though_a_camera_dropped_frames():
+    lab = Lab(3)
+    lab.cam1 = replace(lab.cam1, losses=((lab.pulse_s[15] + 3, 0.08, "nothing"),))
+    triggers = replace(lab.triggers(), splices_s=lab.eeg.in_file(lab.onset_s[[5]] + 0.1))
+    assert_aligned(lab, lab.timeline(triggers), within_ms=9)
+
+
+@pytest.mark.parametrize("end", [0, -1])
+def test_a_test_of_the_lamp_without_a_trigger_costs_no_trial(end):
+    lab = Lab(3)
+    lab.pulse_s[1:] += 20
+    lab.pulse_s[-1] += 20
+    lab.onset_s, lab.end_s = lab.pulse_s + 0.3, lab.pulse_s[-1] + 5
+    timeline = lab.timeline(lab.triggers(lab.train(np.delete(lab.pulse_s, end))))
+    assert_aligned(lab, timeline, within_ms=9)
+
+
+def test_a_missing_first_trigger_costs_its_own_trial_alone():
+    lab = Lab(3)
+    errors = lab.errors(lab.timeline(lab.triggers(lab.train(lab.pulse_s[1:]))))
+    assert np.flatnonzero(errors.marked).tolist() == [0]
+
+
+def test_a_pause_that_nothing_measures_is_reported():
+    lab = Lab(2)
+    lab.eeg = replace(lab.eeg, losses=((lab.pulse_s[18] + 2, 2.2, "break"),))
+    assert kinds(lab.timeline()) == ["eeg_pause", "outside_eeg"]

@@ -176,3 +176,9 @@ def test_splices_in_a_real_recording(real, tmp_path, lost):
     apart_s = np.abs(found_s - (at - lost * np.arange(len(at)))[:, None] / 160)
     assert (apart_s.min(axis=1) < 0.05).mean() > 0.85
     assert len(found_s) < 2 * len(at)
+
+
+def test_a_file_of_nothing_but_its_trigger(tmp_path):
+    raw = mne.io.RawArray(lit()[None], mne.create_info(["Trigger"], RATE_HZ, "stim"), verbose=False)
+    raw.save(tmp_path / "eeg_raw.fif", verbose=False)
+    assert chosen(read_triggers(tmp_path / "eeg_raw.fif"), LAB.pulse_s, 0.2)[0] == "Trigger, code 1"

@@ -43,7 +43,8 @@ def learn_filters(samples: Floats, rate_hz: float) -> Floats:
     covariances = []
     for windows in (spliced, whole):
         size = np.linalg.norm(windows, axis=1, keepdims=True)
-        windows /= np.maximum(size / np.median(size), 1)  # so that no artefact prevails
+        usual = np.median(size) + 1e-9
+        windows *= usual / np.maximum(size, usual)  # so that no artefact prevails
         covariances.append(windows.T @ windows / len(rows) + 1e-4 * np.eye(len(windows.T)))
     ratios, axes = eigh(*covariances)
     best = (axes * np.sqrt((1 - 1 / ratios).clip(0)))[:, -FILTERS:].reshape(taps, len(used), -1)

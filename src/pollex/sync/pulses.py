@@ -188,6 +188,8 @@ def real_flashes(
     real = _with_room(flashes, apart_s, filmed, during & ~watched)
     real |= filmed & flashes.dated & in_doubt
     real[real] = _chained(apart_s[real], (triggered | (in_sight | in_doubt) & flashes.dated)[real])
+    timed = [~intervals.contains(recorder.untimed_s, time_s) for recorder in recorders]
+    flashes = replace(flashes, dated=flashes.dated & (has & timed).any(axis=0))
     findings = list(flashes.findings)
     for kind, chosen, text in (
         ("false_flash", filmed & ~real, "A light out of rhythm: ignored."),

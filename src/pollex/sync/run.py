@@ -177,7 +177,13 @@ def _join_amplifiers(
             )
         restored_s -= aligned.mended.pieces[-1, 2]
         walls_s = aligned.mended.to_run(walls_s).tolist()
-        *views, own = join(views, own, aligned)
+        pauses_s, (*views, own) = own.breaks_s, join(views, own, aligned)
+        for pause_s in pauses_s:
+            if np.isfinite(around_s := own.clock.to_run(pause_s + np.array([-1e-3, 1e-3]))).any():
+                text = f"The EEG was paused after {pause_s:.1f} s of {own.file}."
+                own = own.noting(
+                    Finding("eeg_pause", text, np.nanmin(around_s), np.nanmax(around_s))
+                )
         amplifiers.append(replace(own, name="eeg" if len(found) == 1 else f"eeg{n + 1}"))
     return views + amplifiers, [train for *_, train in found]
 

@@ -32,17 +32,20 @@ def join(views: Sequence[Recorder], new: Recorder, aligned: Alignment) -> list[R
     """The cameras so far and a new recorder, on one clock and with what each shows of the other."""
     views = [view.on(aligned.mended) for view in views]
     views[0] = replace(views[0], breaks_s=aligned.breaks_s)
-    apart_s = _out_of_step(together(views), new.on(aligned.clock), aligned)
+    run, unjudged = together(views), new.on(aligned.clock)
+    apart_s = _out_of_step(run, unjudged, aligned)
     views = [view.showing(OUT_OF_STEP, apart_s) for view in views]
-    own = _placed(new, aligned, apart_s)
+    own = _placed(new, aligned, apart_s, run.watched_s)
     views, own = (
         [_vouched(view, own, _had_s(view, n, aligned)) for n, view in enumerate(views)],
         _vouched(own, views[0], aligned.segments_s),
     )
-    if len(intervals.difference(apart_s, aligned.segments_s)):
+    if len(own.flashes) < len(unjudged.flashes):
         own = _unreliable(own)
     moves_s = np.vstack([each.moves_s for each in (*views, own)])
-    for step in (step for step in aligned.steps if step.kind != "break"):
+    for step in aligned.steps:
+        if step.kind == "break" or (step.kind, step.loser, own.is_camera) == ("pause", OWN, False):
+            continue
         finding = _describe(step, views, own, moves_s)
         views = [_after(step, finding, view, step.loser == RUN) for view in views]
         own = _after(step, finding, own, step.loser == OWN).noting(finding)
@@ -75,14 +78,16 @@ def _judged(recorder: Recorder, moves_s: Floats, flash_s: Floats) -> Recorder:
     return recorder
 
 
-def _placed(new: Recorder, aligned: Alignment, apart_s: Floats) -> Recorder:
-    """On the run's clock until it falls out of step. A sign covers all beyond it, too."""
-    clock = aligned.clock.without(intervals.difference(apart_s, aligned.segments_s - INWARDS_S / 2))
-    own = replace(new.on(clock), clock=clock)
-    for reason, signs_s in own.signs_s.items():
-        clear_s = intervals.difference(aligned.limits_s, signs_s)
+def _placed(new: Recorder, aligned: Alignment, apart_s: Floats, watched_s: Floats) -> Recorder:
+    """On the run's clock, except where its flashes would contradict those that the run watched."""
+    ends_s = intervals.difference(apart_s, aligned.segments_s - INWARDS_S / 2)
+    clock = aligned.clock.without(ends_s[intervals.overlaps(watched_s, *ends_s.T)])
+    own = replace(new.on(clock), clock=clock, signs_s={})
+    for reason, signs_s in new.signs_s.items():  # each covers all that it parts from the anchors
+        clear_s = intervals.difference(aligned.limits_s, clock.intervals_to_run(signs_s))
         anchored_s = clear_s[intervals.overlaps(aligned.segments_s, *clear_s.T)]
-        own = own.showing(reason, intervals.difference(aligned.limits_s, anchored_s))
+        sure_s = np.r_[anchored_s, aligned.segments_s]
+        own = own.showing(reason, intervals.difference(aligned.limits_s, sure_s))
     return own.showing(OUT_OF_STEP, apart_s)
 
 
@@ -115,8 +120,7 @@ def _describe(step: Step, views: Sequence[Recorder], own: Recorder, moves_s: Flo
         text = f"{who} made up {-step.lost_s:.2f} s here, {by}: taken out."
         return Finding("padded_frames", text, *step.gap_s[[0, 0]])
     if step.kind == "pause":
-        text = f"{who} paused for {step.lost_s:.2f} s, {by}."
-        return Finding("pause" if loser.is_camera else "eeg_pause", text, *step.gap_s)
+        return Finding("pause", f"{who} paused for {step.lost_s:.2f} s, {by}.", *step.gap_s)
     text = f"{who} lost {step.lost_s:.2f} s unmarked somewhere here, {by}."
     if not loser.is_camera:  # unlike the thumb, the EEG never rests
         return Finding("eeg_step", text, *step.between_s + INWARDS_S / 2)
@@ -159,7 +163,9 @@ def _out_of_step(run: Recorder, own: Recorder, aligned: Alignment) -> Floats:
     if own.is_camera:
         moves = [_count(_unanswered_s(a, b), b.seen_s, spans_s) for a, b in sides]
         return spans_s[np.all(flashes + outer * np.array(moves), axis=0)]
-    missing = _count(run.dated.time_s, own.watched_s, spans_s)
+    # A flash long before or after the others is a test of the lamp, and needs no trigger.
+    task_s = aligned.segments_s + np.array([-1.5, 1.5]) * np.median(np.diff(run.dated.time_s))
+    missing = _count(run.dated.time_s, intervals.intersection(own.watched_s, task_s), spans_s)
     usual = (missing + flashes[OWN])[~outer].sum()  # a line that loses some may lose the last, too
     return spans_s[outer & (np.all(flashes, axis=0) | (missing > usual))]
 
