@@ -378,7 +378,7 @@ def test_an_eeg_that_lost_samples_casts_no_doubt_on_the_trials_before_it_started
 def test_under_two_timecodes_a_move_that_looks_late_in_one_view_is_no_drop():
     lab = Lab(15, places_mm=np.array([[-20.0, 0, 0], [20, 0, 0]]), bow_mm=0)
     first = lab.scan(0)
-    lab.onset_s[19] += 0.045
+    lab.onset_s[[10, 19]] += 0.08
     assert set(kinds(lab.timeline(scans=(first, lab.scan(1))))) <= {"weak_sync"}
 
 
