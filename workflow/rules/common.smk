@@ -35,9 +35,9 @@ def recorded_eeg(wildcards):
     return [part for file in files for part in (file, *file.glob("*"))]
 
 
-def epochs_named(name):
-    """That file with its later parts. Snakemake asks again when the job is ready to run."""
-    return lambda wildcards: (RESULTS / wildcards.subject).glob(f"{name}-epo*.fif")
+def pulse_epochs(wildcards):
+    """The largest set, in all its parts. Snakemake asks again when the job is ready to run."""
+    return (RESULTS / wildcards.subject).glob("pulse-epo*.fif")
 
 
 def table_of(role):

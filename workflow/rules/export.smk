@@ -85,7 +85,7 @@ rule export_eeglab:
     log:
         RESULTS / "{subject}/logs/export_eeglab.log",
     resources:
-        mem_mb=memory_for(epochs_named("pulse"), 2.2),
+        mem_mb=memory_for(pulse_epochs, 2.2),
         runtime=10,
     script:
         "../scripts/export_eeglab.py"
