@@ -29,6 +29,7 @@ class MarkerSearch:
             view = replace(view, ignore_px=(*view.ignore_px, lamp.box_px))
         self._survey, self._info, self._spotter = survey, info, Spotter(view, survey.background)
         self._follower, self._found = Follower(self._spotter), [NO_SIGHTINGS]
+        self._range_px = survey.range_px
         self.dropouts = np.zeros(info.frame_count, bool)
 
     def read(self, batch: Batch) -> None:
@@ -38,6 +39,7 @@ class MarkerSearch:
             found = self._with_gaps_searched(
                 pixels, self._follower.follow(pixels, self._seeds(pixels))
             )
+            self._learn_range(found)
             found["frame"] = batch.frames[found["frame"]]
             self._found.append(found)
             self.dropouts[batch.frames] = pixels.dropouts
@@ -46,13 +48,20 @@ class MarkerSearch:
         """After the last batch: all of them, with frames counted from the video's start."""
         return np.concatenate(self._found)
 
+    def _learn_range(self, found: Sightings) -> None:
+        """The survey may have missed a position, to which the marker is then followed slowly."""
+        places_px = found["xy"][found["look"][:, 0] == self._survey.looks[0, 0]]
+        if len(places_px):
+            corners_px = np.r_[self._survey.range_px, np.quantile(places_px, [0.05, 0.95], axis=0)]
+            self._range_px = np.sort(corners_px, axis=0)[[0, -1]]
+
     def _seeds(self, pixels: Pixels) -> Sightings:
         survey, looks = self._survey, self._survey.looks
         known = survey.pointed_at[np.isin(survey.pointed_at["frame"], pixels.frames)]
         known["frame"] = np.searchsorted(pixels.frames, known["frame"])
         # One frame's pixels too, in case it is something else that is being followed.
         searched = self._in_range(pixels, np.array([len(pixels.frames) - 1]))
-        glimpsed = glimpse(pixels, survey.range_px, looks[0, 0], survey.background, len(looks))
+        glimpsed = glimpse(pixels, self._range_px, looks[0, 0], survey.background, len(looks))
         return np.r_[known, self._spotter.sight(pixels, np.r_[searched, glimpsed], looks)]
 
     def _with_gaps_searched(self, pixels: Pixels, found: Sightings) -> Sightings:
@@ -69,7 +78,7 @@ class MarkerSearch:
         def extended(found: Sightings, rough: Floats) -> Sightings:
             return self._follower.extend(pixels, found, self._spotter.sight(pixels, rough, looks))
 
-        sparser = 1 + int(np.ptp(self._survey.range_px, axis=0).prod() // USUAL_RANGE_PX**2)
+        sparser = 1 + int(np.ptp(self._range_px, axis=0).prod() // USUAL_RANGE_PX**2)
         if len(missing := gaps(found, SEARCH_RANGE_EVERY * sparser)):
             found = extended(found, self._in_range(pixels, missing))
         for frame in gaps(found, SEARCH_ALL_EVERY):
@@ -79,11 +88,7 @@ class MarkerSearch:
 
     def _in_range(self, pixels: Pixels, frames: Ints) -> Floats:
         """(m, 4) the clearest rough spots of each look within the usual range, in those frames."""
-        looks, range_px, background = (
-            self._survey.looks,
-            self._survey.range_px,
-            self._survey.background,
-        )
+        looks, range_px, background = self._survey.looks, self._range_px, self._survey.background
         found, middle_px = [], np.tile(range_px.mean(axis=0), (len(frames), 1))
         for look in looks:
             reach_px = np.ptp(range_px, axis=0) / 2 + NEAR_RADII * look[0]
