@@ -8,6 +8,7 @@ from pollex.tracking.pixels import Hints
 from pollex.tracking.scanning import scan_video
 from pollex.tracking.survey import Target
 from tests.tracking.scenes import (
+    FLASHES_S,
     RESTS,
     Disc,
     MemoryVideo,
@@ -74,6 +75,24 @@ def test_a_streak_longer_than_the_marker_is_still_measured():
     errors = scene.errors_px(scene.scan())
     assert np.isnan(errors).sum() <= 2
     assert np.nanmax(errors) < 1
+
+
+def test_glimpses_count_at_a_position_that_the_survey_did_not_see():
+    def with_a_late_position(time_s):
+        late = np.clip((np.asarray(time_s)[..., None] - 33) / 0.8, 0, 1)
+        return thumb_path(time_s - 20) + late**2 * (3 - 2 * late) * np.array([100, 0])
+
+    hidden_s = tuple((start, start + 0.6) for start in np.arange(42, 48.0))
+    scene = Set(
+        marker=Disc(with_a_late_position, hidden_s=hidden_s),
+        thumb=None,
+        flashes_s=tuple(FLASHES_S + 20),
+        duration_s=48,
+        size_px=(224, 128),
+    )
+    scan = scene.scan()
+    shown = ~during(scan.time_s, hidden_s)
+    assert (scene.errors_px(scan)[shown] < 0.3).all()
 
 
 def test_each_field_of_a_rest_is_measured_by_itself():
