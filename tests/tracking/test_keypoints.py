@@ -119,6 +119,8 @@ def test_a_table_that_does_not_fit_is_refused(tmp_path, xy_px, options, message)
         "scorer,a\n",
         "scorer,a,a\nbodyparts,b,b\ncoords,x,y\nimg1.png,1,2\n",
         "track,frame_idx\n,x\n",
+        "frame_idx,node,x,y,track\n4,thumb,1,2,\n",
+        "scorer\nbodyparts\ncoords\n0\n",
     ],
 )
 def test_a_broken_table_gets_a_message(tmp_path, text):

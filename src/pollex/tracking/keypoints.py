@@ -160,6 +160,8 @@ def _sleap(text: str) -> dict[str, pd.DataFrame]:
     if table.index.duplicated().mean() > MAX_SHARED_FRAMES and table["track"].notna().all():
         bodies = {f"{track}/": rows for track, rows in table.groupby("track")}
     nodes = [column.removesuffix(".x") for column in table if column.endswith(".x")]
+    if not nodes:
+        raise ValueError("it has no column such as thumb.x")
     return {
         body + node: rows[[f"{node}.x", f"{node}.y"]].astype(float)
         for body, rows in bodies.items()
@@ -177,6 +179,6 @@ def _choose(names: list[str], keypoint: str | None, path: Path) -> str:
         if len(chosen) == 1:
             return chosen[0]
     raise PollexError(
-        f"{path.name} has the keypoints {', '.join(names[:30]) or 'none'}. "
+        f"{path.name} has the keypoints {', '.join(names[:30])}. "
         "Name the one on the thumb under tracking.keypoint."
     )
