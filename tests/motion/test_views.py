@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 import pollex
 from pollex.errors import PollexError
@@ -111,6 +112,17 @@ def test_a_bent_move_in_one_view_is_timed_as_that_camera_alone_would_time_it():
     both = pollex.find_trials(filmed(first(2), hidden, true_mm=true_mm), rig(2))
     alone = pollex.find_trials(filmed(first(1), true_mm=true_mm))
     assert list(both["onset_s"][[3, 6]]) == pytest.approx(alone["onset_s"][[3, 6]], abs=0.0011)
+
+
+def test_a_last_correction_along_one_cameras_sight_counts_if_the_other_is_back_in_time():
+    along_mm = 4 * Rotation.from_rotvec([0.1, 0.5, 0]).as_matrix()[2]  # cam1's axis
+    correction = PULSE_S[3] + 0.62, 0.25, along_mm
+    true_mm = TRUE_MM + path_mm(TIME_S, 0, [correction])
+    run = filmed(first(2), {"cam2": during(3, 0.2, 0.6)}, true_mm=true_mm)
+    trial = pollex.find_trials(run, rig(2)).iloc[3]
+    assert (trial["status"], trial["views"]) == ("ok", 1)
+    true_s = true_span_s([STROKES[3], correction])
+    assert list(trial[["onset_s", "offset_s"]]) == pytest.approx(true_s, abs=0.003)
 
 
 def test_a_short_gap_over_an_onset_costs_no_millimetres_if_another_camera_saw_it():

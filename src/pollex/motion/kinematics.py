@@ -149,6 +149,12 @@ class _Source:
         hiding = within | (shifts[near] > HIDDEN_SHARE * self.motion.least)
         return bool(timed.all() and not hiding.any())
 
+    def is_unbroken(self, start_s: float, end_s: float) -> bool:
+        """Whether it has every field between two times, and the next one on either side."""
+        track = self.motion.track
+        around_s = start_s - track.period_s, end_s + track.period_s
+        return bool(self.known[slice(*np.searchsorted(track.time_s, around_s))].all())
+
     @cached_property
     def _seen_s(self) -> Floats:
         return np.r_[-np.inf, self.motion.track.time_s[self.known], np.inf]
@@ -203,7 +209,7 @@ class _Timer:
             in_mm &= bool(is_known(self.motion.track.xyz_mm[window]).all())
             # One camera misses what goes along its line of sight, such as a last correction.
             for end, joined_s in enumerate([move.onset_s, move.offset_s]):
-                if self.measured.sees(*sorted([ends_s[end], joined_s])):
+                if self.measured.is_unbroken(*sorted([ends_s[end], joined_s])):
                     ends_s[end] = joined_s
         sized = move if in_mm else Move(move.onset_s, move.offset_s, away_s=move.away_s)
         return replace(sized, onset_s=ends_s[0], offset_s=ends_s[1], views=views)
