@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import av
@@ -89,3 +92,17 @@ def test_one_camera_needs_no_calibration(subject, tmp_path):
     write_clip(tmp_path / "clip.mp4", "run-1", trial, timeline, scans, videos)
     with av.open(tmp_path / "clip.mp4") as container:
         assert next(container.decode(video=0)).width == 768
+
+
+def test_the_same_pictures_give_the_same_file_whatever_memory_held(tmp_path):
+    script = (
+        "import sys, numpy as np; from pollex.export.clip import write_mp4\n"
+        "blocks = np.random.default_rng(0).integers(0, 255, (16, 50, 3), np.uint8)\n"
+        "picture = blocks.repeat(4, 0).repeat(4, 1)\n"
+        "write_mp4(sys.argv[1], (np.roll(picture, step, 1) for step in range(20)))"
+    )
+    paths = {fill: tmp_path / f"{fill}.mp4" for fill in ("85", "200")}
+    for fill, path in paths.items():
+        environment = os.environ | {"MALLOC_PERTURB_": fill}  # what glibc fills new memory with
+        subprocess.run([sys.executable, "-c", script, path], env=environment, check=True)
+    assert paths["85"].read_bytes() == paths["200"].read_bytes()

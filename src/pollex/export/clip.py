@@ -25,6 +25,8 @@ WAIT_S = 3.0  # shown after a pulse that has no single move
 VIEW_HEIGHT_PX, CAPTION_HEIGHT_PX = 576, 72
 RING_PX = 16
 SUBPIXEL_BITS = 4  # of OpenCV's drawing
+# Left to its AVX-512 code, x264 gives other pictures each time for the same input.
+X264_OPTIONS = {"crf": "20", "preset": "veryfast", "x264-params": "cpu-independent=1"}
 WHITE, ORANGE, BLUE = (255, 255, 255), (230, 159, 0), (86, 180, 233)
 
 
@@ -113,7 +115,7 @@ def draw_clip(
 def write_mp4(path: Path, pictures: Iterable[Luma]) -> None:
     """H.264, as browsers and slide shows play it."""
     with av.open(path, "w", format="mp4", options={"movflags": "+faststart"}) as container:
-        stream = container.add_stream("libx264", FRAME_RATE, {"crf": "20", "preset": "veryfast"})
+        stream = container.add_stream("libx264", FRAME_RATE, X264_OPTIONS)
         assert isinstance(stream, av.VideoStream)
         codec = stream.codec_context
         codec.pix_fmt, codec.thread_count = "yuv420p", 1
