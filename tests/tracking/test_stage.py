@@ -78,7 +78,8 @@ def test_the_table_has_a_row_for_each_field_and_empty_cells_for_gaps(tmp_path):
 
 def test_a_compressed_video_is_decoded_once_though_part_of_it_is_surveyed(tmp_path, monkeypatch):
     scene, decoded = Set(size_px=(384, 256)), []
-    path = transcode(tmp_path / "a.mp4", scene.frames(), "libx264", g="50", sc_threshold="0")
+    options = {"g": "50", "sc_threshold": "0", "crf": "18"}
+    path = transcode(tmp_path / "a.mp4", scene.frames(), "libx264", **options)
     monkeypatch.setattr(survey, "STRETCH_S", 2.8)  # ends between two key frames
     monkeypatch.setattr(decode, "EXCERPT_BYTES", 50 * 384 * 256 * 2 // 3)
     monkeypatch.setattr(packets, "_is_damaged", decoded.append)  # asked once about each frame
@@ -86,6 +87,18 @@ def test_a_compressed_video_is_decoded_once_though_part_of_it_is_surveyed(tmp_pa
     assert np.sqrt(np.mean(scene.errors_px(scan) ** 2)) < 0.15
     assert len(true_spans(scan.lamp > 0.5)) == len(scene.flashes_s)
     assert 200 <= len(decoded) < 210  # with a few for the flags, and the report's picture
+
+
+@pytest.mark.parametrize("crf", ["23", "26"])
+def test_the_few_fields_that_compression_dents_are_left_empty_and_named(tmp_path, crf):
+    scene, options = Set(size_px=(384, 256)), {"g": "50", "sc_threshold": "0", "crf": crf}
+    scan = track_video([transcode(tmp_path / "a.mp4", scene.frames(), "libx264", **options)])
+    errors_px = scene.errors_px(scan)
+    empty = np.isnan(errors_px)
+    assert empty.mean() < 0.01
+    assert np.sqrt(np.mean(errors_px[~empty] ** 2)) < 0.15
+    named_s = [finding.start_s for finding in scan.findings if finding.kind == "marker_hidden"]
+    assert named_s == scan.time_s[true_spans(empty)[:, 0]].tolist()
 
 
 def test_the_table_never_replaces_the_video(video, tmp_path):

@@ -134,6 +134,8 @@ def transcode(
     path, pictures, codec, *, pix_fmt="yuv420p", order=None, ticks=None, rate=25, **options
 ):
     """`order` is "tff" or "bff"; `ticks` are the timestamps, in 1/1000 of a frame."""
+    if codec == "libx264":  # whose AVX-512 code would give another file each time
+        options["x264-params"] = "cpu-independent=1:" + options.get("x264-params", "")
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate=rate, options=options)
         context = stream.codec_context
